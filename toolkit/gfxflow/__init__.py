@@ -1,0 +1,5 @@
+"""Graphs, proofs and tables from AMD GPU machine code."""
+
+from gfxflow.errors import Error
+
+__all__ = ["Error"]

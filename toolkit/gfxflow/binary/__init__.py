@@ -1,0 +1,1 @@
+"""Bytes to code objects: containers, ELF, metadata, kernel descriptors."""

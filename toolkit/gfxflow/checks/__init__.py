@@ -1,0 +1,1 @@
+"""Descriptor diagnostics, occupancy, bitwise equivalence, build diffs."""

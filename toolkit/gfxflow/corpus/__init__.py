@@ -1,0 +1,1 @@
+"""Many files to tables, and the comparison of two runs."""

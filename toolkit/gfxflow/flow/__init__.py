@@ -1,0 +1,1 @@
+"""Instructions to functions, control-flow graphs, reaching values and liveness."""

@@ -1,0 +1,1 @@
+"""Code to instruction columns: targets, generated tables, decoder, printer."""

@@ -1,0 +1,1 @@
+"""Values to call targets, link provenance, protected addresses and relocation."""

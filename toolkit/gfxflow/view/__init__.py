@@ -1,0 +1,1 @@
+"""Graphs and tables to SVG, HTML and plots."""
