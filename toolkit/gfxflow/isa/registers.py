@@ -1,0 +1,65 @@
+"""One integer space for the 32-bit registers of every target.
+
+The numbers are those of gfx10's operand encoding where it has one, whatever a target's own
+encoding is. ``null`` and the read-only constants (``src_shared_base`` ...) are not registers.
+"""
+
+SGPR_COUNT = 106
+VCC_LO = 106
+VCC_HI = 107
+TTMP0 = 108
+TTMP_COUNT = 16
+M0 = 124
+EXEC_LO = 126
+EXEC_HI = 127
+SCC = 128
+MODE = 129
+FLAT_SCRATCH_LO = 130
+FLAT_SCRATCH_HI = 131
+XNACK_MASK_LO = 132
+XNACK_MASK_HI = 133
+TBA_LO = 134
+TBA_HI = 135
+TMA_LO = 136
+TMA_HI = 137
+VGPR0 = 256
+VGPR_COUNT = 1024
+VGPR_BANK_SIZE = 256
+AGPR0 = VGPR0 + VGPR_COUNT
+AGPR_COUNT = 256
+REGISTER_COUNT = AGPR0 + AGPR_COUNT
+
+SPECIAL_NAMES = {
+    VCC_LO: "vcc_lo",
+    VCC_HI: "vcc_hi",
+    M0: "m0",
+    EXEC_LO: "exec_lo",
+    EXEC_HI: "exec_hi",
+    SCC: "scc",
+    MODE: "mode",
+    FLAT_SCRATCH_LO: "flat_scratch_lo",
+    FLAT_SCRATCH_HI: "flat_scratch_hi",
+    XNACK_MASK_LO: "xnack_mask_lo",
+    XNACK_MASK_HI: "xnack_mask_hi",
+    TBA_LO: "tba_lo",
+    TBA_HI: "tba_hi",
+    TMA_LO: "tma_lo",
+    TMA_HI: "tma_hi",
+}
+
+
+def register_name(register: int) -> str:
+    """Return a register's name in assembly.
+
+    >>> register_name(4), register_name(VGPR0 + 300), register_name(EXEC_LO)
+    ('s4', 'v300', 'exec_lo')
+    """
+    if register >= AGPR0:
+        return f"a{register - AGPR0}"
+    if register >= VGPR0:
+        return f"v{register - VGPR0}"
+    if register < SGPR_COUNT:
+        return f"s{register}"
+    if TTMP0 <= register < TTMP0 + TTMP_COUNT:
+        return f"ttmp{register - TTMP0}"
+    return SPECIAL_NAMES.get(register, f"reserved{register}")
