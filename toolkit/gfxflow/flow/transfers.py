@@ -1,0 +1,37 @@
+"""What a proof tells the flow layer about calls, returns and indirect jumps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class SiteKind(StrEnum):
+    CALL = "call"
+    RETURN = "return"
+    JUMP = "jump"
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """Where one site sends control."""
+
+    kind: SiteKind
+    targets: tuple[int, ...] = ()
+    """Destinations inside executable sections, sorted."""
+    external: tuple[int | str, ...] = ()
+    """The other destinations: an address, an imported symbol's name or "caller"."""
+    resolved: bool = True
+    """Whether the destinations are complete."""
+    continues: bool = True
+    """For a call, whether control can come back to the next instruction."""
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """The transfers of one code object. A site that is not listed was never reached."""
+
+    sites: Mapping[int, Transfer] = field(default_factory=dict)
+    entries: tuple[int, ...] = ()
+    """Kernel entries, exported functions, escaped addresses and call targets."""
