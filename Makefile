@@ -1,0 +1,62 @@
+# Every target sets up what it needs in $(VENV); only Python 3.11+ and make are assumed.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SAMPLE := sample:tour --target gfx942
+
+.PHONY: help demo lab test lint format conformance corpus bench samples notebooks clean
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.lab $(VENV)/.dev: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.core $(VENV)/.lab
+
+demo: $(VENV)/.core ## analyse a bundled sample and draw a graph
+	$(BIN)/gfxflow kernels $(SAMPLE)
+	$(BIN)/gfxflow prove $(SAMPLE)
+	@mkdir -p build
+	$(BIN)/gfxflow cfg $(SAMPLE) --function activate -o build/activate.svg
+
+lab: $(VENV)/.lab ## open the tour in JupyterLab; FILE=... loads a file of yours
+	$(BIN)/gfxflow lab --dir build/tour $(if $(FILE),"$(FILE)")
+
+test: $(VENV)/.dev ## run the tests
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: $(VENV)/.dev ## check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev ## format the source
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+conformance: $(VENV)/.dev ## compare the decoder with LLVM 22
+	$(BIN)/python -m tools.conformance $(ARGS)
+
+corpus: $(VENV)/.core ## download the real corpus into a cache
+	$(BIN)/python -m tools.corpus $(ARGS)
+
+bench: $(VENV)/.dev corpus ## measure against llvm-objdump 22; ONLY=prove picks one
+	$(BIN)/python -m benchmarks $(ONLY)
+
+samples: $(VENV)/.dev ## rebuild the bundled samples
+	$(BIN)/python data/build_samples.py
+
+notebooks: $(VENV)/.dev ## run the notebooks and store their outputs
+	$(BIN)/python -m tools.refresh_notebooks
+
+clean: ## remove the environment and build products
+	rm -rf $(VENV) build dist
