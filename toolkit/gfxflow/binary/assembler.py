@@ -1,0 +1,164 @@
+"""Assembly text to a linked code object, with the clang and lld of the ziglang package."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gfxflow.binary.records import located, printable
+from gfxflow.binary.target import PROCESSORS, TargetId
+from gfxflow.errors import FormatError, SelectionError, UnsupportedError
+
+TRIPLE = "amdgcn-amd-amdhsa"
+# A line of `.rept` or `.fill` can ask for any amount of time, memory and output.
+MAX_SECONDS = 120
+MAX_MEMORY = 2 << 30
+MAX_OUTPUT = 1 << 30
+
+_INPUT = "input.s"
+_TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"([^"\n]*)"', re.MULTILINE | re.IGNORECASE)
+_VERSION = re.compile(r"^[ \t]*\.amdhsa_code_object_version[ \t]+(\d+)", re.MULTILINE)
+_METADATA_VERSION = re.compile(r"^amdhsa\.version:\s*(?:-|\[)\s*1\s*(?:-|,)\s*(\d)", re.MULTILINE)
+_WAVE32 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32[ \t]+(\w+)", re.MULTILINE)
+_DIAGNOSTIC = re.compile(r"^(?:(.*?):(\d+):(\d+): |.*?)(error|note): (.*)$", re.MULTILINE)
+
+
+def zig() -> str:
+    """The zig executable. `zig clang` and `zig ld.lld` are LLVM's, for any AMD GPU target."""
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise UnsupportedError("assembly needs the asm extra: pip install 'gfxflow[asm]'")
+    return str(Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig"))
+
+
+def declared_target(text: str) -> TargetId | None:
+    """The target that an `.amdgcn_target` directive names."""
+    match = _TARGET.search(text)
+    return TargetId.parse(match[1]) if match else None
+
+
+def assemble(
+    text: str,
+    target: str | None = None,
+    *,
+    source: str = "<assembly>",
+    link: bool = True,
+    link_flags: Sequence[str] = (),
+    include: Path | None = None,
+) -> bytes:
+    """Assemble `text` and link it. Errors name `source` and the line.
+
+    `target` may be left out when the text has an `.amdgcn_target` directive. On targets with two
+    wave sizes, that of the text's kernels is used; without any, wave32 if the text allows it.
+    """
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    with located(source), tempfile.TemporaryDirectory(prefix="gfxflow-") as name:
+        folder = Path(name)
+        (folder / _INPUT).write_bytes(text.encode(errors="replace") + b"\n")
+        chosen = _choose_target(text, target)
+        command = ["clang", "-target", TRIPLE, f"-mcpu={chosen}", *_version_flags(text)]
+        command += [f"-I{include.resolve()}"] if include else []
+        command += ["-c", "-x", "assembler", _INPUT, "-o", "output.o"]
+        failures = []
+        for flags in _wave_flags(text, chosen):
+            if (failure := _run([*command, *flags], folder)) is None:
+                break
+            failures.append(failure)
+        else:
+            raise FormatError(_explain(min(failures, key=lambda f: f.count("error:")), text))
+        if not link:
+            return (folder / "output.o").read_bytes()
+        if failure := _run(["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder):
+            raise FormatError(f"cannot link: {_explain(failure, text)}")
+        return (folder / "output").read_bytes()
+
+
+def _choose_target(text: str, wanted: str | None) -> TargetId:
+    declared = declared_target(text)
+    if declared and wanted and not declared.matches(wanted):
+        raise SelectionError(f"the text is for {declared} (.amdgcn_target), not for {wanted}")
+    chosen = declared or (TargetId.parse(wanted) if wanted else None)
+    if chosen is None:
+        raise SelectionError("the text has no .amdgcn_target directive: name a target")
+    if chosen.processor not in PROCESSORS.values():
+        choices = ", ".join(sorted(PROCESSORS.values(), key=lambda name: (len(name), name)))
+        raise SelectionError(f"unknown target {chosen}; the choices are {choices}")
+    return chosen
+
+
+def _version_flags(text: str) -> list[str]:
+    """Compilers before LLVM 18 tell the code object version only through the metadata's."""
+    if not _VERSION.search(text) and (match := _METADATA_VERSION.search(text)):
+        return [f"-mcode-object-version={4 if int(match[1]) < 2 else 5}"]
+    return []
+
+
+def _wave_flags(text: str, target: TargetId) -> list[list[str]]:
+    """The flags to try in turn: the assembler takes the wave size from its command line alone."""
+    version = target.isa_version
+    if version is None or not (10,) <= version < (12, 5):
+        return [[]]
+    wave32: list[str] = []
+    wave64 = ["-mwavefrontsize64"]
+    return [wave64, wave32] if "0" in _WAVE32.findall(text) else [wave32, wave64]
+
+
+def _run(arguments: list[str], folder: Path) -> str | None:
+    """Run a tool of zig's, and return what it printed if it failed."""
+    with (folder / "log").open("w+b") as log:
+        try:
+            process = subprocess.Popen(
+                [zig(), *arguments], cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        except OSError as error:
+            raise UnsupportedError(f"cannot run the assembler: {error.strerror}") from None
+        try:
+            _limit(process.pid)
+            status = process.wait(MAX_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise FormatError(f"the assembler did not finish in {MAX_SECONDS} s") from None
+        finally:
+            process.kill()
+            process.wait()
+        log.seek(0)
+        printed = log.read(1 << 20).decode(errors="replace")
+    if status < 0 and "error:" not in printed:
+        return f"error: the assembler crashed or ran out of memory or space (signal {-status})"
+    return (printed or f"error: exit status {status}") if status else None
+
+
+def _limit(pid: int) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        for kind, limit in (
+            (resource.RLIMIT_AS, MAX_MEMORY),
+            (resource.RLIMIT_FSIZE, MAX_OUTPUT),
+            (resource.RLIMIT_CORE, 0),
+        ):
+            with suppress(OSError, ValueError):  # it has ended, or has a lower limit already
+                resource.prlimit(pid, kind, (limit, limit))
+
+
+def _explain(printed: str, text: str) -> str:
+    """The first error on one line, with its place. One in a macro is placed at the macro's use."""
+    found = _DIAGNOSTIC.findall(printed)
+    errors = [n for n, diagnostic in enumerate(found) if diagnostic[3] == "error"]
+    if not errors:
+        return printable(printed.strip().partition("\n")[0])
+    first = found[errors[0] : errors[1] if len(errors) > 1 else None]
+    message = first[0][4]
+    for file, line, column, _, _ in first:
+        if file == _INPUT:
+            quoted = "".join(text.split("\n")[int(line) - 1 : int(line)])
+            message = f"line {line}, column {column}: {message}: {' '.join(quoted.split())[:120]}"
+            break
+        if file and not file.startswith("<"):
+            message = f"{file}, line {line}, column {column}: {message}"
+            break
+    return message + (f" (and {len(errors) - 1} more)" if len(errors) > 1 else "")
