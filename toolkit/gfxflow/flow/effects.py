@@ -1,0 +1,125 @@
+"""Which registers an instruction, or a stretch of code, reads and writes.
+
+A set of registers is an integer, with bit ``r`` for register ``r``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from gfxflow.flow.modes import INDEX_SHIFT, INDEXED_ROLES, Mode
+from gfxflow.isa import registers as reg
+from gfxflow.isa.instruction import Access, AccessKind, Instruction
+
+
+def span(first: int, count: int = 1) -> int:
+    """Return the set of ``count`` registers from ``first`` on."""
+    return (1 << count) - 1 << first
+
+
+def members(registers: int) -> Iterator[int]:
+    """Yield the registers of a set in ascending order."""
+    while registers:
+        lowest = registers & -registers
+        yield lowest.bit_length() - 1
+        registers ^= lowest
+
+
+SGPRS = span(0, reg.SGPR_COUNT)
+VGPRS = span(reg.VGPR0, reg.VGPR_COUNT)
+AGPRS = span(reg.AGPR0, reg.AGPR_COUNT)
+VECTORS = VGPRS | AGPRS
+EVERYTHING = span(0, reg.REGISTER_COUNT)
+EXEC = span(reg.EXEC_LO, 2)
+
+
+class Effects(NamedTuple):
+    """``reads`` and ``writes`` may happen; no value in ``kills`` can survive."""
+
+    reads: int = 0
+    writes: int = 0
+    kills: int = 0
+
+    def then(self, later: Effects) -> Effects:
+        reads = self.reads | later.reads & ~self.kills
+        return Effects(reads, self.writes | later.writes, self.kills | later.kills)
+
+    def either(self, other: Effects) -> Effects:
+        reads, writes = self.reads | other.reads, self.writes | other.writes
+        return Effects(reads, writes, self.kills & other.kills)
+
+
+NO_EFFECTS = Effects()
+NEVER_RETURNS = Effects(kills=EVERYTHING)
+
+ARGUMENT_VGPRS = span(reg.VGPR0, 32)
+_PRESERVED = (
+    sum(span(first, 8) for first in (32, 48, 64, 80))
+    | span(96, 10)
+    | sum(span(reg.VGPR0 + first, 8) for first in range(40, 256, 16))
+    | span(reg.AGPR0 + 32, reg.AGPR_COUNT - 32)
+)
+_CLOBBERED = (SGPRS | VECTORS | span(reg.VCC_LO, 2) | span(reg.M0) | span(reg.SCC)) & ~_PRESERVED
+OUTSIDE_CODE = Effects(
+    reads=span(0, 33) | ARGUMENT_VGPRS, writes=span(0, 30) | ARGUMENT_VGPRS, kills=_CLOBBERED
+)
+"""By the calling convention: it may read any argument and return any result."""
+
+
+def instruction_effects(instruction: Instruction, mode: Mode) -> Effects:
+    """Return an instruction's effects under some VGPR banks and GPR indexing.
+
+    A write that may leave some of the old value (a half, a lane, a conditional move) kills
+    nothing. An operand whose register is not known may be any that it could name.
+    """
+    reads = writes = kills = 0
+    for access in instruction.reads:
+        reads |= _registers(access, mode)
+    for access in instruction.writes:
+        written = _registers(access, mode)
+        writes |= written
+        if access.kind is AccessKind.FULL and written.bit_count() == access.count:
+            kills |= written
+    indexed = (mode.value | mode.unknown) >> INDEX_SHIFT
+    if indexed and instruction.op.startswith("v_"):
+        for bit, role in enumerate(INDEXED_ROLES):
+            operand = instruction.operands.get(role)
+            if indexed >> bit & 1 and operand and (operand.register or 0) >= reg.VGPR0:
+                reach = _from_here_on(operand.register or 0)
+                if role == "dst":
+                    writes, kills = writes | reach, kills & ~reach
+                else:
+                    reads |= reach
+    return Effects(reads, writes, kills)
+
+
+def named_registers(instruction: Instruction, mode: Mode) -> int:
+    """Return the registers that an instruction would touch with an index of 0."""
+    named = 0
+    for access in (*instruction.reads, *instruction.writes):
+        if access.kind is AccessKind.INDEXED:
+            access = replace(access, kind=AccessKind.FULL)
+        named |= _registers(access, mode)
+    return named
+
+
+def _registers(access: Access, mode: Mode) -> int:
+    firsts = [access.register]
+    if access.bank_shift is not None and VGPRS >> access.register & 1:
+        known, unknown = mode.value >> access.bank_shift & 3, mode.unknown >> access.bank_shift & 3
+        banks = [bank for bank in range(4) if bank & ~unknown == known]
+        firsts = [access.register + bank * reg.VGPR_BANK_SIZE for bank in banks]
+    if access.kind is AccessKind.INDEXED:
+        return _from_here_on(firsts[0])
+    registers = 0
+    for first in firsts:
+        registers |= span(first, access.count)
+    return registers
+
+
+def _from_here_on(register: int) -> int:
+    """Return a register and those after it in its file."""
+    file = next((file for file in (SGPRS, VGPRS, AGPRS) if file >> register & 1), span(register))
+    return file >> register << register

@@ -1,0 +1,128 @@
+"""Live registers and register pressure."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gfxflow.flow.arrays import Indices
+from gfxflow.flow.effects import AGPRS, ARGUMENT_VGPRS, SGPRS, VECTORS, VGPRS, Effects, span
+from gfxflow.flow.functions import Function
+from gfxflow.flow.layout import Layout
+from gfxflow.flow.segments import Segments, solve
+from gfxflow.flow.summaries import segment_effects, segments_with_calls
+from gfxflow.isa.registers import VGPR0
+
+_RSRC2_OFFSET = 52
+_SYSTEM_SGPRS = 5
+_WORK_ITEM_IDS = span(VGPR0, 3)
+_SPECIALS = span(0, VGPR0) & ~SGPRS
+_STACK_POINTER = span(32)
+
+
+@dataclass(frozen=True, eq=False)
+class Pressure:
+    """How many registers are live just before each reachable instruction, by address."""
+
+    index: Indices
+    address: Indices
+    sgprs: Indices
+    vgprs: Indices
+    agprs: Indices
+
+
+def pressure(layout: Layout, function: Function) -> Pressure:
+    """Count the live registers of each file. ``vcc``, ``exec`` and the like are not SGPRs here."""
+    live = live_registers(layout, function)
+    index = np.array(list(live), dtype=np.int64)
+    sgprs, vgprs, agprs = (
+        np.array([(registers & file).bit_count() for registers in live.values()], dtype=np.int64)
+        for file in (SGPRS, VGPRS, AGPRS)
+    )
+    return Pressure(index, layout.code.address[index], sgprs, vgprs, agprs)
+
+
+def live_registers(layout: Layout, function: Function) -> dict[int, int]:
+    """Return the set of registers that is live before each instruction, by ascending index.
+
+    A register is live where some path from the entry has given it a value, and some path onward
+    reads it before it is wholly overwritten.
+    """
+    segments = segments_with_calls(layout, function)
+    effects = segment_effects(segments)
+    results = _results(segments, effects)
+    holders = value_holders(segments)
+    needed_after = solve(
+        segments,
+        [each.reads for each in effects],
+        [each.kills for each in effects],
+        {position: results for position, segment in enumerate(segments.items) if segment.returns},
+        per_lane=VECTORS,
+        backward=True,
+    )
+    defined_before = solve(
+        segments,
+        [_defined_after(segment.steps, holders) for segment in segments.items],
+        [each.kills for each in effects],
+        dict.fromkeys(segments.roots, entry_registers(layout, function, segments)),
+        per_lane=VECTORS,
+    )
+    live: dict[int, int] = {}
+    for position in sorted(range(len(effects)), key=lambda p: segments.items[p].start):
+        segment, needed, defined = segments.items[position], [], defined_before[position]
+        wanted = needed_after[position]
+        for step in reversed(segment.steps):
+            wanted = wanted & ~step.kills | step.reads
+            needed.append(wanted)
+        for index, step in enumerate(segment.steps, segment.start):
+            live[index] = needed.pop() & defined
+            defined = defined & ~step.kills | step.writes & holders
+    return live
+
+
+def entry_registers(layout: Layout, function: Function, segments: Segments) -> int:
+    """Return the registers that may hold a value when a function starts."""
+    for kernel in layout.program.image.kernels:
+        if kernel.entry == function.address and len(kernel.descriptor) > _RSRC2_OFFSET:
+            user_sgprs = kernel.descriptor[_RSRC2_OFFSET] >> 1 & 0x3F
+            return span(0, user_sgprs + _SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
+    return value_holders(segments)
+
+
+def value_holders(segments: Segments) -> int:
+    """Return the registers worth following: an indexed write could else fill a whole file."""
+    return segments.named | span(0, 34) | ARGUMENT_VGPRS | _SPECIALS
+
+
+def _defined_after(steps: list[Effects], holders: int) -> int:
+    defined = 0
+    for step in steps:
+        defined = defined & ~step.kills | step.writes & holders
+    return defined
+
+
+def _results(segments: Segments, effects: list[Effects]) -> int:
+    """Return what a return hands back: a binary has no signatures, so this goes by the code.
+
+    A value that reaches a return unread is there for the caller. Results fill the VGPRs from v0
+    up, so v0 and those below such a value count too, as does the stack pointer, if written.
+    """
+    if not any(segment.returns for segment in segments.items):
+        return 0
+    made, touched, written = [], [], 0
+    for segment, whole in zip(segments.items, effects, strict=True):
+        unread = 0
+        for step in segment.steps:
+            unread = unread & ~step.reads | step.writes
+        # What a callee leaves behind is no sign of a result.
+        made.append(unread & ~segment.callee.writes & ~segment.callee.kills)
+        touched.append(whole.reads | whole.kills)
+        written |= whole.writes
+    before = solve(segments, made, touched, {}, per_lane=VECTORS)
+    unread = 0
+    for position, segment in enumerate(segments.items):
+        if segment.returns:
+            unread |= before[position] & ~touched[position] | made[position]
+    below = span(0, max((unread & ARGUMENT_VGPRS).bit_length(), VGPR0 + 1)) & VGPRS
+    return unread & (SGPRS | VECTORS) | (below | _STACK_POINTER) & written

@@ -1,0 +1,78 @@
+"""Addresses that code forms from the program counter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gfxflow.flow.arrays import end_address
+from gfxflow.isa.instruction import Access, Control, Instruction
+from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.registers import SCC
+
+_WINDOW = 12
+"""How many instructions after a get-PC may hold its additions."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """The get-PC at ``index`` and the ``additions`` whose constants turn it into ``target``."""
+
+    index: int
+    additions: tuple[int, ...]
+    target: int
+
+
+def pc_references(code: Instructions) -> Iterator[Reference]:
+    """Yield each get-PC to which the straight-line code after it adds a constant.
+
+    This says what the code points at, and nothing about where the pointer goes: that takes a
+    proof. A get-PC whose pair is used in any other way first has no additions, and points at
+    the instruction after it.
+    """
+    for index in np.flatnonzero(code.op_mask("s_getpc_b64")).tolist():
+        additions, offset = _additions(code, index)
+        target = (end_address(code, index) + offset + 2**63) % 2**64 - 2**63
+        yield Reference(index, additions, target)
+
+
+def _additions(code: Instructions, origin: int) -> tuple[tuple[int, ...], int]:
+    low = code.at(origin).operands["dst"].register
+    if low is None:
+        return (), 0
+    first: tuple[int, int] | None = None
+    for index in range(origin + 1, min(origin + 1 + _WINDOW, len(code))):
+        step = code.at(index)
+        if first is None:
+            if (offset := _added(step, "s_add_u64", low)) is not None:
+                return (index,), offset
+            if (offset := _added(step, "s_add_u32", low)) is not None:
+                first = index, offset
+                continue
+            if step.op == "s_sext_i32_i16" and all(
+                operand.register == low + 1 for operand in step.operands.values()
+            ):
+                continue
+        elif (offset := _added(step, "s_addc_u32", low + 1)) is not None:
+            return (first[0], index), first[1] + (offset << 32)
+        if step.control != Control.NONE or any(
+            _touches(access, low) for access in (*step.reads, *step.writes)
+        ):
+            break
+    return (), 0
+
+
+def _added(step: Instruction, op: str, register: int) -> int | None:
+    """Return the constant that ``step`` adds to a register in place, if it is such an ``op``."""
+    if step.op != op or step.operands["dst"].register != register:
+        return None
+    left, right = step.operands["src0"], step.operands["src1"]
+    if left.register == register:
+        return right.value
+    return left.value if right.register == register else None
+
+
+def _touches(access: Access, low: int) -> bool:
+    return access.register == SCC or low - access.count < access.register <= low + 1
