@@ -59,7 +59,7 @@ def assemble(
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     with located(source), tempfile.TemporaryDirectory(prefix="gfxflow-") as name:
         folder = Path(name)
-        (folder / _INPUT).write_bytes(text.encode(errors="replace") + b"\n")
+        (folder / _INPUT).write_bytes(text.encode(errors="surrogateescape") + b"\n")
         chosen = _choose_target(text, target)
         command = ["clang", "-target", TRIPLE, f"-mcpu={chosen}", *_version_flags(text)]
         command += [f"-I{include.resolve()}"] if include else []

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MAGIC = b"\x7fELF"
+ELF64_LSB = b"\x02\x01"
 HEADER_SIZE = 64
 ET_REL = 1
 EM_X86_64, EM_AMDGPU = 62, 224
@@ -33,7 +34,6 @@ PF_X, PF_W = 1, 2
 MAX_NAME_SHARING = 64
 _NAME_ALLOWANCE = 1 << 24
 
-_ELF64_LITTLE_ENDIAN = b"\x02\x01"
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _SYMBOL = [
@@ -111,7 +111,7 @@ def read_header(data: Buffer) -> Header:
     magic, layout, *rest = fields("<4s2sxBB7xHH12xQQI4xH2xHH", data, 0, "the ELF header")
     if magic != MAGIC:
         raise FormatError("not an ELF file")
-    if layout != _ELF64_LITTLE_ENDIAN:
+    if layout != ELF64_LSB:
         raise UnsupportedError("only 64-bit little-endian ELF files can hold AMD GPU code")
     return Header(*rest)
 
