@@ -1,5 +1,83 @@
-"""Graphs, proofs and tables from AMD GPU machine code."""
+"""Graphs, proofs and tables from AMD GPU machine code.
 
-from gfxflow.errors import Error
+>>> import gfxflow
+>>> gfxflow.load("sample:tour", target="gfx942").function("saxpy").kind
+'kernel'
+"""
 
-__all__ = ["Error"]
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
+
+if TYPE_CHECKING:
+    from gfxflow import samples
+    from gfxflow.api.binary import Binary, assemble, load, open
+    from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.explorer import Explorer as Explorer
+    from gfxflow.api.function import Function
+    from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph
+    from gfxflow.api.pressure import Pressure
+    from gfxflow.api.proof import Proof
+    from gfxflow.view.picture import Picture
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Binary",
+    "CodeObject",
+    "ControlFlowGraph",
+    "DataflowGraph",
+    "Error",
+    "Explanation",
+    "FormatError",
+    "Function",
+    "Graph",
+    "Picture",
+    "Pressure",
+    "Proof",
+    "SelectionError",
+    "UnsupportedError",
+    "assemble",
+    "load",
+    "open",
+    "samples",
+]
+
+# Each module is imported when one of its names is first used, so that commands start quickly.
+_HOMES = {
+    "api.binary": ("Binary", "assemble", "load", "open"),
+    "api.code_object": ("CodeObject",),
+    "api.explorer": ("Explorer",),  # not in __all__, since it needs the lab extra
+    "api.function": ("Function",),
+    "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph"),
+    "api.pressure": ("Pressure",),
+    "api.proof": ("Proof",),
+    "view.picture": ("Picture",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "samples":
+            return importlib.import_module("gfxflow.samples")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"gfxflow.{module}"), name)
+        raise AttributeError(f"module 'gfxflow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Register ``%%amdgpu``. Importing gfxflow in IPython does it, and so does ``%load_ext``."""
+    from gfxflow.api.magic import amdgpu
+
+    shell.register_magic_function(amdgpu, "cell")
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    load_ipython_extension(_shell)

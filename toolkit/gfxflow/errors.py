@@ -4,6 +4,10 @@
 class Error(Exception):
     """Bad input or a request that cannot be met. The message names the file, place and cause."""
 
+    def _render_traceback_(self) -> list[str]:
+        """Have IPython show the message alone, as the command line does."""
+        return [f"gfxflow: {self}"]
+
 
 class FormatError(Error):
     """A file is damaged, or is not what it has to be."""
@@ -15,3 +19,10 @@ class UnsupportedError(Error):
 
 class SelectionError(Error):
     """A target, function or address matches nothing, or more than one thing."""
+
+
+def missing_extra(feature: str, extra: str) -> UnsupportedError:
+    """Return the error for a feature whose optional dependencies are not installed."""
+    return UnsupportedError(
+        f"{feature} needs gfxflow's `{extra}` extra: in its clone, run pip install '.[{extra}]'"
+    )

@@ -1,0 +1,224 @@
+"""Opening files, and choosing among their code objects."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from gfxflow.api.code_object import CodeObject
+from gfxflow.api.records import Records
+from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address
+from gfxflow.binary.entry import Entry, EntryKind, InputWarning
+from gfxflow.binary.image import Image
+from gfxflow.binary.names import demangle
+from gfxflow.binary.walk import walk
+from gfxflow.errors import Error, SelectionError
+from gfxflow.view.text import count, listed, printable, shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_SAMPLE = "sample:"
+
+
+def locate(source: Source) -> tuple[str | bytes, str | None]:
+    """Return what `walk` should open for a source, and the name to show for its root, if any."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source), None
+    path = os.fspath(source)
+    root, separator, steps = path.partition("::")
+    if not root.startswith(_SAMPLE) or os.path.exists(root):
+        return path, None
+    from gfxflow import samples
+
+    return f"{samples.path(root.removeprefix(_SAMPLE))}{separator}{steps}", root
+
+
+class Binary:
+    """A file, folder or package that holds GPU code. It is a sequence of its code objects."""
+
+    def __init__(self, source: Source, target: str | None = None) -> None:
+        place, name = locate(source)
+        self.source: str = "<bytes>" if isinstance(place, bytes) else os.fspath(source)  # type: ignore[arg-type,assignment]
+        self._entries = list(walk(place, name=name, assembly_target=target))
+        if target is not None:
+            self._entries = self._for_target(target)
+        self._code = [entry for entry in self._entries if entry.kind is EntryKind.CODE_OBJECT]
+        self._opened: WeakValueDictionary[str, CodeObject] = WeakValueDictionary()
+
+    @property
+    def targets(self) -> list[str]:
+        """The targets that there is code for, oldest first."""
+        found = {entry.target for entry in self._entries if entry.target}
+        return [str(t) for t in sorted(found, key=lambda t: (t.isa_version or (), t))]
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for each code object, and for bitcode, SPIR-V and damaged entries."""
+        return self._records().frame()
+
+    def __len__(self) -> int:
+        return len(self._code)
+
+    def __getitem__(self, index: int) -> CodeObject:
+        return self._object(self._code[index])
+
+    def __iter__(self) -> Iterator[CodeObject]:
+        """Yield the code objects. A damaged one is passed over with a warning."""
+        for found in self._objects():
+            if isinstance(found, CodeObject):
+                yield found
+            else:
+                import warnings
+
+                warnings.warn(str(found), InputWarning, stacklevel=2)
+
+    def __repr__(self) -> str:
+        held = f"{count(len(self), 'code object')} for {count(len(self.targets), 'target')}"
+        return f"<Binary {printable(self.source)}: {held}>"
+
+    def _repr_html_(self) -> str:
+        from gfxflow.view import page
+
+        damaged = sum(entry.error is not None for entry in self._entries)
+        facts = {
+            "code objects": len(self),
+            "targets": len(self.targets),
+            "bytes of GPU code": sum(entry.size or 0 for entry in self._entries),
+            "damaged entries": damaged or None,
+        }
+        targets = " ".join(map(page.badge, self.targets)) if len(self) > 8 else ""
+        hint = "binary.table()  ·  binary[0]  ·  gfxflow.load(source, target=…)"
+        rows = self._records().html(8)
+        return page.card("binary", self.source, targets, rows, facts=facts, hint=hint)
+
+    def _records(self) -> Records:
+        rows = [
+            (e.source, e.target and str(e.target), e.kind.value, e.size, e.error and str(e.error))
+            for e in self._entries
+        ]
+        return Records.of("source target kind size error", rows)
+
+    def _object(self, entry: Entry) -> CodeObject:
+        found = self._opened.get(entry.source)
+        if found is None:
+            found = self._opened[entry.source] = CodeObject(entry.image())
+        return found
+
+    def _objects(self) -> Iterator[CodeObject | Error]:
+        for entry in self._entries:
+            try:
+                if entry.error:
+                    yield entry.error
+                elif entry.kind is EntryKind.CODE_OBJECT:
+                    yield self._object(entry)
+            except Error as error:
+                yield error
+
+    def _for_target(self, target: str) -> list[Entry]:
+        """Keep a target's entries, and the damaged ones that might have been for it."""
+        kept = [e for e in self._entries if (e.target.matches(target) if e.target else e.error)]
+        if self.targets and not any(entry.target for entry in kept):
+            message = f"no code for target {target!r}; choose from {listed(self.targets, 64)}"
+            raise self._refusal(message)
+        return kept
+
+    def _select(self, function: str | int | None) -> Iterator[CodeObject | Error]:
+        """Yield the objects that best match a function, or all, and the errors of damaged ones."""
+        if not self._code:
+            for entry in self._entries:
+                if entry.error:
+                    raise entry.error
+            kinds = ", ".join(sorted({entry.kind.value for entry in self._entries}))
+            raise self._refusal(f"holds no machine code, only {kinds}")
+        if function is None or len(self._code) == 1:
+            yield from self._objects()
+            return
+        named: list[tuple[str, str]] = []
+        for found in self._objects():
+            try:
+                if isinstance(found, Error):
+                    yield found
+                else:
+                    named += [(name, found.source) for name in found._symbols(function)]
+            except Error as error:
+                yield error
+        sources = best_matches(str(function), named)
+        if not sources:
+            common = Counter(name for name, _ in named if not is_address(name)).most_common()
+            names = listed((shorten(demangle(name)) for name, _ in common), 12, "; ")
+            raise self._refusal(f"no function matches {function!r}; choose from {names or 'none'}")
+        yield from (self._object(entry) for entry in self._code if entry.source in sources)
+
+    def _only(self, function: str | int | None) -> CodeObject:
+        if function is None and len(self._code) > 1:
+            raise self._ambiguity([(entry.source, str(entry.target)) for entry in self._code])
+        matches, errors = [], []
+        for found in self._select(function):
+            if isinstance(found, Error):
+                errors.append(found)
+            else:
+                last = found
+                matches.append((found.source, found.target))
+        if not matches:
+            raise errors[0]
+        if len(matches) > 1:
+            raise self._ambiguity(matches)
+        if function is not None:
+            last._matches(function)
+        return last
+
+    def _ambiguity(self, matches: Sequence[tuple[str, str]]) -> SelectionError:
+        present = {target for _, target in matches}
+        targets = [target for target in self.targets if target in present]
+        if len(targets) > 1:
+            advice = f"choose a target from {listed(targets, 64)}"
+        else:
+            sources = listed((source for source, _ in matches), MOST_CHOICES)
+            advice = f"name a function, or give one of these sources: {sources}"
+        return self._refusal(f"{len(matches):,} code objects match; {advice}")
+
+    def _refusal(self, message: str) -> SelectionError:
+        return SelectionError(printable(f"{self.source}: {message}"))
+
+
+def open(source: Source, target: str | None = None) -> Binary:
+    """Open anything that holds AMD GPU code, unpacking no more than is needed to list it.
+
+    ``source`` is a path, bytes, ``sample:NAME``, or the ``source`` of something found before.
+    ``target``, such as ``gfx942`` or ``gfx90a:xnack-``, keeps the code for that one alone.
+    """
+    return Binary(source, target)
+
+
+def load(
+    source: Source, target: str | None = None, function: str | int | None = None
+) -> CodeObject:
+    """Return the one code object that is for ``target`` and has ``function``.
+
+    With none or several, raise a `SelectionError` that lists the choices.
+    """
+    return Binary(source, target)._only(function)
+
+
+def assemble(text: str, target: str | None = None) -> CodeObject:
+    """Assemble and link a snippet or a whole file. Needs the ``asm`` extra.
+
+    ``target`` may be left to an ``.amdgcn_target`` directive. Code that has no kernel and exports
+    no function is entered at its start, as a function named ``snippet``.
+    """
+    from gfxflow.binary import assembler
+
+    image = Image(assembler.assemble(text, target), "<assembly>")
+    exported = any(symbol.exported and symbol.kind == "function" for symbol in image.symbols)
+    names = {symbol.name for symbol in image.symbols}
+    if image.code_sections and not (image.kernels or exported or "snippet" in names):
+        # The first pass has reported any error, with the line number that the user knows.
+        entry = ".text\n.globl snippet\n.protected snippet\n.type snippet,@function\nsnippet:\n"
+        text = entry + text.removeprefix("\ufeff")
+        image = Image(assembler.assemble(text, target), image.source)
+    return CodeObject(image)

@@ -1,0 +1,180 @@
+"""One code object, and the analyses that it caches."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gfxflow.api.records import Records
+from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
+from gfxflow.binary.image import Image, SymbolKind
+from gfxflow.binary.names import demangle
+from gfxflow.errors import SelectionError
+from gfxflow.view.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gfxflow.api.explorer import Explorer
+    from gfxflow.api.function import Function
+    from gfxflow.api.graphs import Graph
+    from gfxflow.api.proof import Proof
+    from gfxflow.flow import functions
+    from gfxflow.flow.layout import Layout
+    from gfxflow.flow.program import Program
+    from gfxflow.proof.result import ProofResult
+
+
+class CodeObject:
+    """The machine code for one target: an ELF file of kernels and functions."""
+
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._functions: dict[int, Function] = {}
+
+    @property
+    def source(self) -> str:
+        """Where the object was found. `load` and every command take it back."""
+        return self._image.source
+
+    @property
+    def target(self) -> str:
+        """The target ID, such as ``gfx942`` or ``gfx90a:xnack-``."""
+        return str(self._image.target)
+
+    @property
+    def sha256(self) -> str:
+        return self._image.sha256
+
+    @property
+    def data(self) -> bytes:
+        """The ELF file."""
+        return self._image.data
+
+    def kernels(self) -> pd.DataFrame:
+        """Return a row for each kernel, with its resources."""
+        return self._kernel_records().frame()
+
+    def functions(self) -> pd.DataFrame:
+        """Return a row for each function, kernels and helpers without a symbol included."""
+        return self._function_records().frame()
+
+    def instructions(self) -> pd.DataFrame:
+        """Return a row for each instruction of the executable sections."""
+        from gfxflow.api.instructions import instruction_table
+
+        return instruction_table(self._layout, 0, len(self._layout.code))
+
+    def function(self, name: str | int) -> Function:
+        """Return a function by its symbol, a unique part of its name, or an address inside it."""
+        matches = self._matches(name)
+        if len(matches) > 1:
+            choices = function_choices((match.name, match.address) for match in matches)
+            raise self._refusal(f"{len(matches):,} functions match {name!r}; choose from {choices}")
+        return self._function(matches[0])
+
+    def call_graph(self) -> Graph:
+        """Return the functions, by name, and the calls between them, indirect ones included."""
+        from gfxflow.api.graphs import call_graph
+
+        return call_graph(self._layout)
+
+    def proof(self) -> Proof:
+        """Return where each call, return and indirect jump can go."""
+        return self._proof
+
+    def explore(self, function: str | int | None = None) -> Explorer:
+        """Return an interactive view for a notebook, open at a function or an address."""
+        from gfxflow.api.explorer import Explorer
+
+        return Explorer(self, function)
+
+    def __repr__(self) -> str:
+        return f"<CodeObject {self.target} {printable(self.source)}>"
+
+    def _repr_html_(self) -> str:
+        from gfxflow.api.cards import code_object_card
+
+        return code_object_card(self)
+
+    @cached_property
+    def _program(self) -> Program:
+        from gfxflow.flow.program import Program
+
+        return Program(self._image)
+
+    @cached_property
+    def _result(self) -> ProofResult:
+        from gfxflow.proof.prove import prove
+
+        return prove(self._program)
+
+    @cached_property
+    def _proof(self) -> Proof:
+        from gfxflow.api.proof import Proof
+
+        return Proof(self)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        from gfxflow.flow.layout import Layout
+
+        return Layout(self._program, self._result.transfers)
+
+    def _function(self, found: functions.Function) -> Function:
+        from gfxflow.api.function import Function
+
+        return self._functions.setdefault(found.address, Function(self, found))
+
+    def _matches(self, wanted: str | int) -> list[functions.Function]:
+        """Return the functions that best fit a name or an address; there is at least one."""
+        everything = self._layout.functions
+        if is_address(wanted):
+            address = parse_address(wanted, self.source)
+            found = [match] if (match := self._layout.function_at(address)) else []
+            failure = f"no function holds {address:#x}"
+        else:
+            named = [(name, f) for f in everything for name in (f.name, *f.aliases)]
+            found = best_matches(str(wanted), named)
+            failure = f"no function matches {wanted!r}"
+        if not found:
+            choices = function_choices((f.name, f.address) for f in everything)
+            advice = f"choose from {choices}" if choices else "the object has none"
+            raise self._refusal(f"{failure}; {advice}")
+        return found
+
+    def _symbols(self, wanted: str | int) -> list[str]:
+        """Return the names that could select this object, found without decoding it."""
+        image = self._image
+        names = [kernel.name for kernel in image.kernels]
+        names += [symbol.name for symbol in image.symbols if symbol.kind is SymbolKind.FUNCTION]
+        if is_address(wanted):
+            section = image.section_at(parse_address(wanted, self.source))
+            names += [str(wanted)] if section and section.executable else []
+        elif str(wanted).startswith("sub_"):
+            names += [function.name for function in self._layout.functions]
+        return names
+
+    def _kernel_records(self) -> Records:
+        keys = ("sgpr_count", "vgpr_count", "vgpr_spill_count", "group_segment_fixed_size")
+        rows = [
+            (
+                k.name,
+                demangle(k.name),
+                k.entry,
+                k.wave_size,
+                *(k.metadata.get(f".{x}") for x in keys),
+            )
+            for k in self._image.kernels
+        ]
+        return Records.of("name demangled address wave_size sgprs vgprs vgpr_spills lds", rows)
+
+    def _function_records(self) -> Records:
+        rows = [
+            (f.name, demangle(f.name), f.address, f.size, f.kind.value, f.stop - f.start)
+            for f in self._layout.functions
+        ]
+        return Records.of("name demangled address size kind instructions", rows)
+
+    def _refusal(self, message: str) -> SelectionError:
+        return SelectionError(printable(f"{self.source}: {message}"))

@@ -1,0 +1,109 @@
+"""One function of a code object."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gfxflow.api.records import Records
+from gfxflow.binary.names import demangle
+from gfxflow.view.text import shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.explorer import Explorer
+    from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
+    from gfxflow.api.pressure import Pressure
+    from gfxflow.flow import functions
+
+
+class Function:
+    """A kernel or a device function. Each graph that it returns is the caller's to change."""
+
+    def __init__(self, owner: CodeObject, function: functions.Function) -> None:
+        self._owner = owner
+        self._function = function
+
+    @property
+    def name(self) -> str:
+        """The symbol's own name, or ``sub_1a00`` for a function without one."""
+        return self._function.name
+
+    @property
+    def demangled(self) -> str:
+        return demangle(self.name)
+
+    @property
+    def address(self) -> int:
+        return self._function.address
+
+    @property
+    def size(self) -> int:
+        """The length of the listing, in bytes."""
+        return self._function.size
+
+    @property
+    def kind(self) -> str:
+        """``kernel``, ``exported``, ``local`` or ``unnamed``."""
+        return self._function.kind.value
+
+    def instructions(self) -> pd.DataFrame:
+        """Return a row for each instruction."""
+        from gfxflow.api.instructions import instruction_table
+
+        return instruction_table(self._owner._layout, self._function.start, self._function.stop)
+
+    def cfg(self) -> ControlFlowGraph:
+        """Return the control-flow graph, with the edges that the proof found."""
+        from gfxflow.api.graphs import control_flow_graph
+
+        return control_flow_graph(self._owner._layout, self._owner._result, self._function)
+
+    def dataflow(self) -> DataflowGraph:
+        """Return the graph from each write of a register to the reads that may see it."""
+        from gfxflow.api.graphs import dataflow_graph
+
+        return dataflow_graph(self._owner._layout, self._owner._result, self._function)
+
+    def dominators(self) -> Graph:
+        """Return the tree in which each reachable block hangs from its immediate dominator."""
+        from gfxflow.api.graphs import dominator_tree
+
+        return dominator_tree(self.cfg())
+
+    def loops(self) -> pd.DataFrame:
+        """Return a row for each loop, with its instruction mix; the deepest and longest first."""
+        return self._loop_records().frame()
+
+    def pressure(self) -> Pressure:
+        """Return the live SGPRs, VGPRs and AGPRs before each reachable instruction."""
+        from gfxflow.api.pressure import pressure_table
+
+        return pressure_table(self._owner._layout, self._function)
+
+    def explore(self) -> Explorer:
+        """Return the interactive view of the code object, open at this function."""
+        return self._owner.explore(self.address)
+
+    def __repr__(self) -> str:
+        return f"<Function {shorten(self.demangled)} at {self.address:#x}, {self.size:,} bytes>"
+
+    def _repr_html_(self) -> str:
+        from gfxflow.api.cards import function_card
+
+        return function_card(self)
+
+    def _loop_records(self) -> Records:
+        from gfxflow.flow.mix import CATEGORIES
+        from gfxflow.view.folding import hottest_first
+
+        rows = [
+            (
+                *(loop.header, loop.depth, loop.parent, len(loop.blocks), loop.instructions),
+                *(loop.reducible, *loop.mix.values()),
+            )
+            for loop in hottest_first(list(self.cfg().graph["loops"].values()))
+        ]
+        columns = "header depth parent blocks instructions reducible"
+        return Records.of(" ".join([columns, *CATEGORIES]), rows)

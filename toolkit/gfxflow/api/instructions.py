@@ -1,0 +1,34 @@
+"""The instruction table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gfxflow.flow.layout import Layout
+from gfxflow.flow.mix import CATEGORIES, categories
+from gfxflow.isa.instruction import Control
+from gfxflow.view.table import Table
+
+_CONTROLS = [control.name.lower().replace("_", "-") for control in Control]
+
+
+def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
+    """Return a row for each of the instructions ``[start, stop)``."""
+    code, chosen = layout.code, slice(start, stop)
+
+    def named(codes: "np.ndarray[Any, Any]", names: Any) -> "pd.Series[Any]":
+        return pd.Series(pd.array(list(names), dtype="str").take(codes.astype(np.intp)))
+
+    return Table(
+        {
+            "address": code.address[chosen],
+            "size": code.size[chosen].astype(np.int64),
+            "op": named(code.op[chosen], code.op_names),
+            "format": named(code.format[chosen], code.format_names),
+            "category": named(categories(code, chosen), CATEGORIES),
+            "control": named(code.control[chosen], _CONTROLS),
+            "canonical": code.canonical[chosen],
+            "text": layout.texts(start, stop),
+        }
+    )

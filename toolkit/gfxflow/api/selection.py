@@ -1,0 +1,56 @@
+"""Finding what a user means by a name or an address."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from gfxflow.binary.names import demangle
+from gfxflow.errors import SelectionError
+from gfxflow.view.text import bare_name, listed, printable, shorten
+
+Item = TypeVar("Item")
+
+MOST_CHOICES = 30
+_MOST_NAMES = 12
+
+
+def parse_address(value: object, where: str) -> int:
+    """Return an address given as an integer, or as text in hexadecimal."""
+    try:
+        return int(value, 16) if isinstance(value, str) else operator.index(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        message = f"{where}: {value!r} is not an address; write one as 0x1a00"
+        raise SelectionError(printable(message)) from None
+
+
+def is_address(wanted: object) -> bool:
+    return not isinstance(wanted, str) or bool(re.fullmatch(r"0[xX][0-9a-fA-F]+", wanted))
+
+
+def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
+    """Return the items, once each, whose symbols fit ``wanted`` in the closest way that any does.
+
+    In order: the symbol itself, the demangled name, that name without its parameters and perhaps
+    its scopes, a part of the demangled name, a part of the symbol.
+    """
+    if exact := [item for name, item in named if name == wanted]:
+        return list(dict.fromkeys(exact))
+    partial = [(text, item) for name, item in named if wanted in (text := demangle(name))]
+    tests: tuple[Callable[[str], bool], ...] = (
+        lambda text: text == wanted,
+        lambda text: f"::{bare_name(text)}".endswith(f"::{wanted}"),
+        lambda text: True,
+    )
+    for test in tests:
+        if found := [item for text, item in partial if test(text)]:
+            return list(dict.fromkeys(found))
+    return list(dict.fromkeys(item for name, item in named if wanted in name))
+
+
+def function_choices(functions: Iterable[tuple[str, int]]) -> str:
+    """List functions by name and address: the address selects one whose name is cut short."""
+    names = (f"{shorten(demangle(name))} at {address:#x}" for name, address in functions)
+    return listed(names, _MOST_NAMES, "; ")

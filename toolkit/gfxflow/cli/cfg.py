@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import click
+
+from gfxflow.cli import options
+from gfxflow.cli.output import warn, writing
+
+
+@click.command()
+@options.source
+@options.target
+@options.function
+@click.option("--around", metavar="ADDRESS", help="Only the blocks near this address.")
+@click.option(
+    "--loop",
+    metavar="ADDRESS|hottest",
+    help="Only the innermost loop at this address, or the longest of the deepest loops.",
+)
+@click.option("--unfold", is_flag=True, help="Draw every block and instruction, however many.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="An .svg or .dot file, or an interactive .html page. Without it, SVG is printed.",
+)
+def command(
+    source: str,
+    target: str | None,
+    function: str | None,
+    around: str | None,
+    loop: str | None,
+    unfold: bool,
+    output: str | None,
+) -> None:
+    """Draw the control-flow graph of a function."""
+    from gfxflow.api.binary import load
+    from gfxflow.api.selection import function_choices, parse_address
+    from gfxflow.view.picture import picture
+
+    if around is not None and loop is not None:
+        raise click.UsageError("--around and --loop exclude each other")
+    place = around if loop in (None, "hottest") else loop
+    address = None if place is None else parse_address(place, source)
+    wanted = function if function is not None else address
+    obj = load(source, target, wanted)
+    if wanted is None:
+        functions = obj._layout.functions
+        if len(functions) != 1:
+            choices = function_choices((f.name, f.address) for f in functions)
+            raise obj._refusal(f"choose a --function from {choices}" if choices else "no function")
+        wanted = functions[0].address
+    chosen = obj.function(wanted)
+    graph = chosen.cfg()
+    if loop is not None:
+        graph = graph.loop(address)
+    elif address is not None:
+        graph = graph.around(address)
+
+    scene = graph._scene(unfold)
+    if output is None or output == "-":
+        with writing(None) as write:
+            write(picture(scene).svg)
+    elif Path(output).suffix.lower() == ".html":
+        from gfxflow.api.views import explorer_page
+
+        with writing(output) as write:
+            write(explorer_page(chosen, graph, scene))
+    else:
+        picture(scene).save(output)
+    for note in scene.notes:
+        warn(note)

@@ -1,0 +1,37 @@
+import click
+
+from gfxflow.api.records import Records
+from gfxflow.cli import options
+from gfxflow.cli.output import print_table, writing
+from gfxflow.view.text import printable
+
+
+@click.command()
+@options.source
+@options.target
+@options.function
+@options.formats
+@options.output
+def command(
+    source: str, target: str | None, function: str | None, form: str | None, output: str | None
+) -> None:
+    """Disassemble a code object or one function, as llvm-objdump -d does."""
+    from gfxflow.api.binary import load
+    from gfxflow.view.listing import listing
+
+    obj = load(source, target, function)
+    layout = obj._layout
+    start, stop = 0, len(layout.code)
+    if function is not None:
+        chosen = obj.function(function)._function
+        start, stop = chosen.start, chosen.stop
+    if form:
+        from gfxflow.api.instructions import instruction_table
+
+        table = instruction_table(layout, start, stop)
+        print_table(Records(list(table.columns), table.to_dict("records")), form, output)  # type: ignore[arg-type]
+        return
+    with writing(output) as write:
+        write(f"\n{printable(obj.source)}:\tfile format elf64-amdgpu\n")
+        for lines in listing(layout, start, stop):
+            write(lines)

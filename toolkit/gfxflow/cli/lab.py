@@ -1,0 +1,22 @@
+import click
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option(
+    "--dir",
+    "folder",
+    default="gfxflow-tour",
+    show_default=True,
+    metavar="DIR",
+    help="Where the notebooks are copied. Those already there are kept as they are.",
+)
+@click.option("--port", type=click.IntRange(0, 65535), help="The port to listen on.")
+@click.option("--no-browser", is_flag=True, help="Print the address and open no browser.")
+def command(file: str | None, folder: str, port: int | None, no_browser: bool) -> int:
+    """Open JupyterLab on a copy of the tour, with FILE loaded."""
+    from pathlib import Path
+
+    from gfxflow.api import lab
+
+    return lab.serve(lab.prepare(Path(folder), file), port=port, browser=not no_browser)

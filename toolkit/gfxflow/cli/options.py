@@ -1,0 +1,36 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+source = click.argument("source")
+target = click.option(
+    "-t", "--target", metavar="TARGET", help="Only code for this target, such as gfx942."
+)
+function = click.option(
+    "-f",
+    "--function",
+    metavar="NAME",
+    help="A symbol, a part of the demangled name, or an address in the function.",
+)
+output = click.option(
+    "-o", "--output", metavar="FILE", help="Write to FILE instead of standard output."
+)
+
+
+def formats(command: Command) -> Command:
+    """Add ``--json`` and ``--csv``, which set the parameter ``form``; it is None for text."""
+
+    def choose(ctx: click.Context, option: click.Parameter, given: bool) -> None:
+        if given and ctx.params.get("form"):
+            ctx.fail("--json and --csv exclude each other")
+        ctx.params["form"] = option.name if given else ctx.params.get("form")
+
+    for name, text in (("--csv", "Print CSV."), ("--json", "Print a JSON list of records.")):
+        flag = click.option(name, is_flag=True, expose_value=False, callback=choose, help=text)
+        command = flag(command)
+    return command

@@ -1,0 +1,213 @@
+"""The scene of a control-flow graph.
+
+It takes the graph of `flow.cfg`, whose blocks also carry ``addresses``, ``text`` and
+``categories`` (one item an instruction), ``verdict`` (of the closing site), ``loop`` (the header
+of the innermost one) and, where there is DWARF, ``lines``.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import networkx as nx
+
+from gfxflow.view.folding import Fold, folds, rows_per_block
+from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, Hue, Row, Scene, Stroke
+from gfxflow.view.text import clip, count, listed, printable, shorten
+from gfxflow.view.theme import VERDICT_SIGNS
+
+MOST_BLOCKS = 120  # a graph with more is drawn as an overview
+OVERVIEW_BOXES = 40
+MOST_ROWS = 400  # instructions in the whole picture, unless each block is down to LEAST_ROWS
+LEAST_ROWS = 6
+MOST_STUBS = 5  # destinations outside the function that one block shows
+
+STROKES = {
+    "fall-through": Stroke("fall-through", weight=4),
+    "taken": Stroke("taken", Hue.BLUE, weight=2),
+    "jump": Stroke("jump", Hue.BLUE, "dashed"),
+    "call": Stroke("call", Hue.PURPLE, "dashed"),
+    "return": Stroke("return", Hue.GREEN, "dotted"),
+}
+_BACK = Stroke("back edge", Hue.AMBER, "bold")
+_TONES = {
+    **dict.fromkeys(("smem", "vmem", "lds", "scratch"), "memory"),
+    **{category: category for category in ("matrix", "branch", "wait")},
+}
+_STUB_HUES = {
+    "function": Hue.PURPLE,
+    "external": Hue.AMBER,
+    "unknown": Hue.RED,
+    "return": Hue.GREEN,
+}
+_TEXT_WIDTH = 76
+
+Node = Mapping[str, Any]
+
+
+def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
+    """Describe a graph or a part of one, folded to a readable size unless ``unfold``."""
+    blocks = {node: data for node, data in graph.nodes(data=True) if data["kind"] == "block"}
+    name = graph.graph.get("demangled", graph.name)
+    size = sum(len(block["addresses"]) for block in blocks.values())
+    facts = [graph.graph.get("target"), graph.graph.get("part")]
+    facts += [count(len(blocks), "block"), count(size, "instruction")]
+    scene = Scene(shorten(name, 72), " · ".join(filter(None, facts)), tip=name)
+
+    if unfold or len(blocks) <= MOST_BLOCKS:
+        groups = [Fold((block,)) for block in sorted(blocks)]
+    else:
+        groups = folds(graph, OVERVIEW_BOXES)
+    lengths = [len(blocks[fold.blocks[0]]["text"]) for fold in groups if len(fold.blocks) == 1]
+    most = size if unfold else rows_per_block(lengths, MOST_ROWS, LEAST_ROWS)
+    for fold in groups:
+        single = len(fold.blocks) == 1
+        scene.boxes.append(_block(graph, fold.blocks[0], most) if single else _fold(graph, fold))
+    _connect(scene, graph, groups, unfold)
+
+    if folded := [fold for fold in groups if len(fold.blocks) > 1]:
+        hidden = count(sum(len(fold.blocks) for fold in folded), "block")
+        scene.notes.append(f"Folded: {hidden}, into the {len(folded)} dashed boxes.")
+    if long := [length for length in lengths if length > most + 1]:
+        hidden = count(sum(long) - most * len(long), "instruction")
+        scene.notes.append(f"Folded: {hidden} inside {count(len(long), 'long block')}.")
+    if scene.notes:
+        scene.notes.append("See more with around, loop or unfold.")
+        scene.notes[:] = [" ".join(scene.notes)]
+    return scene
+
+
+def instruction_row(block: Node, index: int) -> Row:
+    text = block["text"][index]
+    tone = _TONES.get(block["categories"][index], "op")
+    note, hue = "", None
+    if index == len(block["text"]) - 1 and (verdict := block.get("verdict")):
+        note, hue = f"{VERDICT_SIGNS[verdict]} {verdict}", VERDICT_HUES[verdict]
+    elif (lines := block.get("lines")) and (not index or lines[index] != lines[index - 1]):
+        note = shorten(lines[index] or "", 28)
+    shown = clip(printable(text), _TEXT_WIDTH)
+    return Row(shown, block["addresses"][index], tone, note, hue, "" if shown == text else text)
+
+
+def _block(graph: "nx.DiGraph[Any]", address: int, most: int) -> Box:
+    block = graph.nodes[address]
+    addresses = block["addresses"]
+    focus = graph.graph.get("focus")
+    kept = _kept(len(addresses), most, addresses.index(focus) if focus in addresses else None)
+    rows = []
+    for previous, index in zip([-1, *kept], kept, strict=False):
+        if index > previous + 1:
+            rows.append(Row(f"⋯ {count(index - previous - 1, 'instruction')} folded", tone="gap"))
+        row = instruction_row(block, index)
+        if row.address == focus and not row.hue:
+            row = Row(row.text, row.address, row.tone, "◀", Hue.BLUE, row.tip)
+        rows.append(row)
+
+    loop = graph.graph.get("loops", {}).get(block.get("loop"))
+    badge, hue = "", Hue.GREY
+    if not block["reachable"]:
+        badge = "unreachable"
+    elif loop:
+        badge = f"{'loop head' if loop.header == address else 'in loop'} · depth {loop.depth}"
+        hue = Hue.AMBER
+    elif block["entry"]:
+        badge, hue = "entry", Hue.BLUE
+    label = "" if block["entry"] else block.get("demangled", "")
+    title = f"{address:#x}  {shorten(label, 32)}".rstrip()
+    style = "" if block["reachable"] else "faded"
+    return Box(address, title, tuple(rows), badge, hue, style, label, address, (address,))
+
+
+def _kept(length: int, most: int, focus: int | None) -> list[int]:
+    """Choose the instructions of a block to show: its ends, and those about the focus."""
+    if length <= most + 1:
+        return list(range(length))
+    if focus is None:
+        tail = max(most // 3, 1)
+        return [*range(most - tail), *range(length - tail, length)]
+    start = min(max(focus - (most - 2) // 2, 1), length - most + 1)
+    return [0, *range(start, start + most - 2), length - 1]
+
+
+def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
+    blocks = [graph.nodes[block] for block in fold.blocks]
+    mix = Counter(chain.from_iterable(block["categories"] for block in blocks))
+    size = mix.total()
+    shares = (f"{name} {number / size:.0%}" for name, number in mix.most_common(4))
+    rows = [
+        Row(f"{count(len(blocks), 'block')}, {count(size, 'instruction')}"),
+        Row(" · ".join(shares), tone="dim"),
+    ]
+    loops = graph.graph.get("loops", {})
+    if inside := [loops[block] for block in fold.blocks if block in loops]:
+        depth = max(loop.depth for loop in inside)
+        rows.append(Row(f"{count(len(inside), 'loop')}, to depth {depth}", tone="dim"))
+    verdicts = Counter(block["verdict"] for block in blocks if block.get("verdict"))
+    for verdict, number in sorted(verdicts.items()):
+        note = f"{VERDICT_SIGNS[verdict]} {verdict}"
+        rows.append(Row(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
+    start, end = min(fold.blocks), max(block["end"] for block in blocks)
+    badge, hue = ("folded loop", Hue.AMBER) if fold.loop else ("folded", Hue.GREY)
+    title = f"{start:#x} to {end:#x}"
+    return Box(fold.blocks[0], title, tuple(rows), badge, hue, "folded", "", start, fold.blocks)
+
+
+def _connect(scene: Scene, graph: "nx.DiGraph[Any]", groups: Sequence[Fold], unfold: bool) -> None:
+    home = {block: fold.blocks[0] for fold in groups for block in fold.blocks}
+    folded = {fold.blocks[0] for fold in groups if len(fold.blocks) > 1}
+    between: dict[tuple[int, int], Arrow] = {}
+    leaving: defaultdict[int, dict[object, Node]] = defaultdict(dict)
+    entering: defaultdict[int, dict[object, Node]] = defaultdict(dict)
+    for tail, head, edge in graph.edges(data=True):
+        if tail in home and head in home:
+            ends = home[tail], home[head]
+            if ends[0] != ends[1] or ends[0] not in folded:
+                between.setdefault(ends, _arrow(*ends, edge))
+        elif tail in home:
+            leaving[home[tail]].setdefault(head, edge)
+        elif head in home:
+            entering[home[head]].setdefault(tail, edge)
+    scene.arrows += between.values()
+    for outward, stubs in ((False, entering), (True, leaving)):
+        for block, edges in sorted(stubs.items()):
+            most = len(edges) if unfold else 2 if block in folded else MOST_STUBS
+            for box, edge in _stubs(graph, block, edges, most, outward):
+                scene.boxes.append(box)
+                stroke = _BACK if edge.get("back") else STROKES[edge["kind"]]
+                ends_in_order = (block, box.key) if outward else (box.key, block)
+                scene.arrows.append(Arrow(*ends_in_order, stroke))
+
+
+def _name(node: Node) -> str:
+    return str(node.get("demangled", node["label"]))
+
+
+def _arrow(tail: int, head: int, edge: Node) -> Arrow:
+    back = bool(edge.get("back"))
+    return Arrow(tail, head, _BACK if back else STROKES[edge["kind"]], back=back)
+
+
+def _stubs(
+    graph: "nx.DiGraph[Any]", block: int, edges: Mapping[object, Node], most: int, outward: bool
+) -> Iterator[tuple[Box, Node]]:
+    """Give each block its own pill for a place beyond the picture, which keeps edges short."""
+    nodes = list(edges)
+    shown = nodes if len(nodes) <= most + 1 else nodes[:most]
+    for node in shown:
+        data, edge = graph.nodes[node], edges[node]
+        kind, whole, address = data["kind"], _name(data), data.get("address")
+        title = shorten(whole, 40)
+        if kind == "return" and edge.get("targets"):
+            title = f"return to {listed(map(hex, edge['targets']), 2)}"
+            whole = listed(map(hex, edge["targets"]), 32)
+        elif kind == "elsewhere":
+            title = f"{'to' if outward else 'from'} {title}"
+        style = "" if kind in ("function", "return") else "outside"
+        hue = _STUB_HUES.get(kind, Hue.GREY)
+        badge = "external" if kind == "external" else ""
+        yield Box((block, node, outward), title, (), badge, hue, style, whole, address), edge
+    if rest := nodes[len(shown) :]:
+        names = listed((shorten(_name(graph.nodes[node])) for node in rest), 32)
+        box = Box((block, outward), f"{len(rest):,} more", style="outside", tip=names)
+        yield box, edges[rest[0]]

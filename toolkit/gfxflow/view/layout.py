@@ -1,0 +1,142 @@
+"""Where the boxes and arrows of a scene go.
+
+Graphviz sees sizes only, never text, so a layout is the same whatever fonts a machine has. It
+runs in a child process with a time limit: it is C code that can crash or take minutes.
+"""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from gfxflow.view.scene import CHAR_WIDTH, Arrow, Scene
+
+TIME_LIMIT = 15.0  # seconds
+
+Point = tuple[float, float]
+
+_POINTS_PER_INCH = 72
+_ARROW_LENGTH = 8
+_ENGINE = """
+import sys
+sys.path[:] = sys.argv[1:]
+from pygraphviz import AGraph
+sys.stdout.buffer.write(AGraph(string=sys.stdin.read()).draw(format="json0", prog="dot"))
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """A chain of cubic Bézier curves, and the tip of the arrowhead that follows it."""
+
+    points: tuple[Point, ...]
+    tip: Point
+    label: Point
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Top left corners of the boxes and routes of the arrows, in the scene's order."""
+
+    width: float
+    height: float
+    corners: list[Point]
+    routes: list[Route]
+    note: str = ""
+
+
+def place(scene: Scene) -> Placement:
+    """Lay a scene out with Graphviz or, if that fails or is slow, in one column."""
+    if not scene.arrows:
+        return _column(scene, "")
+    try:
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _ENGINE, *filter(None, sys.path)],
+            input=_dot(scene).encode(),
+            capture_output=True,
+            timeout=TIME_LIMIT,
+            check=True,
+        )
+        return _read(scene, json.loads(done.stdout))
+    except subprocess.TimeoutExpired:
+        return _column(scene, f"Drawn in one column: Graphviz needed over {TIME_LIMIT:g} s.")
+    except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
+        return _column(scene, "Drawn in one column: Graphviz failed on this graph.")
+
+
+def _dot(scene: Scene) -> str:
+    import graphviz
+
+    dot = graphviz.Digraph()
+    labelled = any(arrow.label for arrow in scene.arrows)
+    dot.attr(rankdir="LR" if scene.sideways else "TB", nodesep="0.2" if scene.sideways else "0.35")
+    dot.attr(ranksep="0.8" if scene.sideways else "0.3" if labelled else "0.45")
+    dot.attr(nslimit="20", nslimit1="20")
+    dot.attr("node", shape="box", fixedsize="true", label="")
+    dot.attr("edge", arrowsize=f"{_ARROW_LENGTH / 10}")
+    names = {box.key: str(index) for index, box in enumerate(scene.boxes)}
+    for box in scene.boxes:
+        width, height = (f"{size / _POINTS_PER_INCH:.4f}" for size in (box.width, box.height))
+        dot.node(names[box.key], width=width, height=height)
+    for index, arrow in enumerate(scene.arrows):
+        ends = (arrow.head, arrow.tail) if arrow.back else (arrow.tail, arrow.head)
+        dot.edge(*(names[end] for end in ends), id=str(index), **_edge(scene, arrow))
+    return str(dot.source)
+
+
+def _edge(scene: Scene, arrow: Arrow) -> dict[str, str]:
+    attributes = {"weight": str(arrow.stroke.weight)}
+    if arrow.back:
+        attributes["dir"] = "back"
+    if arrow.back and not scene.sideways and arrow.tail != arrow.head:
+        attributes |= {"tailport": "e", "headport": "e"}
+    elif scene.sideways and arrow.tail != arrow.head:
+        attributes |= {"tailport": "e", "headport": "w"}
+    if arrow.label:
+        size = f'WIDTH="{round(len(arrow.label) * CHAR_WIDTH) + 10}" HEIGHT="14"'
+        attributes["label"] = f'<<TABLE FIXEDSIZE="TRUE" {size}><TR><TD></TD></TR></TABLE>>'
+    return attributes
+
+
+def _read(scene: Scene, drawn: dict[str, Any]) -> Placement:
+    left, bottom, right, top = map(float, drawn["bb"].split(","))
+
+    def point(text: str) -> Point:
+        x, y = text.split(",")[-2:]
+        return float(x) - left, top - float(y)
+
+    centres = {int(node["name"]): point(node["pos"]) for node in drawn["objects"]}
+    corners = [
+        (centres[index][0] - box.width / 2, centres[index][1] - box.height / 2)
+        for index, box in enumerate(scene.boxes)
+    ]
+    routes = {}
+    for edge in drawn["edges"]:
+        tip, *points = edge["pos"].split()
+        curve = tuple(map(point, reversed(points) if tip.startswith("s") else points))
+        routes[int(edge["id"])] = Route(curve, point(tip), point(edge.get("lp", tip)))
+    ordered = [routes[index] for index in range(len(scene.arrows))]
+    width = max(right - left, *(x for route in ordered for x, _ in route.points))
+    return Placement(width, top - bottom, corners, ordered)
+
+
+def _column(scene: Scene, note: str) -> Placement:
+    """Stack the boxes, flush right, with the arrows as arcs beside them."""
+    right = max((box.width for box in scene.boxes), default=0)
+    corners: list[Point] = []
+    spans = {}
+    y = 0.0
+    for box in scene.boxes:
+        corners.append((right - box.width, y))
+        spans[box.key] = (y + 8, y + box.height - 8)
+        y += box.height + 16
+    routes = []
+    for arrow in scene.arrows:
+        start, end = spans[arrow.tail][1], spans[arrow.head][0]
+        far = right + 30 + min(abs(end - start) ** 0.6, 200)
+        curve = ((right, start), (far, start), (far, end), (right + _ARROW_LENGTH, end))
+        middle = far + len(arrow.label) * CHAR_WIDTH / 2
+        routes.append(Route(curve, (right, end), (middle, (start + end) / 2)))
+    width = max([right, *(2 * route.label[0] - route.points[1][0] for route in routes)])
+    return Placement(width, max(y - 16, 0), corners, routes, note)

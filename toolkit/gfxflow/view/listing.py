@@ -1,0 +1,93 @@
+"""Disassembly in the layout of ``llvm-objdump -d``."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.binary.image import Section
+from gfxflow.flow.arrays import indices_at
+from gfxflow.flow.layout import Layout
+from gfxflow.isa.instruction import Control
+from gfxflow.view.text import printable
+
+_CHUNK = 1 << 14  # instructions; small enough for the work to stay in cache
+_LINE_START = np.frombuffer(b"%s\t%-59s// ", np.uint8)
+_LINE_END = np.frombuffer(b"%s\n", np.uint8)
+
+
+def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
+    """Yield the lines of the instructions ``[start, stop)``, many at a time.
+
+    NumPy writes a format string that holds every address and encoding, and one ``%`` fills in
+    the text, so no Python runs for a line unless it has a label or a branch.
+    """
+    code = layout.code
+    unnamed = {function.address: function.name for function in layout.functions}
+    labels = sorted({**unnamed, **layout.labels}.items())
+    places, names = [place for place, _ in labels], [printable(name) for _, name in labels]
+    for section in layout.program.image.code_sections:
+        low, high = code.address.searchsorted([section.address, section.address + section.size])
+        if start <= low < stop and high <= stop:
+            yield f"\nDisassembly of section {printable(section.name)}:\n"
+        for first in range(max(start, low), min(stop, high), _CHUNK):
+            last = min(first + _CHUNK, stop, high)
+            fields = np.full((last - first, 3), "", dtype=object)
+            fields[:, 1] = layout.texts(first, last)
+            begin = bisect_left(places, code.address[first])
+            end = bisect_right(places, code.address[last - 1])
+            for label, index in enumerate(indices_at(code, places[begin:end]).tolist(), begin):
+                if index >= 0:
+                    fields[index - first, 0] = f"\n{places[label]:016x} <{names[label]}>:\n"
+            control = code.control[first:last]
+            branches = np.flatnonzero(
+                (control == Control.BRANCH) | (control == Control.CONDITIONAL)
+            )
+            fields[branches, 2] = _destinations(
+                code.branch_targets(branches + first), places, names
+            )
+            template = _template(section, code.address[first:last], code.size[first:last])
+            yield template % tuple(fields.ravel().tolist())
+
+
+def _destinations(targets: NDArray[np.int64], places: list[int], names: Sequence[str]) -> list[str]:
+    owners = np.searchsorted(places, targets, side="right") - 1
+    return [
+        f" <{target:#x}>"
+        if owner < 0
+        else f" <{names[owner]}+{target - places[owner]:#x}>"
+        if target != places[owner]
+        else f" <{names[owner]}>"
+        for target, owner in zip(targets.tolist(), owners.tolist(), strict=True)
+    ]
+
+
+def _hexadecimal(values: NDArray[np.generic]) -> NDArray[np.uint8]:
+    """Return a row of digits for each big-endian integer."""
+    digits = values.tobytes().hex().upper().encode()
+    return np.frombuffer(digits, np.uint8).reshape(len(values), -1)
+
+
+def _template(section: Section, addresses: NDArray[np.int64], sizes: NDArray[np.uint8]) -> str:
+    """Return the lines, with places for a label, the text and a branch's destination."""
+    counts = (sizes + 3) // 4
+    most, begin = int(counts.max()), int(addresses[0]) - section.address
+    data = bytes(section.data[begin : int(addresses[-1]) - section.address + int(sizes[-1])])
+    padded = data + bytes(4 * most)
+    word_at = np.ndarray((len(padded) - 3,), "<u4", padded, strides=(1,))
+    digits = 12 if addresses[-1] < 1 << 48 else 16
+
+    head = len(_LINE_START) + digits
+    lines = np.zeros((len(addresses), head + 1 + 9 * most + len(_LINE_END)), np.uint8)
+    lines[:, : len(_LINE_START)] = _LINE_START
+    lines[:, len(_LINE_START) : head] = _hexadecimal(addresses.astype(">u8"))[:, -digits:]
+    lines[:, head] = ord(":")
+    for word in range(most):
+        rows = np.flatnonzero(counts > word)
+        column = head + 1 + 9 * word
+        words = word_at[addresses[rows] - addresses[0] + 4 * word]
+        lines[rows, column] = ord(" ")
+        lines[rows, column + 1 : column + 9] = _hexadecimal(words.astype(">u4"))
+    lines[:, -len(_LINE_END) :] = _LINE_END
+    return lines[lines != 0].tobytes().decode("ascii")

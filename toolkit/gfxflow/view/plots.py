@@ -1,0 +1,132 @@
+"""Charts, drawn by Matplotlib in the colours of the theme."""
+
+import io
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gfxflow.errors import missing_extra
+from gfxflow.view.picture import Picture
+from gfxflow.view.text import printable
+from gfxflow.view.theme import PALETTE, adaptive, colour, stylesheet
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_PRESSURE_LINES = (
+    ("vgprs", "VGPRs", "blue", "-"),
+    ("agprs", "AGPRs", "green", ":"),
+    ("sgprs", "SGPRs", "amber", "--"),
+)
+
+
+def chart(
+    title: str, draw: "Callable[[Axes], None]", size: tuple[float, float] = (9, 3)
+) -> Picture:
+    """Make a picture of what ``draw`` puts on a pair of axes.
+
+    Colours taken from `theme.colour` follow the reader's theme. ``size`` is in inches.
+    """
+    try:
+        import matplotlib
+    except ImportError:
+        raise missing_extra("plotting", "lab") from None
+
+    def render() -> str:
+        from matplotlib.figure import Figure
+
+        with matplotlib.rc_context(_settings()):
+            figure = Figure(figsize=size, layout="constrained")
+            axes = figure.subplots()
+            axes.set_title(printable(title))
+            draw(axes)
+            stream = io.StringIO()
+            blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            figure.savefig(stream, format="svg", metadata=blank)
+        return _themed(stream.getvalue(), size)
+
+    return Picture(title, render)
+
+
+def _settings() -> dict[str, object]:
+    from matplotlib.rcsetup import cycler
+
+    hues = ("blue", "amber", "green", "purple", "red", "muted")
+    return {
+        "axes.axisbelow": True,
+        "axes.edgecolor": colour("rule"),
+        "axes.facecolor": colour("paper"),
+        "axes.labelcolor": colour("muted"),
+        "axes.prop_cycle": cycler(color=[colour(hue) for hue in hues]),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "axes.titlelocation": "left",
+        "axes.titlesize": 11,
+        "axes.titleweight": "bold",
+        "figure.constrained_layout.h_pad": 0.12,
+        "figure.constrained_layout.w_pad": 0.12,
+        "figure.facecolor": colour("paper"),
+        "font.size": 9,
+        "grid.color": colour("band"),
+        "legend.frameon": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "gfxflow",
+        "text.color": colour("ink"),
+        "text.parse_math": False,
+        "xtick.color": colour("muted"),
+        "ytick.color": colour("muted"),
+    }
+
+
+def _themed(svg: str, size: tuple[float, float]) -> str:
+    names = {light: name for name, (light, _) in PALETTE.items()}
+
+    def both(match: re.Match[str]) -> str:
+        known = match[2] in names
+        return f"{match[0]}; {match[1]}: {adaptive(names[match[2]])}" if known else match[0]
+
+    view_box, _, body = svg.partition(" viewBox=")[2].partition(">")
+    body = re.sub(r"\b(fill|stroke): (#[0-9a-f]{6})", both, body)
+    body = body.replace("*{stroke-linejoin", ".gf-plot *{stroke-linejoin")
+    width, height = (round(inches * 96) for inches in size)
+    return (
+        f'<svg class="gf gf-plot" width="{width}" height="{height}" viewBox={view_box}>\n'
+        f"<style>{stylesheet()}</style>{body}"
+    )
+
+
+def pressure_plot(title: str, pressure: "pd.DataFrame", peak: int) -> Picture:
+    """Plot live registers over addresses, marking the row at position ``peak``."""
+
+    def draw(axes: "Axes") -> None:
+        from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
+
+        addresses = pressure["address"].to_numpy()
+        for column, label, hue, dashes in _PRESSURE_LINES:
+            live = pressure[column].to_numpy()
+            if column != "agprs" or live.any():
+                look = {"color": colour(hue), "linestyle": dashes, "drawstyle": "steps-post"}
+                axes.plot(addresses, live, label=f"{label} (peak {live.max()})", lw=1.3, **look)  # type: ignore[arg-type]
+        row = pressure.iloc[peak]
+        column = max(("vgprs", "agprs"), key=lambda name: row[name])
+        span = max(int(addresses[-1] - addresses[0]), 4)
+        late = row["address"] - addresses[0] > span / 2
+        axes.plot(row["address"], row[column], "o", color=colour("red"))
+        axes.annotate(
+            f"peak at {row['address']:#x}: {row['text']}",
+            (row["address"], row[column]),
+            (-4 if late else 4, 7),
+            textcoords="offset points",
+            ha="right" if late else "left",
+            color=colour("red"),
+        )
+        highest = pressure[["sgprs", "vgprs", "agprs"]].to_numpy().max()
+        axes.set(ylim=(0, highest * 1.18 + 1), ylabel="live registers", xmargin=0.01)
+        axes.xaxis.set_major_locator(MultipleLocator(max(1 << (span // 8).bit_length(), 4)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{int(value):#x}"))
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.grid(axis="y")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3)
+
+    return chart(title, draw)

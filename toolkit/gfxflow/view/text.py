@@ -1,0 +1,121 @@
+"""Names, numbers and addresses as people read them."""
+
+import html
+import re
+from collections.abc import Iterable
+from numbers import Integral
+
+NAME_WIDTH = 56
+
+# Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
+ADDRESS_COLUMNS = frozenset(
+    {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
+)
+
+_BRACKETS = {"<": ">", "(": ")"}
+
+
+def printable(text: str) -> str:
+    r"""Spell out the characters that a terminal or an XML parser would act on.
+
+    >>> print(printable("a\x1b[2Jb"))
+    a\x1b[2Jb
+    """
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def escape(text: str) -> str:
+    """Make any text safe inside an HTML or SVG element or attribute."""
+    return html.escape(printable(text))
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def shorten(name: str, width: int = NAME_WIDTH) -> str:
+    """Fit a demangled name to a width, giving up the least telling parts first.
+
+    >>> shorten("void cub::detail::Reduce<Policy<int, 4>, int>(int const*, int*)", 30)
+    'cub::detail::Reduce<…>(…)'
+    >>> shorten("void cub::detail::Reduce<Policy<int, 4>, int>(int const*, int*)", 16)
+    '…::Reduce<…>(…)'
+    """
+    name = printable(name)
+    if len(name) <= width:
+        return name
+    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+    for opening in "(<":
+        if len(name) > width:
+            name = _elide(name, opening)
+    scopes = name.split("::")
+    while len(name) > width and len(scopes) > 1:
+        scopes.pop(0)
+        name = "::".join(["…", *scopes])
+    if len(name) <= width:
+        return name
+    tail = (width - 1) // 3
+    return name[: width - 1 - tail] + "…" + name[len(name) - tail :]
+
+
+def bare_name(name: str) -> str:
+    """Return a demangled name without its return type, template arguments and parameters.
+
+    >>> bare_name("void cub::Reduce<Policy<int, 4>>::run<int>(int const*)")
+    'cub::Reduce::run'
+    """
+    name = _elide(name.replace("(anonymous namespace)::", ""), "<").replace("<…>", "")
+    return name.partition("(")[0].rpartition(" ")[2]
+
+
+def _elide(name: str, opening: str) -> str:
+    """Replace what stands inside the outermost brackets of one kind."""
+    closing = _BRACKETS[opening]
+    kept, depth, position = [], 0, 0
+    for match in re.finditer(f"[{opening}{closing}]", name):
+        if match[0] == opening:
+            depth += 1
+            if depth == 1:
+                kept.append(name[position : match.end()])
+                position = match.end()
+        elif depth:
+            depth -= 1
+            if not depth and match.start() > position:
+                kept.append("…")
+                position = match.start()
+    return "".join([*kept, name[position:]])
+
+
+def count(number: int, noun: str) -> str:
+    """Return a number with its noun.
+
+    >>> count(1, "block"), count(2048, "block")
+    ('1 block', '2,048 blocks')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Iterable[str], limit: int = 6, separator: str = ", ") -> str:
+    """Join the first few items, and say how many are left out."""
+    items = list(items)
+    if len(items) > limit + 1:
+        return f"{separator.join(items[:limit])} and {len(items) - limit:,} more"
+    return separator.join(items)
+
+
+def cell(column: object, value: object, limit: int | None = 6) -> str:
+    """Return the text of a table's cell. A sequence is cut after ``limit`` items."""
+    if value is None:
+        return ""
+    if isinstance(value, tuple | list):
+        if column == "bits" and len(value) == 2:
+            return f"{value[0]}:{value[1]}"
+        items = [cell(column, item) for item in value]
+        return ", ".join(items) if limit is None else listed(items, limit)
+    if column in ADDRESS_COLUMNS and isinstance(value, Integral):
+        return f"{int(value):#x}"
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.6g}"
+    return str(value)
