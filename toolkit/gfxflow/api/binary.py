@@ -13,15 +13,13 @@ from gfxflow.api.records import Records
 from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address
 from gfxflow.binary.entry import Entry, EntryKind, InputWarning
 from gfxflow.binary.image import Image
-from gfxflow.binary.names import demangle
-from gfxflow.binary.walk import walk
+from gfxflow.binary.names import demangle_all
+from gfxflow.binary.walk import IN_MEMORY, SEPARATOR, Source, walk
 from gfxflow.errors import Error, SelectionError
 from gfxflow.view.text import count, listed, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _SAMPLE = "sample:"
 
@@ -30,8 +28,10 @@ def locate(source: Source) -> tuple[str | bytes, str | None]:
     """Return what `walk` should open for a source, and the name to show for its root, if any."""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source), None
-    path = os.fspath(source)
-    root, separator, steps = path.partition("::")
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"a source is a path or bytes, not {type(source).__name__}")
+    path = os.fsdecode(source)
+    root, separator, steps = path.partition(SEPARATOR)
     if not root.startswith(_SAMPLE) or os.path.exists(root):
         return path, None
     from gfxflow import samples
@@ -44,7 +44,7 @@ class Binary:
 
     def __init__(self, source: Source, target: str | None = None) -> None:
         place, name = locate(source)
-        self.source: str = "<bytes>" if isinstance(place, bytes) else os.fspath(source)  # type: ignore[arg-type,assignment]
+        self.source = os.fsdecode(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
         self._entries = list(walk(place, name=name, assembly_target=target))
         if target is not None:
             self._entries = self._for_target(target)
@@ -150,7 +150,7 @@ class Binary:
         sources = best_matches(str(function), named)
         if not sources:
             common = Counter(name for name, _ in named if not is_address(name)).most_common()
-            names = listed((shorten(demangle(name)) for name, _ in common), 12, "; ")
+            names = listed(map(shorten, demangle_all(name for name, _ in common)), 12, "; ")
             raise self._refusal(f"no function matches {function!r}; choose from {names or 'none'}")
         yield from (self._object(entry) for entry in self._code if entry.source in sources)
 

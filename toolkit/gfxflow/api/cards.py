@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
+from gfxflow.binary.names import demangle_all
 from gfxflow.errors import Error
 from gfxflow.proof.result import Verdict
 from gfxflow.view import page
@@ -73,8 +74,6 @@ def function_card(function: Function) -> str:
 
 
 def proof_card(proof: Proof) -> str:
-    from gfxflow.binary.names import demangle
-
     counts = Counter(site.verdict for site in proof._result.sites)
     facts = {f"{verdict} sites": counts[verdict] or None for verdict in Verdict}
     facts["problems"] = len(proof._result.problems) or None
@@ -83,7 +82,8 @@ def proof_card(proof: Proof) -> str:
     rows = proof._sites.rows
     if len(rows) > 2 * _ROWS:
         rows = sorted(rows, key=lambda row: weakest_first.index(row["verdict"]))
-    rows = [{**row, "function": demangle(row["function"] or "")} for row in rows]
+    names = demangle_all(row["function"] or "" for row in rows)
+    rows = [{**row, "function": name} for row, name in zip(rows, names, strict=True)]
     sites = Records([name for name in proof._sites.columns if name != "text"], rows)
     return page.card(
         "proof",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
 from gfxflow.binary.image import Image, SymbolKind
-from gfxflow.binary.names import demangle
+from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
 from gfxflow.view.text import printable
 
@@ -69,7 +69,7 @@ class CodeObject:
         """Return a function by its symbol, a unique part of its name, or an address inside it."""
         matches = self._matches(name)
         if len(matches) > 1:
-            choices = function_choices((match.name, match.address) for match in matches)
+            choices = function_choices(matches)
             raise self._refusal(f"{len(matches):,} functions match {name!r}; choose from {choices}")
         return self._function(matches[0])
 
@@ -138,7 +138,7 @@ class CodeObject:
             found = best_matches(str(wanted), named)
             failure = f"no function matches {wanted!r}"
         if not found:
-            choices = function_choices((f.name, f.address) for f in everything)
+            choices = function_choices(everything)
             advice = f"choose from {choices}" if choices else "the object has none"
             raise self._refusal(f"{failure}; {advice}")
         return found
@@ -156,23 +156,25 @@ class CodeObject:
         return names
 
     def _kernel_records(self) -> Records:
+        kernels = self._image.kernels
         keys = ("sgpr_count", "vgpr_count", "vgpr_spill_count", "group_segment_fixed_size")
         rows = [
             (
                 k.name,
-                demangle(k.name),
+                text,
                 k.entry,
                 k.wave_size,
                 *(k.metadata.get(f".{x}") for x in keys),
             )
-            for k in self._image.kernels
+            for k, text in zip(kernels, demangle_all(k.name for k in kernels), strict=True)
         ]
         return Records.of("name demangled address wave_size sgprs vgprs vgpr_spills lds", rows)
 
     def _function_records(self) -> Records:
+        functions = self._layout.functions
         rows = [
-            (f.name, demangle(f.name), f.address, f.size, f.kind.value, f.stop - f.start)
-            for f in self._layout.functions
+            (f.name, demangled, f.address, f.size, f.kind.value, f.stop - f.start)
+            for f, demangled in zip(functions, demangle_all(f.name for f in functions), strict=True)
         ]
         return Records.of("name demangled address size kind instructions", rows)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gfxflow.api.selection import is_address, parse_address
 from gfxflow.api.views import FunctionViews
-from gfxflow.binary.names import demangle
+from gfxflow.binary.names import demangle_all
 from gfxflow.errors import Error, missing_extra
 from gfxflow.view import explorer
 from gfxflow.view.text import printable, shorten
@@ -43,24 +43,21 @@ class Explorer(anywidget.AnyWidget):
 
     def __init__(self, owner: CodeObject, start: str | int | None = None) -> None:
         functions = owner._layout.functions
-        if start is None and functions:
-            start = next((f for f in functions if f.kind == "kernel"), functions[0]).name
-            first = owner._function(owner._matches(start)[0])
-        elif start is None:
+        if not functions:
             raise owner._refusal("there is no function to explore")
-        else:
-            first = owner.function(start)
+        kernel = next((f for f in functions if f.kind == "kernel"), functions[0])
+        first = owner.function(kernel.address if start is None else start)
+        names = map(printable, demangle_all(function.name for function in functions))
         super().__init__()
         self._owner = owner
         self._functions = [
             [f.address, shorten(name, 80), name[:_SEARCHED_LENGTH], f.kind.value, f.stop - f.start]
-            for f in functions
-            for name in [printable(demangle(f.name))]
+            for f, name in zip(functions, names, strict=True)
         ]
         self._views = FunctionViews(first)
         self._show(self._views.whole)
         self.on_msg(self._on_request)
-        if is_address(start):
+        if start is not None and is_address(start):
             self.address = parse_address(start, owner.source)
 
     @property

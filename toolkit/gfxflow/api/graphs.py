@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -11,13 +11,13 @@ import networkx as nx
 import numpy as np
 
 from gfxflow.api.selection import parse_address
-from gfxflow.binary.names import demangle
+from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.errors import SelectionError
 from gfxflow.flow import calls, cfg, loops
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.mix import CATEGORIES, categories
-from gfxflow.proof.result import ProofResult, Site
+from gfxflow.proof.result import ProofResult
 from gfxflow.view import graphs
 from gfxflow.view.cfg import cfg_scene
 from gfxflow.view.folding import hottest_first
@@ -205,6 +205,12 @@ def _adopt(kind: type[Kind], graph: nx.DiGraph[Any], layout: Layout, name: str =
     return graph
 
 
+def _demangle_labels(graph: nx.DiGraph[Any]) -> None:
+    labels = {node: label for node, label in graph.nodes(data="label") if label}
+    for node, text in zip(labels, demangle_all(labels.values()), strict=True):
+        graph.nodes[node]["demangled"] = text
+
+
 def control_flow_graph(layout: Layout, result: ProofResult, function: Function) -> ControlFlowGraph:
     graph = cfg.control_flow_graph(layout, function)
     blocks = [data for _, data in graph.nodes(data=True) if data["kind"] == "block"]
@@ -223,9 +229,7 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
             member.update(addresses=addresses[own], text=texts[own], categories=kinds[own])
             member.update(verdict=verdicts.get(member["site"]), loop=None)
         run = position
-    for _, data in graph.nodes(data=True):
-        if data["label"]:
-            data["demangled"] = demangle(data["label"])
+    _demangle_labels(graph)
     graph.graph["loops"] = {loop.header: loop for loop in loops.loops(layout, graph)}
     for header, loop in graph.graph["loops"].items():
         for address in loop.blocks:
@@ -239,8 +243,7 @@ def dominator_tree(graph: ControlFlowGraph) -> Graph:
 
 def call_graph(layout: Layout) -> Graph:
     graph = calls.call_graph(layout)
-    for _, data in graph.nodes(data=True):
-        data["demangled"] = demangle(data["label"])
+    _demangle_labels(graph)
     return _adopt(CallGraph, graph, layout)
 
 
@@ -258,10 +261,13 @@ def dataflow_graph(layout: Layout, result: ProofResult, function: Function) -> D
     return _adopt(DataflowGraph, graph, layout, function.name)
 
 
-def explanation(layout: Layout, result: ProofResult, site: Site) -> Explanation:
+def explanation(layout: Layout, result: ProofResult, address: int) -> Explanation:
     from gfxflow.proof.evidence import explain
 
-    evidence = explain(layout.program, result, site.address)
-    graph, function = evidence.graph, layout.function_at(site.address)
-    graph.graph.update(sentences=evidence.sentences, verdict=site.verdict.value, focus=site.address)
+    evidence = explain(layout.program, result, address)
+    graph, function = evidence.graph, layout.function_at(address)
+    verdict = result.sites[
+        bisect_left(result.sites, address, key=lambda site: site.address)
+    ].verdict
+    graph.graph.update(sentences=evidence.sentences, verdict=verdict.value, focus=address)
     return _adopt(Explanation, graph, layout, function.name if function else "")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
 from gfxflow.proof.result import Verdict
-from gfxflow.view.text import count, listed
+from gfxflow.view.text import count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,14 +57,7 @@ class Proof:
         from gfxflow.api.graphs import explanation
 
         address = parse_address(address, self._owner.source)
-        for site in self._result.sites:
-            if site.address == address:
-                return explanation(self._owner._layout, self._result, site)
-        nearest = sorted(
-            (site.address for site in self._result.sites), key=lambda a: abs(a - address)
-        )
-        advice = f"the nearest are {listed(map(hex, nearest))}" if nearest else "there is none"
-        raise self._owner._refusal(f"no call, return or indirect jump at {address:#x}; {advice}")
+        return explanation(self._owner._layout, self._result, address)
 
     def can_relocate(self, start: int | str, end: int | str) -> Relocation:
         """Tell whether the instructions in ``[start, end)`` may move to a trampoline.

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
-from gfxflow.binary.names import demangle
+from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
-from gfxflow.view.text import bare_name, listed, printable, shorten
+from gfxflow.view.text import bare_name, printable, shorten
+
+if TYPE_CHECKING:
+    from gfxflow.flow.functions import Function
 
 Item = TypeVar("Item")
 
@@ -38,7 +41,8 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
     """
     if exact := [item for name, item in named if name == wanted]:
         return list(dict.fromkeys(exact))
-    partial = [(text, item) for name, item in named if wanted in (text := demangle(name))]
+    texts = demangle_all(name for name, _ in named)
+    partial = [(text, item) for text, (_, item) in zip(texts, named, strict=True) if wanted in text]
     tests: tuple[Callable[[str], bool], ...] = (
         lambda text: text == wanted,
         lambda text: f"::{bare_name(text)}".endswith(f"::{wanted}"),
@@ -50,7 +54,9 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
     return list(dict.fromkeys(item for name, item in named if wanted in name))
 
 
-def function_choices(functions: Iterable[tuple[str, int]]) -> str:
+def function_choices(functions: Sequence[Function]) -> str:
     """List functions by name and address: the address selects one whose name is cut short."""
-    names = (f"{shorten(demangle(name))} at {address:#x}" for name, address in functions)
-    return listed(names, _MOST_NAMES, "; ")
+    first = functions[:_MOST_NAMES]
+    names = demangle_all(function.name for function in first)
+    text = "; ".join(f"{shorten(n)} at {f.address:#x}" for n, f in zip(names, first, strict=True))
+    return text if first == functions else f"{text} and {len(functions) - len(first):,} more"

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.binary.names import demangle
+from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.flow.liveness import pressure
 from gfxflow.view import explorer, svg
 from gfxflow.view.layout import place
@@ -115,6 +115,8 @@ class FunctionViews:
         sites = [site for site in proof._result.sites if site.address in held]
         first = sorted(sites, key=lambda site: site.address not in drawn)[:_MOST_SITES]
         evidence = {site.address: proof.explain(site.address) for site in first}
+        owners = (self._layout.function_at(t) for site in sites for t in site.targets[:_MOST_ITEMS])
+        demangle_all(owner.name for owner in owners if owner)  # at once; each is then cached
         found = []
         for site in sites:
             explanation = evidence.get(site.address)

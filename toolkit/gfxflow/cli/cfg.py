@@ -46,7 +46,7 @@ def command(
     if wanted is None:
         functions = obj._layout.functions
         if len(functions) != 1:
-            choices = function_choices((f.name, f.address) for f in functions)
+            choices = function_choices(functions)
             raise obj._refusal(f"choose a --function from {choices}" if choices else "no function")
         wanted = functions[0].address
     chosen = obj.function(wanted)

@@ -1,5 +1,6 @@
 """Tables and messages, for a terminal, a pipe or a file."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ BAD_INPUT = 2
 
 Write = Callable[[str], None]
 
-_NAME_COLUMNS = frozenset({"demangled", "function", "kernel"})
+_NAME_COLUMNS = {"demangled": 72, "function": 40, "kernel": 40}  # with their widths
 _COLOURS = {
     **dict.fromkeys(("proven", "identical", "equivalent"), "green"),
     **dict.fromkeys(("assumed", "warning", "changed", "reordered"), "yellow"),
@@ -61,8 +62,6 @@ def _encoded(text: str) -> bytes:
 
 def is_terminal(path: str | None) -> bool:
     """Whether output goes to a terminal that wants colour."""
-    import os
-
     return path is None and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
@@ -115,7 +114,7 @@ def as_text(records: Records, columns: str = "", *, colour: bool = False, indent
     table: list[list[str]] = []
     for name in columns.split() or records.columns:
         values = [row[name] for row in records.rows]
-        cells = [_text(name, value) for value in values]
+        cells = _texts(name, values)
         if cells and not any(cells):
             continue
         width = max(map(len, [name, *cells]))
@@ -125,12 +124,13 @@ def as_text(records: Records, columns: str = "", *, colour: bool = False, indent
     return "".join(f"{indent}{'  '.join(line).rstrip()}\n" for line in zip(*table, strict=True))
 
 
-def _text(column: str, value: object) -> str:
-    if column in _NAME_COLUMNS and isinstance(value, str):
-        from gfxflow.binary.names import demangle
+def _texts(column: str, values: Sequence[object]) -> list[str]:
+    texts = [cell(column, value) for value in values]
+    if column not in _NAME_COLUMNS:
+        return list(map(printable, texts))
+    from gfxflow.binary.names import demangle_all
 
-        return shorten(demangle(value), 48)
-    return printable(cell(column, value))
+    return [shorten(name, _NAME_COLUMNS[column]) for name in demangle_all(texts)]
 
 
 def _is_count(column: str, values: Sequence[object]) -> bool:

@@ -23,11 +23,12 @@ _FUNCTION_HUES = {
 }
 _ROLE_HUES = {"source": Hue.BLUE, "call": Hue.PURPLE, "entry": Hue.BLUE, "blocker": Hue.RED}
 _CARRIED = Stroke("against address order", Hue.AMBER, "dashed")
+_BLAMED = Stroke("path of the unknown value", Hue.RED, "bold")
 _TEXT_WIDTH = 64
 
 
 def nearest(graph: "nx.DiGraph[Any]", starts: Iterable[Any], limit: int) -> list[Any]:
-    """Return up to ``limit`` nodes, breadth first along edges either way from each start in turn."""
+    """Return up to ``limit`` nodes, breadth first along edges either way from each start."""
     found: dict[Any, None] = {}
     undirected = graph.to_undirected(as_view=True)
     for start in starts:
@@ -90,13 +91,16 @@ def evidence_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
 
     def box(node: Any, data: Node) -> Box:
         role = data["role"]
+        if role == "join":
+            return Box(node, data["text"])
         hue = VERDICT_HUES[verdict] if role == "site" else _ROLE_HUES.get(role, Hue.GREY)
         title = {"step": "", "blocker": "to blame"}.get(role, role)
         badge = verdict if role == "site" else ""
         return Box(node, title, _rows(data), badge, hue, address=data.get("address"))
 
     def arrow(tail: Any, head: Any, data: Node) -> Arrow:
-        return Arrow(tail, head, label=clip(data.get("locations", ""), 32))
+        stroke = _BLAMED if data["blamed"] else Stroke()
+        return Arrow(tail, head, stroke, clip(data["locations"], 32))
 
     scene = _scene(graph, f"Evidence for {focus:#x}", "node")
     nodes = sorted(graph, key=lambda node: graph.nodes[node]["role"] not in ("site", "blocker"))
