@@ -1,0 +1,105 @@
+"""What the equations of one code object share."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gfxflow.flow.modes import BANK_BITS, INDEX_BITS, mode_change
+from gfxflow.flow.program import Program
+from gfxflow.proof.marks import Marks
+from gfxflow.proof.memory import Memory
+from gfxflow.proof.paths import Paths
+from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.result import Problem, Reason
+from gfxflow.proof.solver import Key, Node, Rows, Solver
+from gfxflow.proof.values import High, Low, Row, Unknown
+
+if TYPE_CHECKING:
+    from gfxflow.proof.effects import Effect
+
+MAX_ROWS = 1024
+MAX_GROWTHS = 40
+
+
+class Analysis:
+    def __init__(self, program: Program) -> None:
+        self.image = image = program.image
+        self.code = code = program.instructions
+        self.paths = Paths(code, (s.address + s.size for s in image.code_sections))
+        self.marks = Marks(code, lambda: self.has_indexing)
+        self.memory = Memory(image)
+        self.solver = Solver(self._widen, MAX_ROWS)
+
+        self.procedures: dict[tuple[int, int | None], Procedure] = {}
+        self.problems: set[Problem] = set()
+        self.sinks: list[Key] = []
+        """Equations that say which addresses escape at one place, once they have settled."""
+        self.dropped: Rows = {}
+        """Addresses that were left out of a set that grew too large."""
+        self.effects: dict[Hashable, Effect] = {}
+        self.condition_counts: dict[tuple[Procedure, int], Rows] = {}
+
+        self.ops = memoryview(np.ascontiguousarray(code.op))
+        number = {name: op for op, name in enumerate(code.op_names)}.get
+        self.exec_zero = number("s_cbranch_execz")
+        self.exec_not_zero = number("s_cbranch_execnz")
+        self.get_pc = number("s_getpc_b64")
+        self.writing_branches = {number("s_subvector_loop_begin"), number("s_subvector_loop_end")}
+
+    @cached_property
+    def _mode_bits_written(self) -> int:
+        written = 0
+        processor = self.image.target.processor
+        setters = ("s_set_vgpr_msb", "s_set_gpr_idx_on", "s_setreg_b32", "s_setreg_imm32_b32")
+        for index in np.flatnonzero(self.code.op_mask(*setters)).tolist():
+            if change := mode_change(self.code.at(index), processor):
+                written |= change.written
+        return written
+
+    @cached_property
+    def has_banks(self) -> bool:
+        return bool(self._mode_bits_written & BANK_BITS)
+
+    @cached_property
+    def has_indexing(self) -> bool:
+        return bool(self._mode_bits_written & INDEX_BITS)
+
+    @cached_property
+    def get_pc_indices(self) -> list[int]:
+        return np.flatnonzero(self.code.op_mask("s_getpc_b64")).tolist()
+
+    def wave_size(self, index: int) -> int:
+        """Return an instruction's wave size, or 0 if that is unknown."""
+        return int(self.code.wave_size[index])
+
+    def mask_halves(self, index: int, lane: int) -> tuple[int, ...]:
+        """Return the words of a mask in which a lane's bit may be."""
+        if lane >= 0:
+            return (lane // 32,)
+        return (0,) if self.wave_size(index) == 32 else (0, 1)
+
+    def _widen(self, node: Node, gained: Rows) -> Rows:
+        """Let a set of values that grows without end become unknown. Links have no limit."""
+        if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_ROWS:
+            return gained
+        sample = next(iter(gained))
+        if type(sample) is not tuple:
+            return gained  # rows of other kinds are finite by construction
+        kept = {row: None for row in gained if self._is_link(row)}
+        others = [row for row in gained if row not in kept]
+        held = sum(not self._is_link(row) for row in node.rows)
+        if not others or (node.growths <= MAX_GROWTHS and held + len(others) <= MAX_ROWS):
+            return gained
+        self.dropped.update((v.offset, None) for row in others for v in row if type(v) is Low)
+        anything = (Unknown(Reason.TOO_MANY),) * len(sample)
+        return kept if anything in node.rows else kept | {anything: None}
+
+    @staticmethod
+    def _is_link(row: Row) -> bool:
+        return all(type(v) is High or (type(v) is Low and v.link) for v in row) and any(
+            type(v) is Low for v in row
+        )

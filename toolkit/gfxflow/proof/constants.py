@@ -1,0 +1,79 @@
+"""The values that instructions write, where the analysis knows them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from gfxflow.flow.program import Program
+from gfxflow.isa.instruction import Control
+from gfxflow.isa.registers import EXEC_LO, VGPR0
+from gfxflow.proof import calls, context
+from gfxflow.proof.effects import in_lane
+from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.result import ProofResult
+from gfxflow.proof.solver import Rows, Steps
+from gfxflow.proof.values import PICKED, Unknown, Value, is_symbolic
+from gfxflow.proof.wording import value_text
+
+MAX_EQUATIONS = 50_000
+MAX_VALUES = 4
+
+
+def known_values(
+    program: Program, result: ProofResult, addresses: Iterable[int]
+) -> Mapping[tuple[int, int], str]:
+    """Return in words what some instructions write, by address and register.
+
+    A register is listed if it gets one of a few constants or addresses on every path. Once
+    `MAX_EQUATIONS` have been solved, the remaining instructions are left out.
+    """
+    analysis = result.analysis
+    solver = analysis.solver
+    owners: dict[int, list[Procedure]] = defaultdict(list)
+    for procedure in analysis.procedures.values():
+        for stretch in procedure.reached:
+            owners[stretch].append(procedure)
+    limit = len(solver.nodes) + MAX_EQUATIONS
+    known = {}
+    for address in addresses:
+        index = program.instructions.index_of(address)
+        if len(solver.nodes) > limit:
+            break
+        if index is None or analysis.paths.control[index] != Control.NONE:
+            continue
+        values: dict[int, list[Value]] = defaultdict(list)
+        for procedure in owners[bisect_left(analysis.paths.ends, index)]:
+            if procedure.has_reached(index):
+                for written in solver.solve((_written, procedure, index)).rows:
+                    values[written.register].append(written.value)
+        for register, found in values.items():
+            texts = sorted(set(map(value_text, found)))
+            if Unknown not in map(type, found) and len(texts) <= MAX_VALUES:
+                known[address, register] = " | ".join(texts)
+    return known
+
+
+class _Written(NamedTuple):
+    register: int
+    value: Value
+
+
+def _written(procedure: Procedure, index: int) -> Steps[list[_Written]]:
+    found = []
+    for effect in (yield from context.effects_at(procedure, index)):
+        rules = {r: v for r, v in effect.scalars.items() if r < EXEC_LO}
+        rules |= {r: in_lane(v, PICKED) for r, v in effect.vectors.items() if r >= VGPR0}
+        for register, rule in rules.items():
+            values = {(rule,): None}
+            if is_symbolic(rule):
+                values = yield (_values_of, procedure, index, rule)
+            found += [_Written(register, value) for (value,) in values]
+    return found
+
+
+def _values_of(procedure: Procedure, index: int, rule: Value) -> Steps[Rows]:
+    rows = yield from calls.in_active_lane(procedure, index, (rule,))
+    return (yield from calls.concrete(procedure, rows))

@@ -1,0 +1,163 @@
+"""Procedures: the code that is reached from one entry before control returns through its link.
+
+Symbols play no part. Code that two entries lead to (a shared epilogue, the target of a tail
+call) belongs to both procedures, and is judged in each with that procedure's values.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from gfxflow.isa.instruction import Control
+from gfxflow.proof.marks import EXEC_NOT_ZERO
+from gfxflow.proof.paths import CALLS
+from gfxflow.proof.solver import Node, Rows
+
+if TYPE_CHECKING:
+    from gfxflow.proof.analysis import Analysis
+
+NO_LINK = -2  # the link of a call that discards its continuation: no register's number
+
+_RESUMING = frozenset({*CALLS, Control.INVALID, Control.OTHER_JUMP})
+_STOPPING = _RESUMING | {Control.JUMP}
+
+
+class Origins(NamedTuple):
+    """Where a walk backwards stopped."""
+
+    writers: Rows
+    """Instructions that may have written one of the locations."""
+    idle: Rows
+    """Branches that led here only with exec zero."""
+    entry: bool
+
+
+class Procedure:
+    """``link`` is the register pair that holds the return address; a kernel has none."""
+
+    __slots__ = (
+        "analysis",
+        "callers",
+        "entry",
+        "exits",
+        "jumps_to",
+        "landings",
+        "link",
+        "reached",
+        "sites",
+        "suspended",
+        "waiting",
+        "walkers",
+    )
+
+    def __init__(self, analysis: Analysis, entry: int, link: int | None) -> None:
+        self.analysis = analysis
+        self.entry = entry
+        self.link = link
+        self.reached: dict[int, int] = {}
+        """The first reached instruction of each stretch."""
+        self.sites: dict[int, Node] = {}
+        """Where each site goes: a callee, an instruction, or None for outside code."""
+        self.jumps_to: dict[int, list[int]] = {}
+        self.landings: list[int] = []
+        """The keys of ``jumps_to``, sorted."""
+        self.callers = Node()
+        """Rows are (procedure, call), or None for outside code."""
+        self.exits = Node()
+        """Rows are (site, whether control goes back by way of outside code)."""
+        self.suspended: list[tuple[Procedure, int]] = []
+        """Calls whose continuations are reached as soon as an exit is found."""
+        self.waiting: list[Node] = []
+        """Equations whose walks met code that had not been reached."""
+        self.walkers: list[Node] = []
+        """Equations whose walks a new jump would change."""
+
+    def __repr__(self) -> str:
+        return f"<Procedure {self.analysis.paths.address[self.entry]:#x}>"
+
+    def has_reached(self, index: int) -> bool:
+        return self.reached.get(bisect_left(self.analysis.paths.ends, index), index + 1) <= index
+
+    def walk_back(self, point: int, marks: Iterable[int], by_lane: bool) -> Origins:
+        """Walk back from just before an instruction to the nearest marked ones and calls."""
+        analysis = self.analysis
+        paths, last_marked, reached = analysis.paths, analysis.marks.last, self.reached
+        ends, ops = paths.ends, analysis.ops
+        writers: Rows = {}
+        idle: Rows = {}
+        at_entry = incomplete = False
+        if by_lane:
+            marks = (*marks, EXEC_NOT_ZERO)
+        covered: dict[int, int] = {}
+        pending = [point]
+        while pending:
+            top = pending.pop()
+            stretch = bisect_left(ends, top)
+            first = reached.get(stretch, top + 1)
+            if first > top:
+                incomplete = True
+                continue
+            bottom = last_marked(marks, first, top) + 1
+            done = covered.get(bottom, bottom - 1)
+            if done >= top:
+                continue
+            covered[bottom] = top
+            if bottom > first:
+                is_branch = by_lane and ops[bottom - 1] == analysis.exec_not_zero
+                (idle if is_branch else writers)[bottom - 1] = None
+            elif first > (ends[stretch - 1] + 1 if stretch else 0):
+                incomplete = True
+            elif first and paths.control[first - 1] in _RESUMING:
+                if not self.has_reached(first - 1):
+                    incomplete = True
+                elif paths.next_after(first - 1) is not None:
+                    writers[first - 1] = None
+            at_entry = at_entry or bottom <= self.entry <= top
+            for source in paths.branches_into(done + 1, top):
+                if ops[source] in analysis.writing_branches:
+                    if self.has_reached(source):
+                        writers[source] = None
+                    incomplete = True
+                elif bottom <= source < top:
+                    continue
+                elif by_lane and ops[source] == analysis.exec_zero:
+                    idle[source] = None
+                else:
+                    pending.append(source)
+            if self.jumps_to:
+                pending += self._jumps_into(done + 1, top)
+        self.walkers.append(analysis.solver.current)
+        if incomplete:
+            self.waiting.append(analysis.solver.current)
+        return Origins(writers, idle, at_entry)
+
+    def _jumps_into(self, first: int, last: int) -> list[int]:
+        landings = self.landings
+        found = landings[bisect_left(landings, first) : bisect_left(landings, last + 1)]
+        sources = [source for landing in found for source in self.jumps_to[landing]]
+        solver = self.analysis.solver
+        for source in sources:
+            solver.read(self.sites[source])  # for its assumptions
+        return sources
+
+    def walk_on(self, points: list[int], marks: Iterable[int]) -> Rows:
+        """Walk on from some instructions to the nearest marked ones, sites and unknown words."""
+        paths, first_marked = self.analysis.paths, self.analysis.marks.first
+        ends = paths.ends
+        stops: Rows = {}
+        covered: dict[int, int] = {}
+        while points:
+            first = points.pop()
+            end = ends[bisect_left(ends, first)]
+            stop = first_marked(marks, first, end + 1)
+            done = covered.get(stop, stop + 1)
+            if done <= first:
+                continue
+            covered[stop] = first
+            last = min(stop, end)
+            points += paths.branches_out_of(first, min(done, stop) - 1, last)
+            if stop <= end or paths.control[end] in _STOPPING:
+                stops[last] = None
+        return stops

@@ -1,0 +1,324 @@
+"""Reaching values: what some locations hold together at a point of a procedure.
+
+A question is put backwards. The walk stops at each instruction that may write one of the
+locations and asks instead about what that instruction reads, until nothing is left to ask or the
+entry is reached. The answer is a set of rows in terms of the procedure's entry values. Asking
+about locations together is what keeps two halves, a carry and a selector's condition in step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from gfxflow.isa.instruction import Control
+from gfxflow.isa.registers import EXEC_LO
+from gfxflow.proof import calls, context
+from gfxflow.proof.analysis import MAX_ROWS
+from gfxflow.proof.arithmetic import BOUNDING, bounded_results, compute, substitute
+from gfxflow.proof.conditions import Condition, given, holds_at_entry, rewritten
+from gfxflow.proof.effects import INDEXED, OVERWRITTEN, Effect, Rule
+from gfxflow.proof.paths import CALLS
+from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.result import Assumption, Reason
+from gfxflow.proof.solver import Rows, Steps
+from gfxflow.proof.values import (
+    INDEXING,
+    PICKED,
+    WORD,
+    Deferred,
+    Entry,
+    Lane,
+    Location,
+    Row,
+    Slot,
+    Unknown,
+    Value,
+    inputs_of,
+    is_flag,
+    lane_of,
+)
+
+Locations = tuple[Location, ...]
+
+MAX_LOCATIONS = 12
+_MAX_CONDITIONS = 64  # at one instruction
+_NOTHING_ASKED: Rows = {(): None}
+_PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
+
+
+def before(
+    procedure: Procedure, index: int, locations: Locations, condition: Condition | None
+) -> Steps[Rows]:
+    """The values of some locations just before an instruction, where a condition can hold."""
+    analysis = procedure.analysis
+    if condition is not None:
+        if not condition.table:
+            return {}
+        seen = analysis.condition_counts.setdefault((procedure, index), {})
+        if not condition.variables or (len(seen) >= _MAX_CONDITIONS and condition not in seen):
+            condition = None
+        else:
+            seen[condition] = None
+    if condition is None and not locations:
+        return _NOTHING_ASKED
+    watched = locations if condition is None else (*locations, *condition.variables, condition.exec)
+    if analysis.has_indexing and (yield from _writes_are_indexed(procedure, index, watched)):
+        if condition is not None:
+            return (yield from before(procedure, index, locations, None))
+        values = tuple(INDEXED if type(place) is Lane else Entry(place) for place in locations)
+        return (yield from transformed(procedure, index, values, None))
+
+    origins = procedure.walk_back(index, analysis.marks.writing(watched), condition is not None)
+    rows: Rows = {}
+    if origins.entry and (condition is None or holds_at_entry(condition)):
+        rows.update((yield (at_entry, procedure, locations)))
+    for writer in origins.writers:
+        rows.update((yield (after, procedure, writer, locations, condition)))
+    if condition is not None:
+        for branch in origins.idle:
+            idle = given(condition, condition.exec, False)
+            rows.update((yield (before, procedure, branch, locations, idle)))
+    return rows
+
+
+def at_entry(procedure: Procedure, locations: Locations) -> Steps[Iterable[Row]]:
+    """The values of some locations on entry. Being an equation lets evidence lead here."""
+    yield from ()
+    return _flags_spelled_out(locations, [tuple(map(Entry, locations))])
+
+
+def _writes_are_indexed(procedure: Procedure, index: int, locations: Locations) -> Steps[bool]:
+    if not any(type(location) is Lane for location in locations):
+        return False
+    modes = yield (context.possible_values, procedure, index, INDEXING)
+    return any(type(mode) is not int or mode & context.INDEXED_DESTINATION for (mode,) in modes)
+
+
+def after(
+    procedure: Procedure, index: int, locations: Locations, condition: Condition | None
+) -> Steps[Iterable[Row]]:
+    """The values of some locations once an instruction, or the call that it makes, is done."""
+    control = procedure.analysis.paths.control[index]
+    if control in CALLS:
+        rows = yield from calls.after_call(procedure, index, locations, condition)
+    elif control == Control.INVALID or control == Control.OTHER_JUMP:
+        reason = Reason.UNDECODABLE if control == Control.INVALID else Reason.UNSUPPORTED
+        rows = {(Unknown(reason, index),) * len(locations): None}
+    else:
+        rows = {}
+        for effect in (yield from context.effects_at(procedure, index)):
+            rows.update((yield from through(procedure, index, effect, locations, condition)))
+    return _flags_spelled_out(locations, rows)
+
+
+def through(
+    procedure: Procedure,
+    index: int,
+    effect: Effect,
+    locations: Locations,
+    condition: Condition | None,
+) -> Steps[Rows]:
+    """Return the values of some locations after one effect of an instruction."""
+    rules = [effect.rule(location) for location in locations]
+    values = tuple(
+        Entry(location) if rule is None else rule.value
+        for location, rule in zip(locations, rules, strict=True)
+    )
+    earlier = condition and (yield from _condition_before(procedure, index, effect, condition))
+    if effect.picks_lane and any(map(_is_pick, locations, rules)):
+        return (yield from _through_pick(procedure, index, effect, locations, values, earlier))
+
+    lanes = dict.fromkeys(
+        lane
+        for location, rule in zip(locations, rules, strict=True)
+        if rule is not None and rule.masked and (lane := lane_of(location)) is not None
+    )
+    for lane in lanes:
+        if not (yield from _is_active(procedure, index, lane)):
+            break
+    else:
+        return (yield from transformed(procedure, index, values, earlier))
+    if len(lanes) > 1:
+        # One condition speaks of one lane, so the lanes are asked about apart.
+        first = next(iter(lanes))
+        chosen = [lane_of(location) == first for location in locations]
+        return (
+            yield from _apart(procedure, index, effect, locations, chosen, condition, condition)
+        )
+
+    (lane,) = lanes
+    untouched = tuple(
+        Entry(location) if rule is not None and rule.masked else value
+        for location, rule, value in zip(locations, rules, values, strict=True)
+    )
+    halves = procedure.analysis.mask_halves(index, lane)
+    rows: Rows = {}
+    for case in (
+        [earlier] if earlier and earlier.lane == lane else [Condition(lane, h) for h in halves]
+    ):
+        rows.update(
+            (yield from transformed(procedure, index, values, given(case, case.exec, True)))
+        )
+        idle = given(case, case.exec, False)
+        rows.update((yield from transformed(procedure, index, untouched, idle)))
+    return rows
+
+
+def _is_pick(location: Location, rule: Rule | None) -> bool:
+    return rule is not None and type(location) is int
+
+
+def _through_pick(
+    procedure: Procedure,
+    index: int,
+    effect: Effect,
+    locations: Locations,
+    values: Row,
+    condition: Condition | None,
+) -> Steps[Rows]:
+    """Follow a v_readfirstlane. Two of them pick one lane only if exec is the same at both."""
+    procedure.analysis.solver.assumed |= Assumption.ACTIVE_LANES.value
+    if condition is not None and condition.lane == PICKED and condition.same_exec:
+        return (yield from transformed(procedure, index, values, condition))
+    others = [lane_of(location) == PICKED for location in locations]
+    if any(others):
+        return (yield from _apart(procedure, index, effect, locations, others, condition, None))
+    rows: Rows = {}
+    for half in procedure.analysis.mask_halves(index, PICKED):
+        active = given(Condition(PICKED, half, same_exec=True), EXEC_LO + half, True)
+        rows.update((yield from transformed(procedure, index, values, active)))
+    return rows
+
+
+def _apart(
+    procedure: Procedure,
+    index: int,
+    effect: Effect,
+    locations: Locations,
+    chosen: Sequence[bool],
+    *conditions: Condition | None,
+) -> Steps[Rows]:
+    """Ask about the chosen locations and the others separately, and combine all answers."""
+    answers = []
+    for side, condition in zip((True, False), conditions, strict=True):
+        part = tuple(place for place, c in zip(locations, chosen, strict=True) if c == side)
+        answers.append((yield from through(procedure, index, effect, part, condition)))
+    rows: Rows = {}
+    for first, second in product(*answers):
+        sides = {True: iter(first), False: iter(second)}
+        rows[tuple(next(sides[c]) for c in chosen)] = None
+    return rows
+
+
+def _condition_before(
+    procedure: Procedure, index: int, effect: Effect, condition: Condition
+) -> Steps[Condition]:
+    sources: list[Value] = []
+    for variable in condition.variables:
+        rule = effect.rule(variable)
+        if rule is None:
+            sources.append(Entry(variable))
+        elif effect.picks_lane or (
+            rule.masked and not (yield from _is_active(procedure, index, lane_of(variable) or 0))
+        ):
+            sources.append(OVERWRITTEN)
+        else:
+            sources.append(rule.value)
+    if any(type(place) is Slot for source in sources for place in inputs_of(source)):
+        procedure.analysis.solver.assumed |= _PRIVATE_STACK
+    if condition.same_exec and (effect.rule(EXEC_LO) or effect.rule(EXEC_LO + 1)):
+        condition = condition._replace(same_exec=False)
+    return rewritten(condition, tuple(sources))
+
+
+def _is_active(procedure: Procedure, index: int, lane: int) -> Steps[bool]:
+    """Whether a lane is sure to be active because all lanes were just enabled."""
+    for half in procedure.analysis.mask_halves(index, lane):
+        if (yield (_may_be_partial, procedure, index, EXEC_LO + half)):
+            return False
+    return True
+
+
+def _may_be_partial(procedure: Procedure, index: int, register: int) -> Steps[Rows]:
+    analysis = procedure.analysis
+    origins = procedure.walk_back(index, analysis.marks.writing((register,)), False)
+    if origins.entry:
+        return _NOTHING_ASKED
+    for writer in origins.writers:
+        if analysis.paths.control[writer] != Control.NONE:
+            return _NOTHING_ASKED
+        for effect in (yield from context.effects_at(procedure, writer)):
+            if effect.scalars.get(register) != WORD:
+                return _NOTHING_ASKED
+    return {}
+
+
+class _Plan(NamedTuple):
+    inputs: Locations
+    is_identity: bool
+    reads_stack: bool
+
+
+@lru_cache(maxsize=1 << 14)
+def _plan(values: Row) -> _Plan:
+    inputs = tuple(dict.fromkeys(place for value in values for place in inputs_of(value)))
+    if len(inputs) > 2:  # one order for one set, or loops would permute it
+        inputs = tuple(sorted(inputs, key=lambda p: (p, "") if type(p) is int else (-1, repr(p))))
+    return _Plan(inputs, values == tuple(map(Entry, inputs)), Slot in map(type, inputs))
+
+
+def transformed(
+    procedure: Procedure, index: int, values: Row, condition: Condition | None
+) -> Steps[Rows]:
+    """Return what some values, given in terms of the locations before an instruction, may be."""
+    inputs, is_identity, reads_stack = _plan(values)
+    analysis = procedure.analysis
+    if len(inputs) > MAX_LOCATIONS:
+        return {(Unknown(Reason.TOO_MANY, index),) * len(values): None}
+    if reads_stack:
+        analysis.solver.assumed |= _PRIVATE_STACK
+    found = yield from before(procedure, index, inputs, condition)
+    if is_identity:
+        return found
+    memory = analysis.memory
+    rows: Rows = {}
+    for row in found:
+        known = dict(zip(inputs, row, strict=True))
+        results: list[Value] = []
+        choices = None
+        for value in values:
+            if type(value) is Deferred:
+                arguments = [substitute(argument, known, memory) for argument in value.arguments]
+                result = compute(value.op, arguments, memory)
+                if value.op in BOUNDING and type(result) is not int:
+                    options = bounded_results(value.op, arguments)
+                    if options and len(rows) <= MAX_ROWS:
+                        choices = choices or (len(results), options)
+            else:
+                result = known[value.location] if type(value) is Entry else value
+            if type(result) is Unknown and result.blocker is None:
+                result = Unknown(result.reason, index)
+            results.append(result)
+        if choices is None:
+            rows[tuple(results)] = None
+            continue
+        position, options = choices
+        for option in options:
+            results[position] = option
+            rows[tuple(results)] = None
+    return rows
+
+
+def _flags_spelled_out(locations: Locations, rows: Iterable[Row]) -> Iterable[Row]:
+    """Give an unknown flag both its values, so that all that is selected by it stays in step."""
+    for position, location in enumerate(locations):
+        if is_flag(location):
+            rows = [
+                (*row[:position], bit, *row[position + 1 :])
+                for row in rows
+                for bit in ((0, 1) if type(row[position]) in (Unknown, Entry) else (row[position],))
+            ]
+    return rows

@@ -1,0 +1,100 @@
+"""The code that is exposed where a location that may hold an address is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gfxflow.isa.registers import SGPR_COUNT
+from gfxflow.proof import calls, reaching
+from gfxflow.proof.conditions import Condition, given
+from gfxflow.proof.effects import RETURN_ADDRESS
+from gfxflow.proof.memory import Memory
+from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.solver import Steps
+from gfxflow.proof.values import (
+    ENTRY_EXEC,
+    Deferred,
+    Entry,
+    Lane,
+    Location,
+    Low,
+    Row,
+    Unknown,
+    Value,
+    is_symbolic,
+    lane_of,
+    paired_offset,
+)
+
+UNCERTAIN = "uncertain"
+"""A row that voids a sink which counts only where it is sure to see an address."""
+
+
+def exposed_code(memory: Memory, low: Value, high: Value | None = None) -> list[int]:
+    """Return the code that a low half gives access to. Its high half may say that it is far."""
+    if type(low) is not Low:
+        return []
+    whole = None if high is None else paired_offset(low, high)
+    addresses = memory.addresses_with_low_half(low.offset) if whole is None else [whole]
+    return [code for address in addresses for code in memory.code_exposed_by(address)]
+
+
+def _with_neighbour(location: Location) -> Row:
+    if type(location) is int and location % 2 == 0 and location < SGPR_COUNT:
+        return Entry(location), Entry(location + 1)
+    if type(location) is Lane and location.lane < 0:
+        return Entry(location), Entry(Lane(location.register + 1, location.lane))
+    return (Entry(location),)
+
+
+def _exposed_in(procedure: Procedure, rows: Iterable[Row]) -> Steps[list[int]]:
+    memory = procedure.analysis.memory
+    candidates = [row for row in rows if type(row[0]) is Low or is_symbolic(row[0])]
+    found = yield from calls.concrete(procedure, candidates)
+    return [code for row in found for code in exposed_code(memory, *row)]
+
+
+def escaping(
+    procedure: Procedure, index: int, location: Location, certain: bool, unless: Value | None
+) -> Steps[Iterable[int | str]]:
+    """What escapes as an instruction reads a location, but for where ``unless`` keeps it."""
+    rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
+    if certain and not all(type(value) is Low or is_symbolic(value) for (value,) in rows):
+        return [UNCERTAIN]
+    if not (yield from _exposed_in(procedure, rows)):
+        return []
+    if type(unless) is not Deferred:
+        rows = yield from calls.in_active_lane(procedure, index, _with_neighbour(location))
+        return (yield from _exposed_in(procedure, rows))
+    rows = yield from calls.in_active_lane(procedure, index, (Entry(location), unless))
+    # A load is done with its address if what it gives is known.
+    return [
+        code
+        for held, result in (yield from calls.concrete(procedure, rows))
+        if (type(result) is Unknown if unless.op == "load" else type(result) is not Low)
+        for code in exposed_code(procedure.analysis.memory, held)
+    ]
+
+
+def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[int]]:
+    """Where outside code that is jumped to returns, other than to the procedure's caller."""
+    rows = yield from reaching.transformed(procedure, index, _with_neighbour(RETURN_ADDRESS), None)
+    link = Entry(procedure.link) if procedure.link is not None else None
+    return (yield from _exposed_in(procedure, (row for row in rows if row[0] != link)))
+
+
+def in_idle_lane(procedure: Procedure, index: int, location: Location) -> Steps[Iterable[int]]:
+    """The code that a location may expose in a lane that an instruction does not run for.
+
+    Lanes that were idle on entry already are the caller's to follow.
+    """
+    lane = lane_of(location) or 0
+    found = []
+    for half in procedure.analysis.mask_halves(index, lane):
+        idle = Condition(lane, half)
+        idle = given(idle, idle.exec, False)
+        if procedure.link is not None:
+            idle = given(idle, ENTRY_EXEC, True)
+        rows = yield from reaching.before(procedure, index, (location,), idle)
+        found += yield from _exposed_in(procedure, rows)
+    return found

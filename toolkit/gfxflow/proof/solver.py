@@ -1,0 +1,155 @@
+"""The least solution of equations that are found as they are needed.
+
+An equation is a generator function. It yields the keys of the equations whose rows it needs, is
+sent those rows, and returns its own. A key is the function followed by its arguments. Rows only
+ever grow, and a reader is evaluated again when they do, so cycles reach a fixed point. Rows are
+kept in dictionaries for their order: no result depends on a hash.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable
+from heapq import heappop, heappush
+from typing import Any, TypeAlias, TypeVar
+
+_T = TypeVar("_T")
+
+Key: TypeAlias = tuple[Any, ...]
+Rows: TypeAlias = dict[Any, None]
+Steps: TypeAlias = Generator[Key, Rows, _T]
+
+
+class Node:
+    """One equation and its solution so far; or, with no key, a fact that `Solver.add` extends."""
+
+    __slots__ = ("assumptions", "growths", "key", "queued", "rank", "readers", "rows")
+
+    def __init__(self, key: Key = ()) -> None:
+        self.key = key
+        self.rows: Rows = {}
+        self.assumptions = 0
+        self.readers: list[Node] = []
+        self.growths = 0
+        self.rank = 0
+        self.queued = False
+
+
+class Solver:
+    """Evaluates equations depth first on a stack of its own, so that no chain is too long.
+
+    ``widen`` is given a node that has grown again or holds over ``max_rows`` rows, with the rows
+    that it is about to gain, and returns those that it should gain.
+    """
+
+    def __init__(self, widen: Callable[[Node, Rows], Rows], max_rows: int) -> None:
+        self.nodes: dict[Key, Node] = {}
+        self.current = Node()
+        self.assumed = 0
+        """What the equation being evaluated has assumed, itself or through those it read."""
+        self._widen = widen
+        self._max_rows = max_rows
+        self._tasks: list[Key] = []
+        self._stale: list[tuple[int, Node]] = []
+        self._finished = 0
+
+    def schedule(self, key: Key) -> None:
+        """Have an equation evaluated for its effects, the last one scheduled first."""
+        self._tasks.append(key)
+
+    def solve(self, key: Key) -> Node:
+        self.schedule(key)
+        self.run()
+        return self.nodes[key]
+
+    def run(self) -> None:
+        """Work until nothing changes. Stale equations wait, so that changes are batched."""
+        nodes, tasks, stale = self.nodes, self._tasks, self._stale
+        while tasks or stale:
+            if tasks:
+                if (key := tasks.pop()) not in nodes:
+                    nodes[key] = node = Node(key)
+                    self._evaluate(node)
+            else:
+                node = heappop(stale)[1]
+                node.queued = False
+                self._evaluate(node)
+
+    def read(self, fact: Node) -> Rows:
+        """Return a fact's rows to the equation being evaluated, which then depends on them."""
+        fact.readers.append(self.current)
+        self.assumed |= fact.assumptions
+        return fact.rows
+
+    def add(self, fact: Node, row: object, assumptions: int) -> None:
+        if row not in fact.rows or assumptions & ~fact.assumptions:
+            fact.rows[row] = None
+            fact.assumptions |= assumptions
+            self.invalidate(fact.readers)
+
+    def invalidate(self, readers: list[Node]) -> None:
+        """Have nodes evaluated again. Each signs up afresh when it is, so the list is emptied."""
+        for node in readers:
+            if not node.queued:
+                node.queued = True
+                if node.rank:
+                    heappush(self._stale, (node.rank, node))
+        readers.clear()
+
+    def _evaluate(self, node: Node) -> None:
+        nodes = self.nodes
+        waiting: list[tuple[Node, Steps[Iterable[Any]], int]] = []
+        steps = node.key[0](*node.key[1:])
+        sent = None
+        self.current, self.assumed = node, 0
+        while True:
+            try:
+                key = steps.send(sent)
+            except StopIteration as finished:
+                self._finish(node, finished.value)
+                if not waiting:
+                    return
+                needed = node
+                node, steps, self.assumed = waiting.pop()
+                self.current = node
+            else:
+                found = nodes.get(key)
+                if found is None:
+                    waiting.append((node, steps, self.assumed))
+                    nodes[key] = self.current = node = Node(key)
+                    steps, sent, self.assumed = key[0](*key[1:]), None, 0
+                    continue
+                needed = found
+            needed.readers.append(node)
+            self.assumed |= needed.assumptions
+            sent = needed.rows
+
+    def _finish(self, node: Node, rows: Iterable[Any]) -> None:
+        if not node.rank:
+            # Ranks are a post-order, so a stale node is evaluated after what it reads.
+            node.rank = self._finished = self._finished + 1
+            if node.queued:
+                heappush(self._stale, (node.rank, node))
+        known = node.rows
+        gained = {row: None for row in rows if row not in known} if known else dict.fromkeys(rows)
+        if gained and (known or len(gained) > self._max_rows):
+            node.growths += 1
+            gained = self._widen(node, gained)
+        if gained or self.assumed & ~node.assumptions:
+            known.update(gained)
+            node.assumptions |= self.assumed
+            if node.readers:
+                self.invalidate(node.readers)
+
+    def inputs(self, node: Node) -> list[Node]:
+        """Return the solved equations that one reads, in order."""
+        found = []
+        steps = node.key[0](*node.key[1:])
+        self.current = Node()  # whatever it signs up for is not to be evaluated
+        try:
+            key = next(steps)
+            while (needed := self.nodes.get(key)) is not None:
+                found.append(needed)
+                key = steps.send(needed.rows)
+        except StopIteration:
+            pass
+        return found
