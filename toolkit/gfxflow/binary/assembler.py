@@ -152,7 +152,7 @@ def _explain(printed: str, text: str) -> str:
     if not errors:
         return printable(printed.strip().partition("\n")[0])
     first = found[errors[0] : errors[1] if len(errors) > 1 else None]
-    message = first[0][4]
+    message: str = first[0][4]
     for file, line, column, _, _ in first:
         if file == _INPUT:
             quoted = "".join(text.split("\n")[int(line) - 1 : int(line)])

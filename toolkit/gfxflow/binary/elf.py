@@ -169,8 +169,8 @@ class Elf:
             return self.data[:0]
         return span(self.data, section.sh_offset, section.sh_size, f"section {section.name}")
 
-    def symbols(self, index: int) -> SymbolTable:
-        """The symbol table in section `index`."""
+    def symbols(self, index: int, placed_only: bool = False) -> SymbolTable:
+        """The symbol table in section `index`; or only its symbols that lie in a section."""
         section = self.section(index, "a relocation table")
         if section.sh_type not in (SHT_SYMTAB, SHT_DYNSYM):
             raise FormatError(f"section {index} is used as a symbol table, but is not one")
@@ -180,6 +180,8 @@ class Elf:
         homes[homes >= SHN_LORESERVE] *= -1
         if (extended := homes == -SHN_XINDEX).any():
             homes[extended] = self._extended_indices(index, len(rows))[extended]
+        if placed_only:
+            rows, homes = rows[homes > 0], homes[homes > 0]
         return SymbolTable(
             _strings(strings, rows["st_name"].tolist(), f"a symbol of {section.name}"),
             rows["st_value"].tolist(),
@@ -195,7 +197,9 @@ class Elf:
         if section.sh_type == SHT_RELA:
             rows: list[tuple[int, int, int, int | None]] = self._table(section, _RELA).tolist()
             return rows
-        return [(*row, None) for row in self._table(section, _REL).tolist()]
+        return [
+            (at, kind, symbol, None) for at, kind, symbol in self._table(section, _REL).tolist()
+        ]
 
     def _extended_indices(self, table: int, count: int) -> "NDArray[Any]":
         for section in self.sections:
@@ -215,13 +219,13 @@ class Elf:
 
 
 def _strings(table: Buffer, offsets: list[int], user: str) -> list[str]:
-    raw = bytes(table) + b"\0"
+    raw = bytes(table) or b"\0"
     allowance = _NAME_ALLOWANCE + MAX_NAME_SHARING * len(raw)
     names = []
     for offset in offsets:
         end = raw.find(0, offset)
         if end < 0:
-            raise FormatError(f"the name of {user} is at {offset:#x}, outside its string table")
+            raise FormatError(f"the name of {user} at {offset:#x} runs out of its string table")
         allowance -= end - offset
         if allowance < 0:
             raise FormatError(f"names add up to over {MAX_NAME_SHARING} times their string table")

@@ -74,10 +74,10 @@ def parts(blob: Blob, found: list[HostSection]) -> Iterator[Part]:
 
 
 def _coff_sections(data: memoryview) -> Iterator[HostSection]:
-    start, linked = 0, data[:2] == b"MZ"
+    start, linked = 0, bytes(data[:2]) == b"MZ"
     if linked:
         start = fields("<I", data, 60, "the DOS header")[0] + 4
-        if data[start - 4 : start] != b"PE\0\0":
+        if bytes(data[start - 4 : start]) != b"PE\0\0":
             raise FormatError("the PE signature is missing")
     if data[:4] == _BIG_OBJECT_START:
         total, symbols, symbol_count = fields("<44xIII", data, 0, "the COFF header")

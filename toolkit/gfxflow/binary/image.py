@@ -172,7 +172,7 @@ class Image:
                 if types.count(kind) > 1:
                     raise FormatError("there are several symbol tables of one type")
                 if kind in types:
-                    table = self.elf.symbols(types.index(kind))
+                    table = self.elf.symbols(types.index(kind), placed_only=True)
                     self._add_symbols(table, found, dynamic=kind == elf.SHT_DYNSYM)
         return tuple([found[key] for key in sorted(found)])
 
