@@ -13,13 +13,14 @@ ZIG = Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
 TARGETS = ("gfx942", "gfx1100", "gfx1250")
 HIP = ["-x", "hip", "-target", "x86_64-linux-gnu", "--cuda-device-only", "--no-gpu-bundle-output"]
 HIP += ["-nogpulib", "-nogpuinc", "-cuid=sample"]
+REVERSED = ("--shuffle-sections=.text.*=-1",)
 
 
 def zig(*arguments: str | Path) -> None:
     subprocess.run([ZIG, *arguments], check=True, cwd=SOURCES)
 
 
-def build(source: str, target: str, *flags: str) -> bytes:
+def build(source: str, target: str, *flags: str, link: tuple[str, ...] = ()) -> bytes:
     """Compile and link one HIP, LLVM IR or assembly file into a code object."""
     with tempfile.TemporaryDirectory() as scratch:
         assembly, unlinked, linked = (Path(scratch, name) for name in ("a.s", "a.o", "a.co"))
@@ -30,7 +31,7 @@ def build(source: str, target: str, *flags: str) -> bytes:
         else:
             libraries = ["-nogpulib"] if source.endswith(".ll") else []
             zig("clang", *device, *libraries, *flags, "-c", source, "-o", unlinked)
-        zig("ld.lld", "-shared", unlinked, "-o", linked)
+        zig("ld.lld", "-shared", *link, unlinked, "-o", linked)
         return linked.read_bytes()
 
 
@@ -51,6 +52,12 @@ def samples() -> dict[str, bytes]:
     return {
         "tour": bundle({target: build("tour.hip", target, "-O2") for target in TARGETS}),
         "fallthrough": build("fallthrough.s", "gfx942"),
+        "spilling": build("tour.hip", "gfx1100", "-O2", "-DMAX_VGPRS=24"),
+        "bad-descriptor": build("bad_descriptor.s", "gfx1100"),
+        "order-1": build("tour.hip", "gfx942", "-O2", "-ffunction-sections"),
+        "order-2": build("tour.hip", "gfx942", "-O2", "-ffunction-sections", link=REVERSED),
+        "bitop3-O0": build("bitop3.ll", "gfx950", "-O0"),
+        "bitop3-O2": build("bitop3.ll", "gfx950", "-O2"),
     }
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -14,3 +15,28 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 def zig() -> Path:
     """The executable that provides `zig clang` and `zig ld.lld`."""
     return Path(importlib.util.find_spec("ziglang").origin).with_name("zig")
+
+
+@pytest.fixture(scope="session")
+def tour():
+    """The gfx942 object of the tour."""
+    import gfxflow
+
+    return gfxflow.load("sample:tour", "gfx942")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capfd):
+    """Run a command line in this process, as in `run("ls", path)`."""
+    from gfxflow.cli.main import main
+
+    def run(*arguments) -> Outcome:
+        return Outcome(main(list(map(str, arguments))), *capfd.readouterr())
+
+    return run

@@ -44,6 +44,10 @@ __global__ void validate(const float *values) {
 }
 
 // Nested loops, LDS and a tile of accumulators: something to measure register pressure on.
+// With MAX_VGPRS it has too few registers, and spills.
+#ifdef MAX_VGPRS
+__attribute__((amdgpu_num_vgpr(MAX_VGPRS)))
+#endif
 __global__ __attribute__((amdgpu_flat_work_group_size(256, 256))) void
 matmul(const float *a, const float *b, float *c, unsigned n) {
   constexpr unsigned TILE = 4, DEPTH = 16;

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
     from gfxflow.api.proof import Proof
-    from gfxflow.flow import functions
+    from gfxflow.flow.functions import Function as FlowFunction
     from gfxflow.flow.layout import Layout
     from gfxflow.flow.program import Program
     from gfxflow.proof.result import ProofResult
@@ -121,17 +121,17 @@ class CodeObject:
 
         return Layout(self._program, self._result.transfers)
 
-    def _function(self, found: functions.Function) -> Function:
+    def _function(self, found: FlowFunction) -> Function:
         from gfxflow.api.function import Function
 
         return self._functions.setdefault(found.address, Function(self, found))
 
-    def _matches(self, wanted: str | int) -> list[functions.Function]:
+    def _matches(self, wanted: str | int) -> list[FlowFunction]:
         """Return the functions that best fit a name or an address; there is at least one."""
         everything = self._layout.functions
         if is_address(wanted):
             address = parse_address(wanted, self.source)
-            found = [match] if (match := self._layout.function_at(address)) else []
+            found = list(filter(None, [self._layout.function_at(address)]))
             failure = f"no function holds {address:#x}"
         else:
             named = [(name, f) for f in everything for name in (f.name, *f.aliases)]

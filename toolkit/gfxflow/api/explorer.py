@@ -81,8 +81,7 @@ class Explorer(anywidget.AnyWidget):
 
     def _go(self, address: int) -> None:
         """Show a graph in which an instruction is drawn: the whole function if that will do."""
-        blocks = self._views.whole.nodes(data="end")
-        if not any(end is not None and start <= address < end for start, end in blocks):
+        if self._views.whole._holder(address) is None:
             self._views = FunctionViews(self._owner.function(address))
         whole = self._views.whole
         rows = (row for box in whole._scene(False).boxes for row in box.rows)

@@ -124,10 +124,13 @@ class ControlFlowGraph(Graph):
         return cfg_scene(self, unfold=unfold)
 
     def _block_at(self, address: int) -> int:
-        for node, end in self.nodes(data="end"):
-            if end is not None and node <= address < end:
-                return int(node)
-        raise self._refusal(f"no block holds {address:#x}")
+        if (block := self._holder(address)) is None:
+            raise self._refusal(f"no block holds {address:#x}")
+        return block
+
+    def _holder(self, address: int) -> int | None:
+        blocks = (node for node in self if isinstance(node, int))
+        return next((b for b in blocks if b <= address < self.nodes[b]["end"]), None)
 
     def _excerpt(self, blocks: Iterable[int], description: str) -> Self:
         """Return some blocks, with nodes of kind ``elsewhere`` for the blocks next to them."""
@@ -163,7 +166,9 @@ class DataflowGraph(Graph):
         at = None if address is None else parse_address(address, self.graph["source"])
         take = dataflow.forward_slice if way == "forward" else dataflow.backward_slice
         part = take(self, at, register)
-        origin = " at ".join(filter(None, [register and str(register), at is not None and hex(at)]))
+        origin = " at ".join(
+            filter(None, [register and str(register), None if at is None else hex(at)])
+        )
         part.graph.update(part=f"{way} slice from {origin}", focus=at)
         return part
 
@@ -186,7 +191,7 @@ class Explanation(Graph):
         """Return the nodes' attributes in the order that values flow, loops aside."""
         position = {node: index for index, node in enumerate(self)}
         cycles = nx.condensation(self)
-        members = {n: sorted(nodes, key=position.get) for n, nodes in cycles.nodes(data="members")}  # type: ignore[arg-type]
+        members = {n: sorted(cycles.nodes[n]["members"], key=position.__getitem__) for n in cycles}
         order = nx.lexicographical_topological_sort(cycles, lambda n: position[members[n][0]])
         return [self.nodes[node] for cycle in order for node in members[cycle]]
 
@@ -206,7 +211,7 @@ def _adopt(kind: type[Kind], graph: nx.DiGraph[Any], layout: Layout, name: str =
 
 
 def _demangle_labels(graph: nx.DiGraph[Any]) -> None:
-    labels = {node: label for node, label in graph.nodes(data="label") if label}
+    labels = {node: data["label"] for node, data in graph.nodes(data=True) if data["label"]}
     for node, text in zip(labels, demangle_all(labels.values()), strict=True):
         graph.nodes[node]["demangled"] = text
 

@@ -78,7 +78,7 @@ def _notebook_for(file: str) -> tuple[str, str]:
         ("obj.proof()", []),
         ("obj.explore()", []),
     ]
-    code = {"cell_type": "code", "execution_count": None, "metadata": {}}
+    code: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}}
     notebook = {
         "cells": [
             {**code, "id": f"cell-{number}", "source": text, "outputs": outputs}

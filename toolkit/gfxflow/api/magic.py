@@ -10,7 +10,7 @@ def amdgpu(line: str, cell: str) -> None:
 
     ``%%amdgpu TARGET [NAME]`` also leaves the code object in the variable NAME.
     """
-    from IPython import get_ipython  # type: ignore[attr-defined]
+    from IPython import get_ipython
     from IPython.display import display
 
     from gfxflow.api.binary import assemble

@@ -37,7 +37,7 @@ class Pressure(Table):
     def peak(self) -> Peak:
         """The first instruction with the most live vector registers, and then SGPRs."""
         row = self.iloc[self._peak_position()]
-        return Peak(*(int(row[column]) for column in Peak._fields[:-1]), row["text"])  # type: ignore[call-arg]
+        return Peak._make([*(int(row[column]) for column in Peak._fields[:-1]), row["text"]])
 
     def draw(self) -> Picture:
         """Plot the pressure over the addresses, with its peak marked. Needs the ``lab`` extra."""

@@ -84,13 +84,13 @@ class FunctionViews:
         graph = self.function.dataflow()
         return {
             "flows": [
-                [tail if isinstance(tail, int) else None, head, label]
-                for tail, head, label in graph.edges(data="label")
+                [tail if isinstance(tail, int) else None, head, edge["label"]]
+                for tail, head, edge in graph.edges(data=True)
             ],
             "values": [
-                [node, [printable(f"{name} = {value}") for name, value in values.items()]]
-                for node, values in graph.nodes(data="values")
-                if values
+                [node, [printable(f"{name} = {value}") for name, value in data["values"].items()]]
+                for node, data in graph.nodes(data=True)
+                if data["values"]
             ],
         }
 

@@ -172,11 +172,11 @@ def _connect(scene: Scene, graph: "nx.DiGraph[Any]", groups: Sequence[Fold], unf
     for outward, stubs in ((False, entering), (True, leaving)):
         for block, edges in sorted(stubs.items()):
             most = len(edges) if unfold else 2 if block in folded else MOST_STUBS
-            for box, edge in _stubs(graph, block, edges, most, outward):
+            for box, first in _stubs(graph, block, edges, most, outward):
                 scene.boxes.append(box)
-                stroke = _BACK if edge.get("back") else STROKES[edge["kind"]]
-                ends_in_order = (block, box.key) if outward else (box.key, block)
-                scene.arrows.append(Arrow(*ends_in_order, stroke))
+                stroke = _BACK if first["back"] else STROKES[first["kind"]]
+                tail, head = (block, box.key) if outward else (box.key, block)
+                scene.arrows.append(Arrow(tail, head, stroke))
 
 
 def _name(node: Node) -> str:

@@ -22,7 +22,13 @@ def style() -> str:
 
 
 def page(view: Mapping[str, Any], address: int | None) -> str:
-    state = {"_view": view, "_functions": [], "_message": "", "address": address, "shade": "none"}
+    state: dict[str, Any] = {
+        "_view": view,
+        "_functions": [],
+        "_message": "",
+        "address": address,
+        "shade": "none",
+    }
     data = json.dumps(state, separators=(",", ":")).replace("<", "\\u003c")
     body = (
         f'<style>{style()}</style>\n<div id="explorer"></div>\n'

@@ -70,7 +70,7 @@ def _nested_order(
 ) -> tuple[list[int], dict[int, tuple[int, int]]]:
     """Order the blocks by address, but with each loop's together; give the loops' spans."""
     members: defaultdict[int | None, list[tuple[int, bool]]] = defaultdict(list)
-    for block in sorted(node for node, kind in graph.nodes(data="kind") if kind == "block"):
+    for block in sorted(node for node in graph if isinstance(node, int)):
         member, header = (block, False), graph.nodes[block].get("loop")
         while header is not None and header not in members:
             members[header].append(member)

@@ -90,7 +90,7 @@ def evidence_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     verdict, focus = graph.graph["verdict"], graph.graph["focus"]
 
     def box(node: Any, data: Node) -> Box:
-        role = data["role"]
+        role: str = data["role"]
         if role == "join":
             return Box(node, data["text"])
         hue = VERDICT_HUES[verdict] if role == "site" else _ROLE_HUES.get(role, Hue.GREY)

@@ -90,4 +90,4 @@ def _template(section: Section, addresses: NDArray[np.int64], sizes: NDArray[np.
         lines[rows, column] = ord(" ")
         lines[rows, column + 1 : column + 9] = _hexadecimal(words.astype(">u4"))
     lines[:, -len(_LINE_END) :] = _LINE_END
-    return lines[lines != 0].tobytes().decode("ascii")
+    return str(lines[lines != 0].tobytes(), "ascii")

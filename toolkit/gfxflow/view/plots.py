@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gfxflow.errors import missing_extra
 from gfxflow.view.picture import Picture
@@ -49,7 +49,7 @@ def chart(
     return Picture(title, render)
 
 
-def _settings() -> dict[str, object]:
+def _settings() -> dict[Any, object]:
     from matplotlib.rcsetup import cycler
 
     hues = ("blue", "amber", "green", "purple", "red", "muted")

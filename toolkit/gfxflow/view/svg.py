@@ -28,7 +28,8 @@ _RADIUS = 6
 def render(scene: Scene, placement: Placement | None = None, *, captions: bool = True) -> str:
     """Draw a scene; ``captions`` adds its title, notes and legend."""
     placement = placement or place(scene)
-    width, top, parts = placement.width, float(_MARGIN), []
+    width, top = placement.width, float(_MARGIN)
+    parts: list[str] = []
     if captions:
         strokes = _strokes(scene)
         wanted = (len(scene.title) * 9, len(scene.subtitle) * _PROSE_WIDTH, _legend_width(strokes))

@@ -93,7 +93,7 @@ def _excerpt(frame: pd.DataFrame) -> pd.DataFrame:
     if most is None or len(frame) <= most:
         return frame
     half = max(min(pd.get_option("display.min_rows") or most, most) // 2, 1)
-    return frame.iloc[np.r_[:half, -half:0]]
+    return frame.take([*range(half), *range(-half, 0)])
 
 
 def _extent(frame: pd.DataFrame, shown: int) -> str:
