@@ -11,7 +11,7 @@ from gfxflow.errors import SelectionError
 from gfxflow.flow.effects import EXEC, VECTORS, Effects, members, span
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
-from gfxflow.flow.liveness import entry_registers, value_holders
+from gfxflow.flow.liveness import entry_registers
 from gfxflow.flow.names import format_registers, parse_registers
 from gfxflow.flow.reaching import ENTRY, reaching_definitions
 from gfxflow.flow.segments import Segments
@@ -36,7 +36,7 @@ def dataflow_graph(layout: Layout, function: Function) -> nx.DiGraph[Any]:
 
     code = layout.code
     segments = segments_with_calls(layout, function)
-    holders = value_holders(segments)
+    holders = segments.named
     lanes = _Lanes(layout, segments)
     ambient = cache(_ambient_registers)
     registers_of = cache(lambda registers: tuple(members(registers)))

@@ -52,7 +52,7 @@ def live_registers(layout: Layout, function: Function) -> dict[int, int]:
     segments = segments_with_calls(layout, function)
     effects = segment_effects(segments)
     results = _results(segments, effects)
-    holders = value_holders(segments)
+    holders = segments.named
     needed_after = solve(
         segments,
         [each.reads for each in effects],
@@ -87,12 +87,7 @@ def entry_registers(layout: Layout, function: Function, segments: Segments) -> i
         if kernel.entry == function.address and len(kernel.descriptor) > _RSRC2_OFFSET:
             user_sgprs = kernel.descriptor[_RSRC2_OFFSET] >> 1 & 0x3F
             return span(0, user_sgprs + _SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
-    return value_holders(segments)
-
-
-def value_holders(segments: Segments) -> int:
-    """Return the registers worth following: an indexed write could else fill a whole file."""
-    return segments.named | span(0, 34) | ARGUMENT_VGPRS | _SPECIALS
+    return segments.named
 
 
 def _defined_after(steps: list[Effects], holders: int) -> int:

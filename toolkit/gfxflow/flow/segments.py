@@ -48,7 +48,7 @@ class Segments:
     items: list[Segment]
     roots: list[int]
     named: int
-    """The registers that the function's own instructions name outright."""
+    """The registers that it or its callees name outright; an index could reach a whole file."""
 
 
 def function_segments(
@@ -92,7 +92,9 @@ def function_segments(
     for off, on in skips:
         ending[off + 1].skips.append(starting[on])
     roots = [starting[body.blocks[number].start] for number in body.roots]
-    return Segments(items, roots, reduce(or_, (named_registers(*key) for key in seen), 0))
+    named = [named_registers(*key) for key in seen]
+    named += [segment.callee.reads | segment.callee.writes for segment in items]
+    return Segments(items, roots, reduce(or_, named))
 
 
 def _exit_effects(block: Block, callee_effects: Callable[[Function], Effects]) -> Effects:

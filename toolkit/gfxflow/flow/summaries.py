@@ -72,4 +72,4 @@ def summarize(segments: Segments) -> Effects:
         writes |= each.writes
         if segment.returns:
             surviving |= intact & ~each.kills
-    return Effects(reads, writes, EVERYTHING & ~surviving)
+    return Effects(reads & segments.named, writes & segments.named, EVERYTHING & ~surviving)
