@@ -14,12 +14,16 @@ from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
 if TYPE_CHECKING:
     from gfxflow import samples
     from gfxflow.api.binary import Binary, assemble, load, open
+    from gfxflow.api.bitwise import FormulaCheck
     from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.diff import Diff, diff
     from gfxflow.api.explorer import Explorer as Explorer
     from gfxflow.api.function import Function
+    from gfxflow.api.function_diff import FunctionDiff
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
+    from gfxflow.checks.bitwise.status import Counterexample
     from gfxflow.view.picture import Picture
 
 __version__ = "0.1.0"
@@ -28,11 +32,15 @@ __all__ = [
     "Binary",
     "CodeObject",
     "ControlFlowGraph",
+    "Counterexample",
     "DataflowGraph",
+    "Diff",
     "Error",
     "Explanation",
     "FormatError",
+    "FormulaCheck",
     "Function",
+    "FunctionDiff",
     "Graph",
     "Picture",
     "Pressure",
@@ -40,6 +48,7 @@ __all__ = [
     "SelectionError",
     "UnsupportedError",
     "assemble",
+    "diff",
     "load",
     "open",
     "samples",
@@ -48,12 +57,16 @@ __all__ = [
 # Each module is imported when one of its names is first used, so that commands start quickly.
 _HOMES = {
     "api.binary": ("Binary", "assemble", "load", "open"),
+    "api.bitwise": ("FormulaCheck",),
     "api.code_object": ("CodeObject",),
+    "api.diff": ("Diff", "diff"),
     "api.explorer": ("Explorer",),  # not in __all__, since it needs the lab extra
     "api.function": ("Function",),
+    "api.function_diff": ("FunctionDiff",),
     "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph"),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
+    "checks.bitwise.status": ("Counterexample",),
     "view.picture": ("Picture",),
 }
 

@@ -11,10 +11,12 @@ from gfxflow.view.text import shorten
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gfxflow.api.bitwise import FormulaCheck
     from gfxflow.api.code_object import CodeObject
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
     from gfxflow.api.pressure import Pressure
+    from gfxflow.checks.bitwise.chains import Chain
     from gfxflow.flow import functions
 
 
@@ -82,6 +84,24 @@ class Function:
 
         return pressure_table(self._owner._layout, self._function)
 
+    def bitwise(self) -> pd.DataFrame:
+        """Return a row for each chain of bitwise instructions, with its simplest formula."""
+        from gfxflow.api.bitwise import chain_records
+
+        return chain_records(self._chains).frame()
+
+    def check_formula(
+        self, formula: str, address: int | str | None = None, register: str | None = None
+    ) -> FormulaCheck:
+        """Compare a bitwise chain with a formula such as ``(a | b) & c``, on all inputs.
+
+        ``address`` and ``register`` say where the chain ends, if the function has several.
+        """
+        from gfxflow.api.bitwise import check_formula
+
+        where = f"{self._owner.source}: {shorten(self.demangled)}"
+        return check_formula(self._chains, formula, address, register, where)
+
     def explore(self) -> Explorer:
         """Return the interactive view of the code object, open at this function."""
         return self._owner.explore(self.address)
@@ -93,6 +113,13 @@ class Function:
         from gfxflow.api.cards import function_card
 
         return function_card(self)
+
+    @property
+    def _chains(self) -> list[Chain]:
+        from gfxflow.checks.bitwise.chains import find_chains
+        from gfxflow.checks.bitwise.outcome import Subject
+
+        return find_chains(Subject(self._owner._layout, self._function))
 
     def _loop_records(self) -> Records:
         from gfxflow.flow.mix import CATEGORIES

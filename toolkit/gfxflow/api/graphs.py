@@ -12,6 +12,7 @@ import numpy as np
 
 from gfxflow.api.selection import parse_address
 from gfxflow.binary.names import demangle, demangle_all
+from gfxflow.checks.bitwise.notes import formula_notes
 from gfxflow.errors import SelectionError
 from gfxflow.flow import calls, cfg, loops
 from gfxflow.flow.functions import Function
@@ -229,7 +230,10 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
         names = np.array(CATEGORIES, dtype=object)[categories(layout.code, slice(start, stop))]
         addresses = tuple(layout.code.address[start:stop].tolist())
         texts, kinds = tuple(layout.texts(start, stop)), tuple(names.tolist())
+        notes = formula_notes(layout.code, start, stop)
         for member in blocks[run:position]:
+            if notes:
+                member["formulas"] = tuple(map(notes.get, range(member["start"], member["stop"])))
             own = slice(member["start"] - start, member["stop"] - start)
             member.update(addresses=addresses[own], text=texts[own], categories=kinds[own])
             member.update(verdict=verdicts.get(member["site"]), loop=None)

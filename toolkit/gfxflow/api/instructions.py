@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gfxflow.checks.bitwise.notes import formula_notes
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.mix import CATEGORIES, categories
 from gfxflow.isa.instruction import Control
@@ -20,6 +21,9 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
     def named(codes: "np.ndarray[Any, Any]", names: Any) -> "pd.Series[Any]":
         return pd.Series(pd.array(list(names), dtype="str").take(codes.astype(np.intp)))
 
+    notes = formula_notes(code, start, stop)
+    formulas = np.zeros(stop - start, dtype=np.intp)
+    formulas[[index - start for index in notes]] = np.arange(1, len(notes) + 1)
     return Table(
         {
             "address": code.address[chosen],
@@ -30,5 +34,6 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
             "control": named(code.control[chosen], _CONTROLS),
             "canonical": code.canonical[chosen],
             "text": layout.texts(start, stop),
+            "formula": named(formulas, ["", *notes.values()]),
         }
     )

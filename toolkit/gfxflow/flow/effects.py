@@ -76,7 +76,8 @@ def instruction_effects(instruction: Instruction, mode: Mode) -> Effects:
     """
     reads = writes = kills = 0
     for access in instruction.reads:
-        reads |= _registers(access, mode)
+        if not _is_only_kept(instruction, access):
+            reads |= _registers(access, mode)
     for access in instruction.writes:
         written = _registers(access, mode)
         writes |= written
@@ -93,6 +94,18 @@ def instruction_effects(instruction: Instruction, mode: Mode) -> Effects:
                 else:
                     reads |= reach
     return Effects(reads, writes, kills)
+
+
+def _is_only_kept(instruction: Instruction, read: Access) -> bool:
+    """Return whether a read is of a destination whose old value is passed on, and not used."""
+    place = read.register, read.bank_shift
+    roles = [
+        role for role, o in instruction.operands.items() if (o.register, o.bank_shift) == place
+    ]
+    return roles == ["dst"] and any(
+        (write.register, write.bank_shift) == place and write.kind is not AccessKind.FULL
+        for write in instruction.writes
+    )
 
 
 def named_registers(instruction: Instruction, mode: Mode) -> int:

@@ -75,9 +75,9 @@ def mode_change(instruction: Instruction, processor: str) -> ModeChange | None:
         case "s_set_vgpr_msb":
             return ModeChange(BANK_BITS, Mode((operands["imm"].value or 0) & BANK_BITS))
         case "s_set_gpr_idx_on":
-            # The operands that are indexed are kept in m0, which code is free to write.
-            enabled = (operands["src1"].value or 0) << INDEX_SHIFT & INDEX_BITS
-            return ModeChange(INDEX_BITS, Mode(enabled))
+            if (enabled := operands["src1"].value) is None:
+                return ModeChange(INDEX_BITS, Mode(0, INDEX_BITS))
+            return ModeChange(INDEX_BITS, Mode(enabled << INDEX_SHIFT & INDEX_BITS))
         case "s_set_gpr_idx_off":
             return ModeChange(INDEX_BITS, Mode())
         case "s_setreg_b32" | "s_setreg_imm32_b32":

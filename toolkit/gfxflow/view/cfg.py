@@ -2,7 +2,7 @@
 
 It takes the graph of `flow.cfg`, whose blocks also carry ``addresses``, ``text`` and
 ``categories`` (one item an instruction), ``verdict`` (of the closing site), ``loop`` (the header
-of the innermost one) and, where there is DWARF, ``lines``.
+of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``formulas``.
 """
 
 from collections import Counter, defaultdict
@@ -84,6 +84,8 @@ def instruction_row(block: Node, index: int) -> Row:
     note, hue = "", None
     if index == len(block["text"]) - 1 and (verdict := block.get("verdict")):
         note, hue = f"{VERDICT_SIGNS[verdict]} {verdict}", VERDICT_HUES[verdict]
+    elif (formulas := block.get("formulas")) and formulas[index]:
+        note = formulas[index]
     elif (lines := block.get("lines")) and (not index or lines[index] != lines[index - 1]):
         note = shorten(lines[index] or "", 28)
     shown = clip(printable(text), _TEXT_WIDTH)

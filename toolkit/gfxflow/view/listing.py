@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.binary.image import Section
+from gfxflow.checks.bitwise.notes import formula_notes
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.layout import Layout
 from gfxflow.isa.instruction import Control
@@ -47,6 +48,8 @@ def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
             fields[branches, 2] = _destinations(
                 code.branch_targets(branches + first), places, names
             )
+            for index, formula in formula_notes(code, first, last).items():
+                fields[index - first, 2] = f" ; {formula}"
             template = _template(section, code.address[first:last], code.size[first:last])
             yield template % tuple(fields.ravel().tolist())
 

@@ -1,0 +1,65 @@
+"""One side of a comparison: its fingerprints are kept, and its code objects opened on demand."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from gfxflow.api.binary import Binary, Source
+from gfxflow.api.code_object import CodeObject
+from gfxflow.checks.diff.comparison import Build
+from gfxflow.checks.diff.prints import ObjectPrint, Placement, fingerprint
+from gfxflow.errors import Error, SelectionError
+from gfxflow.view.text import listed, printable
+
+
+class OpenBuild:
+    """``known`` holds fingerprints by SHA-256, so that builds share what they have in common."""
+
+    def __init__(
+        self,
+        source: Source | CodeObject | Binary,
+        target: str | None,
+        known: dict[str, ObjectPrint],
+    ) -> None:
+        self._holder = source if isinstance(source, CodeObject | Binary) else Binary(source, target)
+        self._known = known
+        self._latest: tuple[CodeObject, Placement] | None = None
+        self.source: str = self._holder.source
+        if isinstance(self._holder, CodeObject):
+            held = [(self.source, self._holder._image.target)]
+        else:
+            # A verdict on what is left of a damaged build would pass for one on all of it.
+            for entry in self._holder._entries:
+                if entry.error and (not target or not entry.target or entry.target.matches(target)):
+                    raise entry.error
+            self._entries = {entry.source: entry for entry in self._holder._code}
+            held = [(entry.source, entry.target) for entry in self._holder._code if entry.target]
+        if not held:
+            raise Error(printable(f"{self.source}: holds no machine code"))
+        self._held = [(at, str(each)) for at, each in held if not target or each.matches(target)]
+        if not self._held:
+            choices = listed(dict.fromkeys(str(each) for _, each in held), 64)
+            message = f"{self.source}: no code for target {target!r}; choose from {choices}"
+            raise SelectionError(printable(message))
+        self.targets = list(dict.fromkeys(each for _, each in self._held))
+
+    @cached_property
+    def prints(self) -> Build:
+        prints: dict[str, list[tuple[str, ObjectPrint]]] = {target: [] for target in self.targets}
+        for source, target in self._held:
+            obj = self.object(source)
+            if obj.sha256 not in self._known:
+                self._known[obj.sha256] = fingerprint(self.placement(source))
+            prints[target].append((source, self._known[obj.sha256]))
+        return prints
+
+    def object(self, source: str) -> CodeObject:
+        if isinstance(self._holder, CodeObject):
+            return self._holder
+        return self._holder._object(self._entries[source])
+
+    def placement(self, source: str) -> Placement:
+        if self._latest is None or self._latest[0].source != source:
+            obj = self.object(source)
+            self._latest = obj, Placement(obj._layout)
+        return self._latest[1]

@@ -1,0 +1,273 @@
+"""Comparing builds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from gfxflow.api.binary import Binary, Source
+from gfxflow.api.builds import OpenBuild
+from gfxflow.api.code_object import CodeObject
+from gfxflow.api.records import Records
+from gfxflow.api.selection import best_matches
+from gfxflow.binary.names import demangle_all
+from gfxflow.binary.target import TargetId
+from gfxflow.checks.bitwise.status import Judgement, Status
+from gfxflow.checks.diff.comparison import (
+    BuildVerdict,
+    Comparison,
+    Pair,
+    common_targets,
+    compare_builds,
+)
+from gfxflow.checks.diff.meaning import LARGE_PAIRS_BUDGET, ONE_PAIR_BUDGET, judge_pairs
+from gfxflow.checks.diff.prints import ObjectPrint
+from gfxflow.checks.diff.resources import FIGURES, changes_text, mix_change, worse_figures
+from gfxflow.errors import SelectionError
+from gfxflow.flow.names import parse_registers
+from gfxflow.view.text import count, listed, printable, shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gfxflow.api.function_diff import FunctionDiff
+
+Comparable = Source | CodeObject | Binary
+
+_COLUMNS = (
+    *("name", "demangled", "target", "build", "status", "moved", "worse", "changes"),
+    *(f"{figure}_{when}" for figure in FIGURES for when in ("before", "after", "change")),
+    *("mix_change", "reason", "results", "assumptions", "counterexample"),
+    *("formula_before", "formula_after"),
+)
+
+
+class Diff:
+    """How some builds differ from the first of them."""
+
+    def __init__(
+        self, sources: Sequence[Comparable], target: str | None, results: str | Sequence[str] | None
+    ) -> None:
+        names = results.split(",") if isinstance(results, str) else results
+        self._registers = names and list(
+            dict.fromkeys(r for n in names for r in parse_registers(n))
+        )
+        known: dict[str, ObjectPrint] = {}
+        self._builds = [OpenBuild(source, target, known) for source in sources]
+        first = self._builds[0]
+        for other in self._builds[1:]:
+            if not common_targets(first.targets, other.targets):
+                raise SelectionError(
+                    printable(
+                        f"{first.source} and {other.source} have no target in common: "
+                        f"{listed(first.targets)} against {listed(other.targets)}"
+                    )
+                )
+        self._comparisons = {
+            number: compare_builds(first.prints, build.prints)
+            for number, build in enumerate(self._builds)
+            if number
+        }
+
+    @property
+    def verdict(self) -> str:
+        """``identical``, ``reordered`` or ``changed``: the most that any build differs by."""
+        verdicts = [comparison.verdict for comparison in self._comparisons.values()]
+        return max(verdicts, key=list(BuildVerdict).index).value
+
+    @property
+    def functions(self) -> pd.DataFrame:
+        """A row for each function of each target, and of each distinct build after the first."""
+        return self._function_records.frame()
+
+    @property
+    def builds(self) -> pd.DataFrame:
+        """A row for each build, with the earliest one that is identical to it."""
+        return self._build_records.frame()
+
+    @property
+    def distinct(self) -> int:
+        """How many of the builds are not identical to an earlier one."""
+        return len(set(self._twins))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The differences that belong to no function."""
+        many = len(self._builds) > 2
+        return tuple(
+            f"build {number}: " * many + note
+            for number in self._shown
+            for note in _notes(self._comparisons[number])
+        )
+
+    def function(self, name: str, target: str | None = None, build: int = 1) -> FunctionDiff:
+        """Return one function side by side, by its symbol or a unique part of its name."""
+        from gfxflow.api.function_diff import FunctionDiff
+
+        if build not in self._comparisons:
+            raise self._refusal(f"no build {build}; choose from 1 to {len(self._builds) - 1}")
+        pairs = [
+            pair
+            for pair in self._comparisons[build].pairs
+            if target is None or TargetId.parse(pair.target).matches(target)
+        ]
+        named = [
+            (alias, position)
+            for position, pair in enumerate(pairs)
+            for alias in (pair.latest.print.function.name, *pair.latest.print.function.aliases)
+        ]
+        found = [pairs[position] for position in best_matches(name, named)]
+        if len(found) != 1:
+            raise self._refusal(_advice(name, found, pairs))
+        (judgement,) = self._judge(build, found, ONE_PAIR_BUDGET)
+        return FunctionDiff((self._builds[0], self._builds[build]), found[0], judgement)
+
+    def __repr__(self) -> str:
+        return f"<Diff {self.verdict}: {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        from gfxflow.api.diff_cards import diff_card
+
+        return diff_card(self)
+
+    def _summary(self) -> str:
+        rows = self._function_records.rows
+        counts = Counter(row["status"] for row in rows)
+        parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
+        if moved := sum(row["moved"] for row in rows):
+            parts.append(f"{moved:,} moved")
+        if len(self._builds) > 2:
+            return f"{len(self._builds):,} builds, {self.distinct:,} distinct"
+        return ", ".join([count(len(rows), "function"), *parts])
+
+    @cached_property
+    def _twins(self) -> list[int]:
+        """For each build, the earliest that is identical to it."""
+        twins = [0]
+        for number, comparison in self._comparisons.items():
+            prints = self._builds[number].prints
+            identical = (
+                earlier
+                for earlier in sorted(set(twins))
+                if (
+                    compare_builds(self._builds[earlier].prints, prints) if earlier else comparison
+                ).verdict
+                is BuildVerdict.IDENTICAL
+            )
+            twins.append(next(identical, number))
+        return twins
+
+    @property
+    def _shown(self) -> list[int]:
+        return sorted(set(self._twins) - {0}) or [1]
+
+    @cached_property
+    def _judgements(self) -> list[Judgement]:
+        return [
+            judgement
+            for number in self._shown
+            for judgement in self._judge(
+                number, self._comparisons[number].pairs, LARGE_PAIRS_BUDGET
+            )
+        ]
+
+    @cached_property
+    def _function_records(self) -> Records:
+        rows: list[dict[str, Any]] = []
+        for number in self._shown:
+            pairs = self._comparisons[number].pairs
+            rows += function_rows(pairs, self._judgements[len(rows) :][: len(pairs)], number)
+        return Records(_COLUMNS, rows)
+
+    @cached_property
+    def _build_records(self) -> Records:
+        rows = []
+        for number, (build, twin) in enumerate(zip(self._builds, self._twins, strict=True)):
+            comparison = self._comparisons.get(number)
+            pairs = comparison.pairs if comparison else ()
+            verdict = comparison.verdict if comparison else BuildVerdict.IDENTICAL
+            moved, changed = sum(p.moved for p in pairs), sum(not p.is_identical for p in pairs)
+            rows.append((number, build.source, twin, verdict.value, moved, changed))
+        return Records.of("build source same_as verdict moved changed", rows)
+
+    def _judge(self, number: int, pairs: Sequence[Pair], budget: int) -> list[Judgement]:
+        sides = self._builds[0], self._builds[number]
+        return judge_pairs(
+            pairs,
+            lambda side, source: sides[side].placement(source),
+            self._registers or None,
+            budget,
+        )
+
+    def _refusal(self, message: str) -> SelectionError:
+        return SelectionError(printable(f"{self._builds[0].source}: {message}"))
+
+
+def diff(
+    before: Comparable,
+    after: Comparable,
+    *more: Comparable,
+    target: str | None = None,
+    results: str | Sequence[str] | None = None,
+) -> Diff:
+    """Compare builds by target and function name. Each may be a code object or any container.
+
+    ``results`` names the registers in which device functions return their results, such as
+    ``"v[0:1]"``. Without it they are the stores to global memory or, with none of those, v0.
+    """
+    return Diff([before, after, *more], target, results)
+
+
+def function_rows(
+    pairs: Sequence[Pair], judgements: Sequence[Judgement], build: int
+) -> list[dict[str, Any]]:
+    names = [pair.latest.print.function.name for pair in pairs]
+    rows = []
+    for pair, judgement, name, plain in zip(
+        pairs, judgements, names, demangle_all(names), strict=True
+    ):
+        old, new = (side and side.print.resources for side in (pair.before, pair.after))
+        figures: list[int | None] = []
+        for figure in FIGURES:
+            before, after = (side and getattr(side, figure) for side in (old, new))
+            figures += [before, after, None if None in (before, after) else after - before]
+        example = judgement.counterexample
+        values = (
+            *(name, plain, pair.target, build, judgement.status.value, pair.moved),
+            *((worse_figures(old, new), changes_text(old, new)) if old and new else ((), "")),
+            *figures,
+            mix_change(old, new) if old and new else None,
+            *(judgement.reason, judgement.results, judgement.assumptions),
+            example and dict(example.inputs),
+            *(example.formulas if example else (None, None)),
+        )
+        rows.append(dict(zip(_COLUMNS, values, strict=True)))
+    return rows
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    notes = []
+    if comparison.lone_targets:
+        notes.append(f"Only one build has code for {listed(comparison.lone_targets)}.")
+    if comparison.data:
+        notes.append(f"Data differs: {listed(dict.fromkeys(name for _, name in comparison.data))}.")
+    if comparison.verdict is BuildVerdict.IDENTICAL and not comparison.same_bytes:
+        notes.append("The code objects differ only in addresses, symbols, notes or debug data.")
+    return notes
+
+
+def _advice(name: str, found: Sequence[Pair], pairs: Sequence[Pair]) -> str:
+    targets = list(dict.fromkeys(pair.target for pair in found))
+    if len(targets) > 1:
+        return (
+            f"{len(found):,} functions match {name!r}; choose a target from {listed(targets, 64)}"
+        )
+    symbols = list(dict.fromkeys(pair.latest.print.function.name for pair in found or pairs))
+    if len(found) > 1 and len(symbols) == 1:
+        sources = listed(pair.latest.source for pair in found)
+        return f"{name!r} is in several code objects; compare one of them: {sources}"
+    choices = listed(map(shorten, demangle_all(symbols[:12]) + symbols[12:]), 12, "; ") or "none"
+    problem = f"{len(found):,} functions match" if found else "no function matches"
+    return f"{problem} {name!r}; choose from {choices}"

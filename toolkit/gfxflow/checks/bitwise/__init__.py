@@ -1,0 +1,1 @@
+"""What straight-line code computes: terms, truth tables, formulas and equivalence."""

@@ -1,0 +1,1 @@
+"""Two builds compared: what moved, what changed, and by how much."""

@@ -1,0 +1,73 @@
+"""The status of each function: where its code differs, whether its results do."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from gfxflow.checks.bitwise.status import Judgement, Status
+from gfxflow.checks.diff.comparison import Pair
+from gfxflow.checks.diff.matching import Placed
+from gfxflow.checks.diff.prints import Placement
+
+SMALL_PAIR = 1_000
+"""The instructions, in both builds together, of a function that is always evaluated."""
+LARGE_PAIRS_BUDGET = 20_000
+"""The instructions of larger functions that one comparison evaluates, the smallest first."""
+ONE_PAIR_BUDGET = 100_000
+"""The same, for a function that is asked for by name."""
+
+Opener = Callable[[int, str], Placement]
+"""Gives the code object with some source in the first build (0) or the second (1)."""
+
+
+def judge_pairs(
+    pairs: Sequence[Pair], open_object: Opener, registers: Sequence[int] | None, budget: int
+) -> list[Judgement]:
+    """Return a judgement for each pair. ``registers`` are the results that the user named."""
+    judgements = [_on_sight(pair) for pair in pairs]
+    waiting = [position for position, found in enumerate(judgements) if found is None]
+    for position in sorted(waiting, key=lambda position: _length(pairs[position])):
+        if (length := _length(pairs[position])) > SMALL_PAIR:
+            budget -= length
+            if budget < 0:
+                reason = f"it is too long to evaluate here ({length:,} instructions in both builds)"
+                judgements[position] = Judgement(Status.CHANGED, reason)
+    # In the builds' own order, so that each code object is opened once.
+    return [
+        found or _evaluate(pair, open_object, registers)
+        for pair, found in zip(pairs, judgements, strict=True)
+    ]
+
+
+def _on_sight(pair: Pair) -> Judgement | None:
+    if pair.before is None or pair.after is None:
+        return Judgement(Status.ADDED if pair.before is None else Status.REMOVED)
+    if not pair.differences:
+        return Judgement(Status.IDENTICAL)
+    if "code" not in pair.differences:
+        causes = {
+            "data": "the data that it points at",
+            "descriptor": "its descriptor or metadata",
+            "callees": "the code that it leads to",
+        }
+        what = " and ".join(causes[difference] for difference in pair.differences)
+        return Judgement(Status.CHANGED, f"its instructions are the same, but not {what}")
+    if not (pair.before.print.is_straight and pair.after.print.is_straight):
+        return Judgement(Status.CHANGED, "it has branches or calls")
+    return None
+
+
+def _length(pair: Pair) -> int:
+    return sum(side.print.resources.instructions for side in (pair.before, pair.after) if side)
+
+
+def _evaluate(pair: Pair, open_object: Opener, registers: Sequence[int] | None) -> Judgement:
+    from gfxflow.checks.bitwise.equivalence import judge
+    from gfxflow.checks.bitwise.outcome import Subject
+
+    def subject(side: int, placed: Placed | None) -> Subject:
+        assert placed is not None
+        placement, function = open_object(side, placed.source), placed.print.function
+        return Subject(placement.layout, function, placement.pointers(function))
+
+    return judge(subject(0, pair.before), subject(1, pair.after), registers)

@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gfxflow.api.records import Records
+from gfxflow.cli import options
+from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, tinted, warn, writing
+from gfxflow.view.text import printable, shorten
+
+if TYPE_CHECKING:
+    from gfxflow.api.diff import Diff
+
+_MOST_EXPLAINED = 10
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="BEFORE AFTER [MORE]...")
+@options.target
+@click.option("-f", "--function", metavar="NAME", help="Show this function side by side.")
+@click.option(
+    "--results",
+    metavar="REGISTERS",
+    help="The registers in which device functions return, such as v[0:1].  [default: v0]",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["reordered", "changed", "different", "resources"]),
+    multiple=True,
+    help="Exit with status 1 if the builds are not identical; if more than their order changed; "
+    "if a function computes something else; or if one needs more resources. May be repeated.",
+)
+@click.option("--unfold", is_flag=True, help="Draw every block and instruction, however many.")
+@options.formats
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Write to FILE. With --function, an .svg or .html file gets both control-flow graphs.",
+)
+def command(
+    sources: tuple[str, ...],
+    target: str | None,
+    function: str | None,
+    results: str | None,
+    fail_on: tuple[str, ...],
+    unfold: bool,
+    form: str | None,
+    output: str | None,
+) -> int:
+    """Compare builds: what moved, what got worse, what computes something else."""
+    from gfxflow.api.diff import Diff, function_rows
+
+    draws = not form and Path(output or "").suffix.lower() in (".svg", ".html")
+    if len(sources) < 2:
+        raise click.UsageError("give at least two builds")
+    if function is not None and len(sources) > 2:
+        raise click.UsageError("--function takes exactly two builds")
+    if draws and function is None:
+        raise click.UsageError("a picture needs a --function")
+    diff = Diff(sources, target, results)
+    if function is None:
+        rows, verdict = diff._function_records.rows, diff.verdict
+        if form:
+            print_table(diff._function_records, form, output)
+            for note in diff.notes:
+                warn(note)
+        else:
+            with writing(output) as write:
+                write(_report(diff, is_terminal(output)))
+    else:
+        one = diff.function(function)
+        rows = function_rows([one._pair], [one._judgement], 1)
+        verdict = "changed" if one.status != "identical" else "reordered" * one._pair.moved
+        if form:
+            print_table(Records(list(rows[0]), rows), form, output)
+        elif draws:
+            one.save(str(output), unfold=unfold)
+        else:
+            with writing(output) as write:
+                write(one._text(colour=is_terminal(output)) + "\n")
+    return GATE_FAILED * bool(_failing(verdict, rows).intersection(fail_on))
+
+
+def _failing(verdict: str, rows: Sequence[Mapping[str, Any]]) -> set[str]:
+    gates = {
+        "reordered": verdict in ("reordered", "changed"),
+        "changed": verdict == "changed",
+        "different": any(row["status"] == "different" for row in rows),
+        "resources": any(row["worse"] for row in rows),
+    }
+    return {gate for gate, fails in gates.items() if fails}
+
+
+def _report(diff: Diff, colour: bool) -> str:
+    from gfxflow.api.diff_cards import notable
+    from gfxflow.view.diff import judgement_sentences
+
+    parts = [f"{tinted(diff.verdict, colour)}: {diff._summary()}\n"]
+    if len(diff._builds) > 2:
+        parts += [as_text(diff._build_records, colour=colour, indent="  "), "\n"]
+    if (functions := notable(diff._function_records.rows)).rows:
+        parts.append(as_text(functions, colour=colour, indent="  "))
+    parts += [f"{printable(note)}\n" for note in diff.notes]
+    different = [
+        (row, judgement)
+        for row, judgement in zip(diff._function_records.rows, diff._judgements, strict=True)
+        if judgement.counterexample
+    ]
+    for row, judgement in different[:_MOST_EXPLAINED]:
+        parts.append(f"\n{shorten(row['demangled'], 100)} on {row['target']}:\n")
+        parts += [f"  {printable(sentence)}\n" for sentence in judgement_sentences(judgement)]
+    if len(different) > _MOST_EXPLAINED:
+        parts.append("\nSee the other counterexamples with --function or --json.\n")
+    return "".join(parts)
