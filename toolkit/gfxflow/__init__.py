@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gfxflow.api.binary import Binary, assemble, load, open
     from gfxflow.api.bitwise import FormulaCheck
     from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.comparison import Comparison, compare
+    from gfxflow.api.corpus import Corpus, scan
     from gfxflow.api.diff import Diff, diff
     from gfxflow.api.explorer import Explorer as Explorer
     from gfxflow.api.function import Function
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
+    from gfxflow.api.summary import Summary
     from gfxflow.checks.bitwise.status import Counterexample
     from gfxflow.view.picture import Picture
 
@@ -31,7 +34,9 @@ __version__ = "0.1.0"
 __all__ = [
     "Binary",
     "CodeObject",
+    "Comparison",
     "ControlFlowGraph",
+    "Corpus",
     "Counterexample",
     "DataflowGraph",
     "Diff",
@@ -46,12 +51,15 @@ __all__ = [
     "Pressure",
     "Proof",
     "SelectionError",
+    "Summary",
     "UnsupportedError",
     "assemble",
+    "compare",
     "diff",
     "load",
     "open",
     "samples",
+    "scan",
 ]
 
 # Each module is imported when one of its names is first used, so that commands start quickly.
@@ -59,6 +67,8 @@ _HOMES = {
     "api.binary": ("Binary", "assemble", "load", "open"),
     "api.bitwise": ("FormulaCheck",),
     "api.code_object": ("CodeObject",),
+    "api.comparison": ("Comparison", "compare"),
+    "api.corpus": ("Corpus", "scan"),
     "api.diff": ("Diff", "diff"),
     "api.explorer": ("Explorer",),  # not in __all__, since it needs the lab extra
     "api.function": ("Function",),
@@ -66,6 +76,7 @@ _HOMES = {
     "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph"),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
+    "api.summary": ("Summary",),
     "checks.bitwise.status": ("Counterexample",),
     "view.picture": ("Picture",),
 }

@@ -42,6 +42,10 @@ class Blob(ABC):
         check_span(offset, size, self.size, what)
         return Slice(self, offset, size)
 
+    def position(self, part: float = 1) -> float:
+        """About how far into the outermost blob, from 0 to 1, that part of this one ends."""
+        return self.parent.position(part) if self.parent else part
+
     def forget(self) -> None:
         """Make room in the cache: these bytes are not likely to be read again."""
         _cache.drop(self)
@@ -105,6 +109,9 @@ class Slice(Blob):
 
     def read(self) -> memoryview:
         return self._whole.read()[self._offset : self._offset + self._size]
+
+    def position(self, part: float = 1) -> float:
+        return self._whole.position((self._offset + part * self._size) / max(self._whole.size, 1))
 
 
 class Packed(Blob):

@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from gfxflow.binary import limits
 from gfxflow.binary.blobs import Blob, File, Memory
@@ -23,6 +24,10 @@ ASSEMBLY_SUFFIXES = (".s", ".amdgcn", ".asm")
 _CHOICES_SHOWN = 12
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class NoCodeError(FormatError):
+    """What was asked for is sound, as far as can be told, but holds no GPU code."""
 
 
 def walk(
@@ -115,7 +120,7 @@ def _walk_file(
     entries = _Walker(lambda archive: True).entries(node, source, host, asked_for=True)
     if (first := next(entries, None)) is None:
         assert isinstance(content, Container)
-        raise locate(FormatError(f"no AMD GPU code in this {content.what}"), source)
+        raise locate(NoCodeError(f"no AMD GPU code in this {content.what}"), source)
     yield first
     yield from entries
 
@@ -123,7 +128,7 @@ def _walk_file(
 def _opened(node: Node, source: str) -> Leaf | Container:
     content = node.content()
     if isinstance(content, Foreign):
-        content = FormatError(content.reason)
+        content = NoCodeError(content.reason)
     if isinstance(content, Error):
         raise locate(content, source)
     return content
@@ -175,21 +180,30 @@ def _assembly(
 
 
 def _walk_folder(folder: str, shown: str) -> Iterator[Entry]:
-    inside = os.path.join(os.path.realpath(folder), "")
     found = False
-    for relative, error in _files(folder, inside):
+    for _, entries in folder_files(folder, shown):
+        for entry in entries():
+            found = True
+            yield entry
+    if not found:
+        raise locate(NoCodeError("no AMD GPU code in this folder"), shown)
+
+
+def folder_files(folder: str, shown: str) -> Iterator[tuple[str, Callable[[], Iterator[Entry]]]]:
+    """Each file under a folder: its relative path, and a function that gives its entries."""
+    inside = os.path.join(os.path.realpath(folder), "")
+
+    def entries(relative: str, error: OSError | None) -> Iterator[Entry]:
         source = os.path.join(shown, relative) if relative else shown
         try:
             if error:
                 raise Error(f"cannot list: {error.strerror}")
-            entries = _folder_entries(os.path.join(folder, relative), source, inside)
+            return _folder_entries(os.path.join(folder, relative), source, inside)
         except Error as failure:
-            entries = iter([_unreadable(source, failure)])
-        for entry in entries:
-            found = True
-            yield entry
-    if not found:
-        raise locate(FormatError("no AMD GPU code in this folder"), shown)
+            return iter([_unreadable(source, failure)])
+
+    for relative, error in _files(folder, inside):
+        yield relative, partial(entries, relative, error)
 
 
 def _folder_entries(path: str, source: str, inside: str) -> Iterator[Entry]:

@@ -1,0 +1,42 @@
+"""What `gfxflow.scan` and the command share. The command does without pandas."""
+
+import math
+import os
+from collections.abc import Iterable
+from contextlib import nullcontext
+from typing import Any
+
+from gfxflow.api.binary import locate
+from gfxflow.corpus.inputs import find_inputs
+from gfxflow.corpus.scanning import Progress, run_scan
+from gfxflow.corpus.store import Scan
+from gfxflow.view.progress import progress_bar
+from gfxflow.view.text import count, printable
+
+Folder = str | os.PathLike[str]
+
+
+def scan_into(
+    paths: Folder | Iterable[Folder],
+    out: Folder,
+    jobs: int | None,
+    timeout: float | None,
+    scheduler: Any,
+    progress: bool,
+) -> Progress:
+    places = []
+    for path in [paths] if isinstance(paths, str | bytes | os.PathLike) else paths:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"scan takes paths, not {type(path).__name__}")
+        place, name = locate(path)
+        places.append((os.fsdecode(place), name))
+    inputs, seconds = find_inputs(places), math.inf if timeout is None else timeout
+    with progress_bar() if progress else nullcontext() as report:
+        return run_scan(inputs, out, jobs=jobs, timeout=seconds, scheduler=scheduler, report=report)
+
+
+def tally(scan: Scan) -> str:
+    """Return, say, "27 code objects: 26 proven, 1 error"."""
+    split = ", ".join(f"{n:,} {outcome}" for outcome, n in scan.manifest["outcomes"].items() if n)
+    objects = count(scan.manifest["counts"]["objects"], "code object")
+    return printable(f"{objects}: {split}") if split else objects

@@ -1,0 +1,49 @@
+"""Where objects are analysed. A backend is handed bytes, so it needs no access to the files."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Protocol
+
+from gfxflow.corpus.results import Result
+from gfxflow.corpus.worker import Workers
+
+
+class Backend(Protocol):
+    def submit(self, sha256: str, data: bytes) -> None: ...
+
+    def collect(self, everything: bool = False) -> Iterator[tuple[str, Result]]:
+        """Yield results by sha256, until there is room for another object or none is left."""
+
+    def close(self) -> None: ...
+
+
+class Local:
+    """Processes of this machine. Reading the next object takes one job's turn too."""
+
+    def __init__(self, jobs: int | None, timeout: float) -> None:
+        self._jobs, self._timeout = jobs or _cores(), timeout
+        self._workers = Workers()
+        self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
+        self._running: dict[Future[Result], str] = {}
+        self._done: SimpleQueue[Future[Result]] = SimpleQueue()
+
+    def submit(self, sha256: str, data: bytes) -> None:
+        future = self._threads.submit(self._workers.analyse, data, self._timeout)
+        self._running[future] = sha256
+        future.add_done_callback(self._done.put)
+
+    def collect(self, everything: bool = False) -> Iterator[tuple[str, Result]]:
+        while len(self._running) >= (1 if everything else self._jobs) or not self._done.empty():
+            future = self._done.get()
+            yield self._running.pop(future), future.result()
+
+    def close(self) -> None:
+        self._workers.kill()
+        self._threads.shutdown(cancel_futures=True)
+        self._workers.release()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,76 @@
+"""What is known of one object, in the form in which it travels and waits to be written."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from gfxflow.corpus.schema import Cause, Outcome
+from gfxflow.errors import Error, FormatError, UnsupportedError
+
+Rows = Sequence[Sequence[Any]]
+
+_ANALYSIS_LAYERS = ("binary", "isa", "flow", "proof", "checks", "corpus")
+
+
+class Result(NamedTuple):
+    """`facts` has columns of `objects`, and `details` the packed rows of the other tables.
+
+    A result is `transient` if it tells of the machine, so that another try may give another.
+    """
+
+    facts: Mapping[str, Any]
+    details: bytes = b"\x80"
+    transient: bool = False
+
+
+def pack(value: object) -> bytes:
+    packed: bytes = msgpack.packb(value, unicode_errors="backslashreplace")
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    return msgpack.unpackb(packed)
+
+
+def failure(cause: Cause, message: str, outcome: Outcome = Outcome.ERROR) -> dict[str, Any]:
+    return {"outcome": outcome, "reason": cause, "message": message}
+
+
+def mishap(cause: Cause, message: str) -> Result:
+    return Result(failure(cause, message), transient=True)
+
+
+def refusal(error: Exception, source: str) -> dict[str, Any]:
+    """The facts for an exception. They do not repeat the source, which has its own column."""
+    if isinstance(error, MemoryError):
+        return failure(Cause.OUT_OF_MEMORY, "there was not enough memory")
+    if not isinstance(error, Error):
+        import traceback
+
+        # An exception's own text may hold a memory address.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{place.name} ({Path(place.filename).name})"
+        return failure(Cause.INTERNAL, f"a bug in gfxflow: {type(error).__name__} in {where}")
+    message = str(error)
+    for prefix in (source, repr(source)[1:-1]):
+        if message.startswith(prefix):
+            message = message.removeprefix(prefix).removeprefix(":").lstrip()
+            break
+    if isinstance(error, UnsupportedError):
+        return failure(Cause.FORMAT, message, Outcome.UNSUPPORTED)
+    return failure(Cause.DAMAGED if isinstance(error, FormatError) else Cause.UNREADABLE, message)
+
+
+@cache
+def analyser_id() -> str:
+    """A hash of the code that makes results: two checkouts of one version may differ."""
+    root, digest = Path(__file__).parents[1], hashlib.sha256()
+    for layer in _ANALYSIS_LAYERS:
+        for path in sorted((root / layer).rglob("*.*")):
+            if path.suffix in (".py", ".json"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()

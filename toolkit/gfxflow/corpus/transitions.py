@@ -1,0 +1,88 @@
+"""What became of each object between two scans."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from gfxflow.corpus.hashing import set_hash, value_hash
+from gfxflow.corpus.matching import Item, match
+from gfxflow.corpus.schema import OUTCOMES
+from gfxflow.corpus.store import Scan
+
+
+class Kind(StrEnum):
+    REGRESSION = "regression"
+    IMPROVEMENT = "improvement"
+    ADDED = "added"
+    REMOVED = "removed"
+
+
+class Change(NamedTuple):
+    """`reason` and `message` are those of the worse outcome; `source` is the later one."""
+
+    change: str
+    name: str
+    target: str | None
+    before: str | None
+    after: str | None
+    reason: str | None
+    message: str | None
+    source: str
+    source_before: str | None
+
+
+@dataclass(frozen=True)
+class Transitions:
+    before: Scan
+    after: Scan
+    matrix: Mapping[tuple[str, str], int]
+    changes: tuple[Change, ...]
+    rebuilt: int  # matched objects whose bytes differ
+    sha256: str
+
+    @property
+    def matched(self) -> int:
+        return sum(self.matrix.values())
+
+    def of_kind(self, kind: Kind) -> list[Change]:
+        return [change for change in self.changes if change.change == kind]
+
+
+def transitions(before: Scan, after: Scan) -> Transitions:
+    matrix: Counter[tuple[str, str]] = Counter()
+    changes, hashes, rebuilt = [], [], 0
+    for old, new in match(before, after):
+        change = _change(old, new)
+        hashes.append(value_hash([change.name, change.before, change.after]))
+        if old and new:
+            matrix[old.row["outcome"], new.row["outcome"]] += 1
+            rebuilt += old.row["sha256"] != new.row["sha256"]
+        if change.before != change.after:
+            changes.append(change)
+    order = list(Kind)
+    changes.sort(key=lambda c: (order.index(Kind(c.change)), c.name, c.source, c.source_before))
+    return Transitions(before, after, matrix, tuple(changes), rebuilt, set_hash(hashes))
+
+
+def _change(old: Item | None, new: Item | None) -> Change:
+    rows = [item.row for item in (new, old) if item]
+    worse = max(rows, key=lambda row: OUTCOMES.index(row["outcome"]))
+    if old and new:
+        kind = Kind.REGRESSION if worse is new.row else Kind.IMPROVEMENT
+    else:
+        kind = Kind.ADDED if new else Kind.REMOVED
+    # The row of a container that could not be opened stands for many objects.
+    named = rows[-1] if rows[0]["sha256"] is None else rows[0]
+    return Change(
+        kind.value,
+        named["name"],
+        named["target"],
+        old.row["outcome"] if old else None,
+        new.row["outcome"] if new else None,
+        worse["reason"],
+        worse["message"],
+        rows[0]["source"],
+        old.row["source"] if old else None,
+    )

@@ -1,0 +1,172 @@
+"""Analysing objects in a child process, which may die or be stopped without harm to the scan.
+
+The child is a fresh interpreter. Unlike `multiprocessing`, that is safe beside a notebook's
+threads, does not run the caller's script again, and is allowed inside a Dask worker.
+"""
+
+import gc
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from typing import IO
+
+from gfxflow.corpus.results import Result, mishap, pack, unpack
+from gfxflow.corpus.schema import Cause
+from gfxflow.errors import Error
+
+DIED = mishap(Cause.WORKER_DIED, "the worker died while analysing it")
+TIMED_OUT = mishap(Cause.TIMEOUT, "the analysis did not end within the timeout")
+
+_LENGTH = struct.Struct("<Q")
+_START_ATTEMPTS = 3
+_START_SECONDS = 300
+_FULL_COLLECTION_EVERY = 256
+_BOOT = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
+    "from gfxflow.corpus.worker import serve; serve()"
+)
+
+
+class Workers:
+    """Child processes, started as they are needed: one for each thread that asks at a time."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Child] = []
+        self._all: set[_Child] = set()
+        self._lock = threading.Lock()
+        self._killed = False
+
+    def analyse(self, data: bytes, timeout: float) -> Result:
+        child = self._take()
+        began = time.monotonic()
+        reply = child.ask(data, timeout)
+        late = time.monotonic() - began >= timeout
+        if reply is None or late:
+            self._retire(child)
+            return TIMED_OUT if late else DIED
+        with self._lock:
+            self._idle.append(child)
+        return Result(*unpack(reply))
+
+    def release(self) -> None:
+        """End the children that have no work."""
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for child in idle:
+            self._retire(child)
+
+    def kill(self) -> None:
+        """End every child, and start no more."""
+        with self._lock:
+            self._killed = True
+            for child in self._all:
+                child.process.kill()
+
+    def _take(self) -> "_Child":
+        with self._lock:
+            child = self._idle.pop() if self._idle else None
+        if child:
+            if child.process.poll() is None:
+                return child
+            self._retire(child)
+        for _ in range(_START_ATTEMPTS):
+            with self._lock:
+                if self._killed:
+                    raise Error("the scan was stopped")
+                self._all.add(child := _Child())
+            if child.ask(None, _START_SECONDS) is not None:
+                return child
+            complaint = self._retire(child)
+        raise Error(f"cannot start a worker process: {complaint or 'it was killed'}")
+
+    def _retire(self, child: "_Child") -> str:
+        with self._lock:
+            self._all.discard(child)
+        return child.close()
+
+
+class _Child:
+    def __init__(self) -> None:
+        path = json.dumps([os.path.abspath(folder) for folder in sys.path])
+        try:
+            self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT, path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+            )
+        except OSError as error:
+            raise Error(f"cannot start a worker process: {error.strerror}") from None
+
+    def ask(self, question: bytes | None, timeout: float) -> bytes | None:
+        """Send a message, if any, and return the next one; None if the child ends first."""
+        assert self.process.stdin and self.process.stdout
+        timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), self.process.kill)
+        timer.daemon = True
+        timer.start()
+        try:
+            if question is not None:
+                _send(self.process.stdin, question)
+            return _receive(self.process.stdout)
+        except OSError:
+            return None
+        finally:
+            timer.cancel()
+
+    def close(self) -> str:
+        """End the process, and return its last complaint."""
+        with suppress(OSError), self.process:
+            self.process.kill()
+        self.process.wait()
+        with self._errors as errors:
+            errors.seek(0)
+            return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def _send(stream: IO[bytes], message: bytes) -> None:
+    stream.write(_LENGTH.pack(len(message)))
+    stream.write(message)
+    stream.flush()
+
+
+def _receive(stream: IO[bytes]) -> bytes | None:
+    header = stream.read(_LENGTH.size)
+    if len(header) < _LENGTH.size:
+        return None
+    (length,) = _LENGTH.unpack(header)
+    message = stream.read(length)
+    return message if len(message) == length else None
+
+
+def serve() -> None:
+    """The child's side: answer each object on standard input with its result."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    replies, sys.stdout = sys.stdout.buffer, sys.stderr
+    gc.disable()
+    from gfxflow.corpus.analysis import analyse
+
+    gc.freeze()
+    _send(replies, b"")
+    served = 0
+    while (data := _receive(sys.stdin.buffer)) is not None:
+        reply = pack(analyse(data))
+        served += 1
+        # All that one analysis made is in the youngest generation.
+        gc.collect(0 if served % _FULL_COLLECTION_EVERY else 2)
+        _send(replies, reply)
+
+
+def _end_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

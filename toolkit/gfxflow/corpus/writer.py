@@ -1,0 +1,135 @@
+"""From a finished journal to Parquet files and their manifest."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gfxflow.binary.records import text
+from gfxflow.corpus import manifest
+from gfxflow.corpus.hashing import listing_hash, set_hash, value_hash
+from gfxflow.corpus.inputs import Input
+from gfxflow.corpus.journal import Journal, raw
+from gfxflow.corpus.results import Rows
+from gfxflow.corpus.schema import (
+    DETAIL_TABLES,
+    FAILURES,
+    FORMAT,
+    FORMAT_VERSION,
+    OUTCOMES,
+    TABLES,
+    arrow_schema,
+    file_name,
+)
+
+# A row group is held in memory. Names can be long, so the tables that have them take fewer rows.
+_GROUP_ROWS = {"opcodes": 65_536}
+_DEFAULT_GROUP_ROWS = 8_192
+# These tell where the inputs lay.
+_UNHASHED = frozenset({"source", "source_bytes", "package", "message"})
+
+
+class _TableWriter:
+    def __init__(self, table: str, writer: pq.ParquetWriter) -> None:
+        self._writer = writer
+        self._group_rows = _GROUP_ROWS.get(table, _DEFAULT_GROUP_ROWS)
+        self._columns: list[list[Any]] = [[] for _ in TABLES[table]]
+        self.rows = 0
+
+    def add(self, key: str, rows: Rows) -> None:
+        """Add rows that lack their first column, which is `key` in all."""
+        self.rows += len(rows)
+        self._columns[0] += [key] * len(rows)
+        for column, values in zip(self._columns[1:], zip(*rows, strict=True), strict=True):
+            column += values
+        if len(self._columns[0]) >= self._group_rows:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._columns[0]:
+            self._writer.write_table(pa.table(self._columns, schema=self._writer.schema))
+            self._columns = [[] for _ in self._columns]
+
+
+@contextmanager
+def _table_writer(folder: Path, table: str) -> Iterator[_TableWriter]:
+    with open(folder / file_name(table), "wb") as stream:
+        with pq.ParquetWriter(stream, arrow_schema(table), compression="zstd") as parquet:
+            writer = _TableWriter(table, parquet)
+            yield writer
+            writer.flush()
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_over: int) -> None:
+    results: list[str] = []
+    failures: list[str] = []
+    outcomes: Counter[str] = Counter()
+    distinct: set[str] = set()
+    with ExitStack() as stack:
+        writers = {table: stack.enter_context(_table_writer(folder, table)) for table in TABLES}
+        for row in _object_rows(journal):
+            writers["objects"].add(row["source"], [list(row.values())[1:]])
+            outcomes[row["outcome"]] += 1
+            distinct.add(row["sha256"])
+            results.append(value_hash({k: v for k, v in row.items() if k not in _UNHASHED}))
+            if row["outcome"] in FAILURES:
+                failures.append(value_hash([row[k] for k in ("name", "outcome", "reason")]))
+        for sha256, tables in journal.details():
+            for table in DETAIL_TABLES:
+                if rows := tables.get(table):
+                    writers[table].add(sha256, rows)
+                    results.append(value_hash([table, sha256, rows]))
+    content = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "gfxflow": import_module("gfxflow").__version__,
+        "counts": {
+            "files": sum(1 for _ in journal.files()),
+            "passed_over": passed_over,
+            "objects": outcomes.total(),
+            "distinct_objects": len(distinct - {None}),
+        },
+        "outcomes": {outcome: outcomes[outcome] for outcome in OUTCOMES},
+        "sha256": {
+            "inputs": listing_hash(journal.files()),
+            "results": set_hash(results),
+            "failures": set_hash(failures),
+        },
+        "inputs": [_input_record(journal, given) for given in inputs],
+        "tables": {table: _table_record(folder, table, writers[table].rows) for table in TABLES},
+    }
+    with open(folder / manifest.FILE_NAME, "wb") as stream:
+        stream.write(manifest.sealed(content))
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _object_rows(journal: Journal) -> Iterator[dict[str, Any]]:
+    blank: dict[str, Any] = dict.fromkeys(TABLES["objects"]) | {"assumptions": []}
+    for source, name, facts in journal.objects():
+        row = blank | facts | {"source": text(source), "name": text(name)}
+        if row["source"].encode() != source:
+            row["source_bytes"] = source
+        yield row
+
+
+def _input_record(journal: Journal, given: Input) -> dict[str, Any]:
+    files = journal.files(given.source)
+    sha256 = listing_hash(files) if given.is_folder else next(files, (None, None))[1]
+    kind = "folder" if given.is_folder else "file"
+    return {"source": text(raw(given.source)), "kind": kind, "sha256": sha256}
+
+
+def _table_record(folder: Path, table: str, rows: int) -> dict[str, Any]:
+    with open(folder / file_name(table), "rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        return {"rows": rows, "size": stream.tell(), "sha256": sha256}
