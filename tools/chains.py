@@ -31,10 +31,12 @@ MISCOMPILED: Chain = [
     ("or", "%t0", "%t2"),
     ("and", "%t3", "%c"),
 ]
+_NUMBER = re.compile(r"-?\d+|0x[0-9a-f]+")
+_NOT_FOUND = ("identical", "equivalent", "changed")
 _OPERATIONS = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _INSTRUCTIONS = {
     **_OPERATIONS,
-    "mov": lambda a: a,
+    **dict.fromkeys(("mov", "read", "write"), lambda a: a),
     "not": operator.invert,
     "xnor": lambda a, b: ~(a ^ b),
     "or3": lambda a, b, c: a | b | c,
@@ -106,11 +108,16 @@ def _run(body: str) -> int:
         before = dict(registers)
         for half in line.split(" :: "):
             mnemonic, *operands = re.split(r"[, ]+", half)
-            name = re.sub(r"^[sv]_(dual_)?|_b32(_e32|_e64)?$", "", mnemonic)
-            values = [before.get(o) if o[0].isalpha() else int(o, 0) for o in operands[1:4]]
+            name = re.sub(r"^[sv]_(dual_|accvgpr_)?|_b32(_e32|_e64)?$", "", mnemonic)
+            values = [int(o, 0) if _NUMBER.fullmatch(o) else before.get(o) for o in operands[1:4]]
+            slot = "stack" + half.partition("offset:")[2].partition(" ")[0]
             if mnemonic.startswith("s_load"):
                 first, last = map(int, re.findall(r"\d+", operands[0]))
                 arguments |= {n: values[1] + 4 * (n - first) for n in range(first, last + 1)}
+            elif mnemonic.startswith(("scratch_store", "buffer_store")):
+                registers[slot] = registers.get(operands[mnemonic.startswith("scratch")])
+            elif mnemonic.startswith(("scratch_load", "buffer_load")):
+                registers[operands[0]] = registers[slot]
             elif mnemonic.startswith("global_load"):
                 pointer = arguments[int(re.findall(r"\d+", operands[2])[0])]
                 registers[operands[0]] = list(INPUTS.values())[pointer // 8]
@@ -156,13 +163,13 @@ def main() -> int:
         print(f"{options.count} chains as {'kernels' if kernels else 'device functions'}")
         for (status, disagree), number in sorted(counts.items()):
             print(f"  {number:6}  {status}; the builds really {'dis' * disagree}agree")
-        missed = sum(n for (status, disagree), n in counts.items() if disagree and status in _SAME)
+        missed = sum(
+            n for (status, disagree), n in counts.items() if disagree and status in _NOT_FOUND
+        )
         failed |= bool(missed or counts["different", False])
         failed |= counts["changed", False] > options.count // 20
     return int(failed)
 
-
-_SAME = ("identical", "equivalent", "changed")
 
 if __name__ == "__main__":
     sys.exit(main())

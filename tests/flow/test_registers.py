@@ -212,6 +212,17 @@ def test_dataflow_equals_a_search_of_all_paths(target, batch, monkeypatch):
         assert found == {edge for edge in searched_dataflow(steps) if edge[2] in compared}, name
 
 
+def test_very_many_writes_reach_a_read_through_joins(monkeypatch):
+    step = "s_cbranch_scc0 1\nv_mov_b32 v1, 1\nv_mov_b32 v2, v1\n"
+    layout = build(f"kernel k\n{step * 200}s_endpgm")
+    joined = dataflow_graph(layout, layout.functions[0])
+    monkeypatch.setattr(reaching, "MAX_DIRECT_DEFINITIONS", 1000)
+    direct = dataflow_graph(layout, layout.functions[0])
+    assert joined.number_of_edges() < direct.number_of_edges() / 10
+    for node in list(direct)[2:600:33]:
+        assert set(backward_slice(joined, node)) & set(direct) == set(backward_slice(direct, node))
+
+
 SLICED = """
 exported f
 a: s_mov_b32 s4, 1
@@ -291,6 +302,23 @@ def test_outside_code_keeps_only_what_the_convention_preserves():
           s_endpgm
     """
     assert live_at(code, "here") == "v0, v40"
+
+
+@pytest.mark.parametrize(
+    ("rest", "expected"),
+    [
+        ("ds_write_b32 v0, v5", "v0, v5"),
+        ("ds_read_u16_d16 v5, v0; ds_write_b32 v0, v5", "v0"),
+        ("ds_read_u16_d16_hi v5, v0; ds_write_b32 v0, v5", "v0, v5"),
+        ("ds_write_b32 v0, v5; ds_read_u16_d16 v5, v0", "v0, v5"),
+        # v_mov_b16 v3.h, v5.h and v_mov_b16 v3.h, v5.l
+        (".long 0x7f063985; v_mov_b32 v5, 0", "v0"),
+        (".long 0x7f063905; v_mov_b32 v5, 0", "v0, v5"),
+    ],
+)
+def test_a_write_to_one_half_keeps_the_other_alive_if_it_is_read(rest, expected):
+    code = f"kernel k; v_mov_b32 v5, 1; here: ds_read_u16_d16_hi v5, v0; {rest}; s_endpgm"
+    assert live_at(code.replace("; ", "\n"), "here", "gfx1250") == expected
 
 
 def test_recursion_reaches_a_fixed_point():

@@ -129,7 +129,9 @@ def test_integer_code_has_the_values_of_its_source(target):
             evaluated += 1
             for _ in range(12):
                 values = [rng.choice([rng.getrandbits(32), 0, 1, 2**31, WORD]) for _ in range(3)]
-                run = Run(parts_of([result]), lambda term, v=values: v[int(term.value[1:]) % 16])
+                given = {f"{file}{n}": x for n, x in enumerate(values) for file in "sv"}
+                given |= {f"s{16 + n}": value for n, value in enumerate(values)}
+                run = Run(parts_of([result]), lambda term, given=given: given.get(term.value, 77))
                 assert run.values[result] == programs[function.name][1](*values), function.name
     assert evaluated > 0.9 * 2 * len(programs)
 
@@ -141,7 +143,7 @@ def test_the_solver_proves_arithmetic_and_finds_a_needle():
         )
         return "\n".join(lines)
 
-    before = module("(a ^ b) + 2 * (a & b)", "a * 3 + b == 0x12345678 ? 7 : a")
+    before = module("(a ^ b) + 2 * (a & b)", "a + (a * 3 + b == 0x12345678)")
     after = module("a + b", "a")
     old, new = both_levels(before, "gfx942", "c")[0], both_levels(after, "gfx942", "c")[1]
     diff = gfxflow.diff(old, new)
@@ -161,6 +163,10 @@ KERNEL uniform(GLOBAL unsigned *out, unsigned a, unsigned b) { *out = a & ~b; }
 KERNEL wide(GLOBAL unsigned long *out, GLOBAL unsigned long *in) { out[ID] = in[ID] ^ ~in[ID + 1]; }
 KERNEL narrow(GLOBAL short *out, GLOBAL signed char *in) { out[ID] = in[ID]; }
 KERNEL reloaded(GLOBAL unsigned *out, GLOBAL unsigned *in) { out[ID] = 1; out[ID + 64] = in[ID]; }
+KERNEL grid(unsigned *out, unsigned *in, unsigned mask) {
+    int i = __builtin_amdgcn_workgroup_id_x() * 256 + ID;
+    out[i] = in[i] & mask;
+}
 unsigned device(unsigned a, unsigned b, unsigned c) { unsigned t = a ^ b; return t & ~c; }
 void pointer(unsigned *out, unsigned a) { out[2] = ~a; }
 """

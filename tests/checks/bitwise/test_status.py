@@ -2,10 +2,17 @@
 
 # ruff: noqa: E501
 
+import random
+
 import pytest
 
 import gfxflow
 from gfxflow.checks.bitwise import solver
+from gfxflow.checks.bitwise.machine import execute
+from gfxflow.checks.bitwise.memory import Undecided
+from gfxflow.checks.bitwise.normal import Normalizer
+from gfxflow.checks.bitwise.outcome import Subject, initial_state
+from gfxflow.checks.bitwise.terms import Terms
 from tests.flow.programs import source
 
 STORE = "global_store_dword v[4:5], {}, off"
@@ -29,6 +36,8 @@ CASES = {
     "masked_wrongly": ("v_cmp_lt_u32 vcc, v0, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v0, v1; s_mov_b64 exec, s[4:5]", "v_mov_b32 v0, v1", "different"),
     "float_moved": ("v_mul_f32 v3, v0, v1; v_add_f32 v0, v3, v2", "v_mul_f32 v0, v0, v1; v_add_f32 v0, v0, v2", "equivalent"),
     "float_other": ("v_mul_f32 v0, v0, v1", "v_add_f32 v0, v0, v1", "changed", "sameness"),
+    "fused": ("v_fmac_f32 v0, v1, v2", "v_fma_f32 v0, v1, v2, v0", "equivalent"),
+    "fused_otherwise": ("v_fmac_f32 v0, v1, v2", "v_fma_f32 v0, v0, v1, v2", "changed", "sameness"),
     "accumulator": ("v_fmac_f32 v0, v1, v1", "v_mov_b32 v0, 0; v_fmac_f32 v0, v1, v1", "changed", "sameness"),
     "rounding": ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1; v_add_f32 v0, v0, v1", "v_add_f32 v0, v0, v1", "changed", "sameness"),
     "store_dropped": (STORE.format("v0"), "s_nop 0", "different"),
@@ -73,6 +82,23 @@ def test_without_the_solver_nothing_else_is_claimed(builds, monkeypatch):
     ]
     assert all(status == "changed" for status in lost.status)
     assert all("`solver` extra" in reason for reason in lost.reason)
+
+
+@pytest.mark.parametrize("target", ["gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1250"])
+def test_any_instruction_is_carried_out_or_declined(target):
+    rng = random.Random(target)
+    words = ",".join(
+        str(rng.getrandbits(32) & (rng.getrandbits(32) | 0xFFFF0000)) for _ in range(1500)
+    )
+    layout = functions({"f": f".long {words}"}, target)._layout
+    subject, declined = Subject(layout, layout.functions[0]), 0
+    for index in range(len(layout.code)):
+        terms = Terms()
+        try:
+            execute(initial_state(subject, terms, Normalizer(terms), ()), layout.code.at(index))
+        except Undecided:
+            declined += 1
+    assert 0 < declined < len(layout.code)
 
 
 def test_named_results_are_covered(builds):

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from gfxflow.checks.bitwise.concrete import Run
-from gfxflow.checks.bitwise.formula import bitop3_formula, parse_formula, simplest_formula
+from gfxflow.checks.bitwise.formula import parse_formula, simplest_formula
 from gfxflow.checks.bitwise.normal import Normalizer
 from gfxflow.checks.bitwise.semantics import LOGIC
 from gfxflow.checks.bitwise.solver import find_inequality
@@ -110,7 +110,8 @@ def truth_table(formula, names):
 
 
 def test_every_bitop3_formula_has_its_table():
-    assert [truth_table(bitop3_formula(table), "abc") for table in range(256)] == list(range(256))
+    formulas = [simplest_formula(table, "abc") for table in range(256)]
+    assert [truth_table(formula, "abc") for formula in formulas] == list(range(256))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_every_bitop3_formula_has_its_table():
     ["a & b & ~c", "(a | b) & c", "a & c", "a ^ b ^ c", "~(a | b | c)", "b", "~c", "0", "~0"],
 )
 def test_a_simplest_formula_is_given_back(formula):
-    assert bitop3_formula(truth_table(formula, "abc")) == formula
+    assert simplest_formula(truth_table(formula, "abc"), "abc") == formula
 
 
 @pytest.mark.parametrize("names", ["abcd", "abcde", "abcdefg"])

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import gfxflow
-from gfxflow.binary.assembler import TRIPLE, zig
+from gfxflow.binary.assembler import TRIPLE, assemble, zig
 from gfxflow.checks.diff import alignment, meaning
 from tests.flow.programs import source
 from tests.programs import HOSTILE_NAMES, hostile_bytes
@@ -245,11 +245,22 @@ def test_long_functions_are_aligned_in_stretches(monkeypatch):
 
 
 def test_a_long_function_is_evaluated_when_asked_for(monkeypatch):
-    monkeypatch.setattr("gfxflow.api.diff.LARGE_PAIRS_BUDGET", 0)
+    monkeypatch.setattr(meaning, "BUDGET", 0)
     bodies = ("v_not_b32 v0, v0\n" * meaning.SMALL_PAIR, "")
-    diff = gfxflow.diff(*(assembled(f"exported f\n{body}ret") for body in bodies))
-    assert "too long" in diff.functions.reason[0]
+    builds = [assembled(f"exported f\n{body}ret") for body in bodies]
+    diff = gfxflow.diff(*builds)
+    assert "too much code" in diff.functions.reason[0]
+    assert gfxflow.diff(*builds, thorough=True).functions.status[0] == "equivalent"
     assert diff.function("f").status == "equivalent"
+
+
+def test_code_that_cannot_be_decoded_is_compared_by_its_bytes():
+    old, new = (assemble(f"s_nop {count}\ns_endpgm", "gfx700") for count in (0, 1))
+    with pytest.warns(UserWarning, match="compared by its bytes"):
+        assert [gfxflow.diff(old, other).verdict for other in (old, new)] == [
+            "identical",
+            "changed",
+        ]
 
 
 def test_names_stay_text():

@@ -80,7 +80,7 @@ def check_formula(
         raise SelectionError(printable(f"{where}: {problem}; {advice}"))
     chain = found[0]
     fault = check_chain(chain, formula)
-    values = fault and (fault.chain_value, fault.formula_value)
+    values = (fault.chain_value, fault.formula_value) if fault else None
     inputs = fault.inputs if fault else None
     return FormulaCheck(chain.address, chain.register, chain.formula, chain.inputs, inputs, values)
 

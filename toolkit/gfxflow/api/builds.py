@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import cached_property
 
-from gfxflow.api.binary import Binary, Source
+from gfxflow.api.binary import Binary
 from gfxflow.api.code_object import CodeObject
+from gfxflow.binary.entry import InputWarning
+from gfxflow.binary.walk import Source
 from gfxflow.checks.diff.comparison import Build
-from gfxflow.checks.diff.prints import ObjectPrint, Placement, fingerprint
-from gfxflow.errors import Error, SelectionError
+from gfxflow.checks.diff.prints import DataPrint, ObjectPrint, Placement, fingerprint
+from gfxflow.errors import Error, SelectionError, UnsupportedError
 from gfxflow.view.text import listed, printable
 
 
@@ -49,9 +52,19 @@ class OpenBuild:
         for source, target in self._held:
             obj = self.object(source)
             if obj.sha256 not in self._known:
-                self._known[obj.sha256] = fingerprint(self.placement(source))
+                self._known[obj.sha256] = self._fingerprint(obj)
             prints[target].append((source, self._known[obj.sha256]))
         return prints
+
+    def _fingerprint(self, obj: CodeObject) -> ObjectPrint:
+        try:
+            return fingerprint(self.placement(obj.source))
+        except UnsupportedError as error:
+            warnings.warn(f"{error}; it is compared by its bytes", InputWarning, stacklevel=1)
+            whole = DataPrint(
+                f"an object for {obj.target} that is not decoded", obj.sha256.encode(), ()
+            )
+            return ObjectPrint(obj.sha256, (), (whole,))
 
     def object(self, source: str) -> CodeObject:
         if isinstance(self._holder, CodeObject):

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.api.binary import Binary, Source
+from gfxflow.api.binary import Binary
 from gfxflow.api.builds import OpenBuild
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches
 from gfxflow.binary.names import demangle_all
 from gfxflow.binary.target import TargetId
+from gfxflow.binary.walk import Source
 from gfxflow.checks.bitwise.status import Judgement, Status
 from gfxflow.checks.diff.comparison import (
     BuildVerdict,
@@ -22,7 +23,7 @@ from gfxflow.checks.diff.comparison import (
     common_targets,
     compare_builds,
 )
-from gfxflow.checks.diff.meaning import LARGE_PAIRS_BUDGET, ONE_PAIR_BUDGET, judge_pairs
+from gfxflow.checks.diff.meaning import judge_pairs
 from gfxflow.checks.diff.prints import ObjectPrint
 from gfxflow.checks.diff.resources import FIGURES, changes_text, mix_change, worse_figures
 from gfxflow.errors import SelectionError
@@ -48,12 +49,15 @@ class Diff:
     """How some builds differ from the first of them."""
 
     def __init__(
-        self, sources: Sequence[Comparable], target: str | None, results: str | Sequence[str] | None
+        self,
+        sources: Sequence[Comparable],
+        target: str | None,
+        results: str | Sequence[str] | None,
+        thorough: bool,
     ) -> None:
+        self._thorough = thorough
         names = results.split(",") if isinstance(results, str) else results
-        self._registers = names and list(
-            dict.fromkeys(r for n in names for r in parse_registers(n))
-        )
+        self._registers = list(dict.fromkeys(r for n in names or () for r in parse_registers(n)))
         known: dict[str, ObjectPrint] = {}
         self._builds = [OpenBuild(source, target, known) for source in sources]
         first = self._builds[0]
@@ -121,7 +125,7 @@ class Diff:
         found = [pairs[position] for position in best_matches(name, named)]
         if len(found) != 1:
             raise self._refusal(_advice(name, found, pairs))
-        (judgement,) = self._judge(build, found, ONE_PAIR_BUDGET)
+        (judgement,) = self._judge(build, found, thorough=True)
         return FunctionDiff((self._builds[0], self._builds[build]), found[0], judgement)
 
     def __repr__(self) -> str:
@@ -169,7 +173,7 @@ class Diff:
             judgement
             for number in self._shown
             for judgement in self._judge(
-                number, self._comparisons[number].pairs, LARGE_PAIRS_BUDGET
+                number, self._comparisons[number].pairs, thorough=self._thorough
             )
         ]
 
@@ -192,13 +196,13 @@ class Diff:
             rows.append((number, build.source, twin, verdict.value, moved, changed))
         return Records.of("build source same_as verdict moved changed", rows)
 
-    def _judge(self, number: int, pairs: Sequence[Pair], budget: int) -> list[Judgement]:
+    def _judge(self, number: int, pairs: Sequence[Pair], *, thorough: bool) -> list[Judgement]:
         sides = self._builds[0], self._builds[number]
         return judge_pairs(
             pairs,
             lambda side, source: sides[side].placement(source),
             self._registers or None,
-            budget,
+            thorough=thorough,
         )
 
     def _refusal(self, message: str) -> SelectionError:
@@ -211,13 +215,15 @@ def diff(
     *more: Comparable,
     target: str | None = None,
     results: str | Sequence[str] | None = None,
+    thorough: bool = False,
 ) -> Diff:
     """Compare builds by target and function name. Each may be a code object or any container.
 
     ``results`` names the registers in which device functions return their results, such as
     ``"v[0:1]"``. Without it they are the stores to global memory or, with none of those, v0.
+    ``thorough`` evaluates all straight-line functions that differ, however long that takes.
     """
-    return Diff([before, after, *more], target, results)
+    return Diff([before, after, *more], target, results, thorough)
 
 
 def function_rows(
@@ -228,11 +234,11 @@ def function_rows(
     for pair, judgement, name, plain in zip(
         pairs, judgements, names, demangle_all(names), strict=True
     ):
-        old, new = (side and side.print.resources for side in (pair.before, pair.after))
+        old, new = (side.print.resources if side else None for side in (pair.before, pair.after))
         figures: list[int | None] = []
         for figure in FIGURES:
-            before, after = (side and getattr(side, figure) for side in (old, new))
-            figures += [before, after, None if None in (before, after) else after - before]
+            before, after = (getattr(side, figure, None) for side in (old, new))
+            figures += [before, after, None if before is None or after is None else after - before]
         example = judgement.counterexample
         values = (
             *(name, plain, pair.target, build, judgement.status.value, pair.moved),

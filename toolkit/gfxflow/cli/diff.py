@@ -33,6 +33,7 @@ _MOST_EXPLAINED = 10
     help="Exit with status 1 if the builds are not identical; if more than their order changed; "
     "if a function computes something else; or if one needs more resources. May be repeated.",
 )
+@click.option("--thorough", is_flag=True, help="Evaluate straight-line code, however much differs.")
 @click.option("--unfold", is_flag=True, help="Draw every block and instruction, however many.")
 @options.formats
 @click.option(
@@ -47,6 +48,7 @@ def command(
     function: str | None,
     results: str | None,
     fail_on: tuple[str, ...],
+    thorough: bool,
     unfold: bool,
     form: str | None,
     output: str | None,
@@ -61,7 +63,7 @@ def command(
         raise click.UsageError("--function takes exactly two builds")
     if draws and function is None:
         raise click.UsageError("a picture needs a --function")
-    diff = Diff(sources, target, results)
+    diff = Diff(sources, target, results, thorough)
     if function is None:
         rows, verdict = diff._function_records.rows, diff.verdict
         if form:

@@ -13,7 +13,7 @@ from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.liveness import entry_registers
 from gfxflow.flow.names import format_registers, parse_registers
-from gfxflow.flow.reaching import ENTRY, reaching_definitions
+from gfxflow.flow.reaching import ENTRY, Join, Place, reaching_definitions
 from gfxflow.flow.segments import Segments
 from gfxflow.flow.summaries import segments_with_calls
 from gfxflow.isa.instruction import Instruction
@@ -28,9 +28,10 @@ Graph = TypeVar("Graph", bound="nx.DiGraph[Any]")
 def dataflow_graph(layout: Layout, function: Function) -> nx.DiGraph[Any]:
     """Return a graph with an edge from each write of a register to each read that may see it.
 
-    A node is an instruction's address, or ``entry:s4`` for a value that the function starts
-    with. A write that keeps part of the old value counts as reading it, but a constant lane of
-    a VGPR is followed by itself. That vector instructions obey exec and MODE is left out.
+    A node is an instruction's address, ``entry:s4`` for a value that the function starts with,
+    or ``join:0x1a00:v1`` for very many writes that may reach one read. A write that keeps part of
+    the old value counts as reading it, but a constant lane of a VGPR is followed by itself. That
+    vector instructions obey exec and MODE is left out.
     """
     import networkx as nx
 
@@ -60,21 +61,29 @@ def dataflow_graph(layout: Layout, function: Function) -> nx.DiGraph[Any]:
                 writes=registers_of(writes),
             )
 
-    carried: dict[tuple[int | str, int], set[int]] = defaultdict(set)
+    def node_of(place: Place, register: int) -> int | str:
+        if not isinstance(place, Join) and place != ENTRY:
+            return addresses[place]
+        name = register_name(register)
+        if isinstance(place, Join):
+            node = f"join:{addresses[place.use]:#x}:{name}"
+            graph.add_node(node, kind="join", text=name, register=register, writes=())
+            return node
+        graph.add_node(
+            f"entry:{name}", kind="input", text=name, register=register, writes=(register,)
+        )
+        return f"entry:{name}"
+
+    carried: dict[tuple[int | str, int | str], set[int]] = defaultdict(set)
     given = lanes.widen(entry_registers(layout, function, segments))
-    per_lane = lanes.widen(VECTORS)
-    for definition, use, location in reaching_definitions(segments, given, per_lane):
+    for definition, use, location in reaching_definitions(segments, given, lanes.widen(VECTORS)):
         register = lanes.registers.get(location, location)
-        source: int | str = addresses.get(definition, ENTRY)
-        if definition == ENTRY:
-            name = register_name(register)
-            source = f"entry:{name}"
-            graph.add_node(source, kind="input", text=name, register=register, writes=(register,))
-        carried[source, addresses[use]].add(register)
+        source, target = node_of(definition, register), node_of(use, register)
+        carried[source, target].add(register)
     label = cache(format_registers)
-    for (source, use), found in carried.items():
+    for (source, target), found in carried.items():
         registers = tuple(sorted(found))
-        graph.add_edge(source, use, registers=registers, label=label(registers))
+        graph.add_edge(source, target, registers=registers, label=label(registers))
     return graph
 
 
@@ -200,9 +209,7 @@ def _starting_points(
     graph: nx.DiGraph[Any], neighbours: Any, address: int | None, wanted: set[int], forward: bool
 ) -> Iterator[Any]:
     if address is None:
-        writers = [
-            n for n, writes in graph.nodes(data="writes") if wanted.intersection(writes or ())
-        ]
+        writers = [n for n, data in graph.nodes(data=True) if wanted.intersection(data["writes"])]
         inputs = [node for node in writers if isinstance(node, str)]
         yield from inputs if forward and inputs else writers
         return

@@ -98,7 +98,9 @@ def _block_graph(cfg: nx.DiGraph[Any]) -> nx.DiGraph[int]:
     import networkx as nx
 
     flow: nx.DiGraph[int] = nx.DiGraph()
-    flow.add_nodes_from(node for node, reachable in cfg.nodes(data="reachable") if reachable)
+    flow.add_nodes_from(node for node, data in cfg.nodes(data=True) if data.get("reachable"))
     flow.add_edges_from([(a, b) for a, b in cfg.edges if a in flow and b in flow])
-    flow.add_edges_from((_OUTSIDE, node) for node, entry in cfg.nodes(data="entry") if entry)
+    flow.add_edges_from(
+        (_OUTSIDE, node) for node, data in cfg.nodes(data=True) if data.get("entry")
+    )
     return flow

@@ -7,7 +7,7 @@ Both change which register a vector operand names. A mode holds the four banks i
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
@@ -119,8 +119,8 @@ def find_modes(layout: Layout) -> Modes | None:
         return None
     blocks = layout.blocks
     owners = blocks.start.searchsorted([index for index, _ in found], side="right") - 1
-    for block, change in zip(owners.tolist(), found, strict=True):
-        changes[block].append(change)
+    for block, setter in zip(owners.tolist(), found, strict=True):
+        changes[block].append(setter)
 
     positions, modes = [], []
     for block, (start, mode) in enumerate(
@@ -160,7 +160,8 @@ def _modes_on_entry(layout: Layout, changes: dict[int, list[tuple[int, ModeChang
     settled: list[bool] = []
     roots = [layout.block_at(address) for address in entries]
     # Code that no entry leads to starts at 0, and never disturbs the code that one does lead to.
-    for seeds in chain([roots], ([block] for block in range(len(blocks)) if state[block] is None)):
+    unreached = ([block] for block in range(len(blocks)) if state[block] is None)
+    for seeds in chain[Sequence[int | None]]([roots], unreached):
         work: list[tuple[int | None, Mode]] = [(block, clear) for block in seeds]
         while work:
             block, mode = work.pop()

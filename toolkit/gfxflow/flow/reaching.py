@@ -5,19 +5,34 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 from gfxflow.flow.effects import members, span
 from gfxflow.flow.segments import Segments, solve
 
 ENTRY = -1
 _NOTHING = -2
+MAX_DIRECT_DEFINITIONS = 32
+"""More writes than this reach a read through a join, or the edges could grow quadratically."""
+_JOINS_TRIED = 4
 # Definitions are solved a batch at a time, or the bit sets of a large function fill the memory.
 _BATCH_BITS = 8192
 
 
+class Join(NamedTuple):
+    """Stands for all the writes of a location that reach the instruction at index ``use``."""
+
+    use: int
+    location: int
+
+
+Place: TypeAlias = int | Join
+
+
 def reaching_definitions(
     segments: Segments, given: int, per_lane: int
-) -> Iterator[tuple[int, int, int]]:
+) -> Iterator[tuple[Place, Place, int]]:
     """Yield (defining index, using index, location) for each write that may reach a read.
 
     Every write is taken to replace its location. ``given`` are the locations that have a value
@@ -57,7 +72,7 @@ def _solve_batch(
     final: dict[int, list[tuple[int, int]]],
     given: int,
     per_lane: int,
-) -> Iterator[tuple[int, int, int]]:
+) -> Iterator[tuple[Place, Place, int]]:
     definitions: list[int] = []
     bits: dict[int, int] = {}
     generated, removed = [0] * len(segments.items), [0] * len(segments.items)
@@ -74,6 +89,18 @@ def _solve_batch(
     seeds = dict.fromkeys(segments.roots, at_entry)
     incoming = solve(segments, generated, removed, seeds, per_lane=skipping)
     for location in batch:
+        joins: dict[int, Join] = {}
         for position, use in exposed[location]:
-            for bit in members(incoming[position] & bits[location]):
-                yield definitions[bit], use, location
+            reaching = incoming[position] & bits[location]
+            if reaching.bit_count() <= MAX_DIRECT_DEFINITIONS:
+                yield from ((definitions[bit], use, location) for bit in members(reaching))
+                continue
+            if reaching not in joins:
+                join, left = Join(use, location), reaching
+                for earlier in islice(reversed(joins), _JOINS_TRIED):
+                    if earlier & left and not earlier & ~reaching:
+                        left &= ~earlier
+                        yield joins[earlier], join, location
+                yield from ((definitions[bit], join, location) for bit in members(left))
+                joins[reaching] = join
+            yield joins[reaching], use, location

@@ -19,6 +19,7 @@ from gfxflow.flow.effects import (
     named_registers,
 )
 from gfxflow.flow.functions import Function
+from gfxflow.flow.halves import finish_half_writes
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
@@ -68,6 +69,7 @@ def function_segments(
         keys = list(zip(map(code.at, indices), under, strict=True))
         seen.update(keys)
         steps[number] = [effects_of(*key) for key in keys]
+        finish_half_writes([instruction for instruction, _ in keys], steps[number])
 
     skips = list(_masked_stretches(layout, body, steps))
     cuts: dict[int, set[int]] = {number: {block.start} for number, block in body.blocks.items()}

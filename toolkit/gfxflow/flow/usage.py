@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,9 +22,8 @@ def registers_named(layout: Layout, functions: Sequence[Function]) -> Indices:
         return counts
     first, last = min(f.start for f in functions), max(f.stop for f in functions)
     accesses = layout.code.accesses(first, last)
-    owner, register, length, shift, _ = map(
-        np.concatenate, zip(accesses.reads, accesses.writes, strict=True)
-    )
+    sides = zip(accesses.reads, accesses.writes, strict=True)
+    owner, register, length, shift, _ = (np.concatenate(cast(Any, pair)) for pair in sides)
     for column, (base, size) in enumerate(_FILES):
         inside = (register >= base) & (register < base + size)
         banked = base == reg.VGPR0 and layout.banks is not None

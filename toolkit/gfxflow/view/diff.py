@@ -149,7 +149,7 @@ def _marked_scene(graph: nx.DiGraph[Any], when: str, hue: Hue, unfold: bool) -> 
     from gfxflow.view.cfg import cfg_scene
 
     scene = cfg_scene(graph, unfold=unfold)
-    marked = [changed for _, changed in graph.nodes(data="changed") if changed]
+    marked = [data["changed"] for _, data in graph.nodes(data=True) if data.get("changed")]
     scene.title = f"{when}: {scene.title}"
     scene.subtitle += f" · {count(len(marked), 'block')} changed"
     addresses = {address for changed in marked for address in changed}

@@ -70,11 +70,13 @@ def dataflow_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     def box(node: Any, data: Node) -> Box:
         if data["kind"] == "input":
             return Box(node, data["text"], badge="input", hue=Hue.BLUE)
+        if data["kind"] == "join":
+            return Box(node, data["text"], badge="join")
         hue = Hue.PURPLE if node == focus else Hue.GREY
         return Box(node, rows=_rows(data), hue=hue, address=node)
 
     def arrow(tail: Any, head: Any, data: Node) -> Arrow:
-        back = isinstance(tail, int) and tail >= head
+        back = isinstance(tail, int) and isinstance(head, int) and tail >= head
         return Arrow(tail, head, _CARRIED if back else Stroke(), clip(data["label"], 24), back)
 
     scene = _scene(graph, "Dataflow", "node")
@@ -124,7 +126,7 @@ def _rows(data: Node) -> tuple[Row, ...]:
         values = ", ".join(f"{register} = {value}" for register, value in values.items())
     if values:
         tip = values * (len(values) > _TEXT_WIDTH)
-        rows.append(Row(clip(printable(values), _TEXT_WIDTH), tone="mark green", tip=tip))
+        rows.append(Row(clip(printable(values), _TEXT_WIDTH), tone="value", tip=tip))
     return tuple(rows)
 
 

@@ -11,8 +11,8 @@ from gfxflow.view.scene import Hue
 from gfxflow.view.text import ADDRESS_COLUMNS, cell, clip, count, escape, printable, shorten
 from gfxflow.view.theme import VERDICT_SIGNS, stylesheet
 
-_CODE_COLUMNS = ADDRESS_COLUMNS | {"text", "op", "sha256", "formula"}
-_PROSE_COLUMNS = frozenset({"message", "error", "detail"})
+_CODE_COLUMNS = ADDRESS_COLUMNS | {"text", "op", "sha256", "formula", "text_before", "text_after"}
+_PROSE_COLUMNS = frozenset({"message", "error", "detail", "changes", "inputs"})
 _STATE_COLUMNS = frozenset({"verdict", "outcome", "severity", "status"})
 _STATE_HUES = {
     **dict.fromkeys(("error", "different"), Hue.RED),
@@ -120,7 +120,8 @@ def _plain(column: object, value: object) -> str:
         return clip(text, 13)
     if column == "source":
         return text if len(text) <= 64 else "…" + text[-63:]
-    return text if column in _PROSE_COLUMNS or column == "text" else shorten(text, _NAME_WIDTH)
+    is_whole = column in _PROSE_COLUMNS or str(column).startswith("text")
+    return text if is_whole else shorten(text, _NAME_WIDTH)
 
 
 def _html(column: object, value: object) -> str:

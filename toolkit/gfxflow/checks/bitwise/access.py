@@ -18,6 +18,8 @@ _ACCESS = re.compile(
     r"(?P<type>[us]?(?:byte|short)|[ui](?:8|16)|dword(?:x\d+)?|b96)(?P<high>_d16_hi)?"
 )
 _UNDERSTOOD = frozenset({"cache", "offen", "scale_offset"})
+_NARROW_SIZES = dict.fromkeys(("byte", "ubyte", "sbyte", "u8", "i8"), 1)
+_NARROW_SIZES |= dict.fromkeys(("short", "ushort", "sshort", "u16", "i16"), 2)
 _LANE_SHIFT = 52
 
 
@@ -30,7 +32,7 @@ def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
     if (is_load and match["high"]) or (space == "s" and not is_load):
         return None
     operand = instruction.operands["dst" if is_load else "data"]
-    size = 1 if kind.endswith(("byte", "8")) else 2 if kind.endswith(("short", "16")) else 4
+    size = _NARROW_SIZES.get(kind, 4)
     address, on_stack = _locate(state, instruction, space, size * operand.count)
     places = [address + 4 * n for n in range(operand.count)]
 
@@ -46,6 +48,8 @@ def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
             state.stack.store(
                 place, size, state.masked(value, partial(state.stack.load, place, size))
             )
+        elif Trait.OPAQUE in place.traits:
+            raise Undecided("stores to an address that is not followed")
         elif state.runs_entry_lanes():
             state.memory.store(place, size, value)
         else:
@@ -89,9 +93,7 @@ def _locate(state: State, instruction: Instruction, space: str, size: int) -> tu
     if space == "scratch":
         return _in_frame(state, part["saddr"] + part["vaddr"] * scale + offset), True
 
-    index = (
-        part["vaddr"].signed() if "saddr" in operands and state.signed_offsets else part["vaddr"]
-    )
+    index = part["vaddr"].signed() if "saddr" in operands and state.is_gfx125 else part["vaddr"]
     address = state.normal.address(part["saddr"] + index * scale + offset)
     if space == "global" or Trait.PRIVATE not in address.traits:
         return address, False

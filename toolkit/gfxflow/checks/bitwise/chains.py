@@ -19,6 +19,7 @@ from gfxflow.checks.bitwise.terms import WORD, Op, Term, Terms, Trait, parts_of,
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.body import function_body
 from gfxflow.flow.effects import instruction_effects, members
+from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.registers import EXEC_HI, EXEC_LO, SCC, register_name
 
 
@@ -68,11 +69,17 @@ def find_chains(subject: Subject) -> list[Chain]:
     for number, block in sorted(body.blocks.items()):
         indices = range(block.start, block.stop)
         parts = (part for i in indices for part in code.at(i).parts or (code.at(i),))
-        if any(bitwise_rows(part) for part in parts):
+        if any(map(_can_end_a_chain, parts)):
             at_entry = number in body.roots and number not in reentered
             is_own = subject.kernel is not None or block.start == subject.function.start
             chains += _Block(subject, indices, at_entry=at_entry and is_own).chains()
     return chains
+
+
+def _can_end_a_chain(instruction: Instruction) -> bool:
+    if "_saveexec_" in instruction.op or not bitwise_rows(instruction):
+        return False
+    return instruction.operands["dst"].register not in (EXEC_LO, EXEC_HI)
 
 
 class _Block:
@@ -106,7 +113,7 @@ class _Block:
         subject, terms = self._subject, self._terms
         if not self._at_entry:
             active = terms.unknown("whether the lane is active").low(1)
-            return State(self._normal, subject.wave_size(), partial(register_input, terms), active)
+            return State(self._normal, subject.wave_size, partial(register_input, terms), active)
         limits = entry.workgroup_limits(subject.kernel) if subject.kernel else ()
         return initial_state(subject, terms, self._normal, limits)
 

@@ -11,7 +11,7 @@ from gfxflow.checks.bitwise.concrete import ADDRESSES
 from gfxflow.checks.bitwise.memory import Store, Undecided, are_apart
 from gfxflow.checks.bitwise.normal import Normalizer
 from gfxflow.checks.bitwise.outcome import Subject, final_state
-from gfxflow.checks.bitwise.render import assign_letters, natural_order, render
+from gfxflow.checks.bitwise.render import assign_letters, natural_order, render, render_address
 from gfxflow.checks.bitwise.search import NOT_EVALUATED, Mismatch, Results, Search
 from gfxflow.checks.bitwise.solver import SolverGaveUp, find_inequality
 from gfxflow.checks.bitwise.state import State
@@ -43,10 +43,7 @@ def _judge(subjects: tuple[Subject, Subject], registers: Sequence[int] | None) -
         registers = ()
     elif registers is None:
         registers = () if any(state.memory.stores for state in states) else (VGPR0,)
-    first, second = (
-        Results(state.memory.stores, {register_name(r): state.get(r) for r in registers})
-        for state in states
-    )
+    first, second = (_results(state, registers) for state in states)
     names = [*first.registers, *map(_store_name, (*first.stores, *second.stores))]
     if not names:
         raise Undecided("the kernel stores nothing")
@@ -55,6 +52,7 @@ def _judge(subjects: tuple[Subject, Subject], registers: Sequence[int] | None) -
         assumptions.append("no other work-item writes what this one reads or writes")
     if not all(subject.wave_size_is_known for subject in subjects):
         assumptions.append(f"the wave size is {states[0].wave_size}")
+    assumptions += dict.fromkeys(text for state in states for text in state.assumptions)
     judgement = Judgement(Status.EQUIVALENT, None, tuple(dict.fromkeys(names)), tuple(assumptions))
 
     mismatch = _find_mismatch(first, second, normal)
@@ -63,6 +61,16 @@ def _judge(subjects: tuple[Subject, Subject], registers: Sequence[int] | None) -
     if _runtime_inputs(first) != _runtime_inputs(second):
         raise Undecided("the builds read different fields of what the runtime sets up")
     return replace(judgement, status=Status.DIFFERENT, counterexample=_describe(mismatch))
+
+
+def _results(state: State, registers: Sequence[int]) -> Results:
+    def cleaned(term: Term) -> Term:
+        # A 64-bit operation on a leftover upper half has a lower half that is free of it.
+        form = state.normal(term)
+        return form if term.traits & NOT_EVALUATED & ~form.traits else term
+
+    stores = [store._replace(value=cleaned(store.value)) for store in state.memory.stores]
+    return Results(stores, {register_name(r): cleaned(state.get(r)) for r in registers})
 
 
 def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer) -> list[State]:
@@ -163,7 +171,7 @@ def _runtime_inputs(results: Results) -> set[Term]:
 
 
 def _store_name(store: Store) -> str:
-    return f"store{8 * store.size}({render(store.address)})"
+    return f"store{8 * store.size}({render_address(store.address)})"
 
 
 def _describe(mismatch: Mismatch) -> Counterexample:

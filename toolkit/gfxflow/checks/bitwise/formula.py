@@ -30,19 +30,14 @@ class _Node(NamedTuple):
     used: tuple[int, ...] = ()
 
 
-def bitop3_formula(immediate: int) -> str:
-    """Return the simplest formula of a ``v_bitop3`` table, whose index is 4a + 2b + c.
-
-    >>> bitop3_formula(0x40), bitop3_formula(0xA8), bitop3_formula(0x96)
-    ('a & b & ~c', '(a | b) & c', 'a ^ b ^ c')
-    """
-    return simplest_formula(immediate & 0xFF, "abc")
-
-
 def simplest_formula(table: int, names: Sequence[str]) -> str:
     """Return a formula whose value for the inputs that spell ``i`` is bit ``i`` of ``table``.
 
-    It has the fewest operators for up to three inputs, and few for more.
+    It has the fewest operators for up to three inputs, and few for more. The first name is the
+    top bit of ``i``, as in ``v_bitop3``'s index 4a + 2b + c.
+
+    >>> [simplest_formula(table, "abc") for table in (0x40, 0xA8, 0x96)]
+    ['a & b & ~c', '(a | b) & c', 'a ^ b ^ c']
     """
     return _text(_simplest(table, len(names)), names)
 

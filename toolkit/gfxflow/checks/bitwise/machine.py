@@ -21,6 +21,7 @@ Writes = dict[int, Term]
 _LOGIC = re.compile(r"[sv]_(\w+?)(_saveexec)?_b(?:32|64)")
 _SOURCES = ("src0", "src1", "src2")
 _MODE_REGISTER = 1
+_CLUSTER_FIELD = 28 | 6 << 6 | 3 << 11  # hwreg(HW_REG_IB_STS2, 6, 4), on which workgroup IDs depend
 _FLAT_SCRATCH_REGISTERS = (20, 21)
 _SDWA = frozenset({"sdwa", "dst_sel", "dst_unused", "src0_sel", "src1_sel"})
 _PLAIN_MODIFIERS = _SDWA | {"bitop3"}
@@ -79,6 +80,8 @@ def _writes(state: State, instruction: Instruction) -> Writes:
         raise Undecided(f"uses {instruction.mnemonic}")
     if any(each.register == MODE for each in instruction.writes):
         raise Undecided(f"uses {instruction.mnemonic}")
+    if op == "v_pk_mov_b32" and instruction.modifiers.keys() <= {"op_sel"}:
+        return _packed_move(state, instruction)
     if not instruction.modifiers and (writes := _moved(state, instruction)) is not None:
         return writes
     for rule in (_bitwise, _arithmetic) if _is_plain(instruction) else ():
@@ -143,19 +146,30 @@ def _moved(state: State, instruction: Instruction) -> Writes | None:
         if op == "v_readlane_b32":
             return state.assign(operands["dst"], [lane_of(old, lane)])
         return {vector[0]: with_lane(old, lane, state.value(operands["src0"]))}
+    if op == "s_getreg_b32" and state.is_gfx125 and operands["imm"].value == _CLUSTER_FIELD:
+        state.assumptions.append("the kernel is launched without clusters")
+        return state.assign(operands["dst"], [state.terms.of(0)])
     if op == "v_readfirstlane_b32":
         value = state.value(operands["src0"])
         is_uniform = not value.traits & (Trait.VARYING | Trait.OPAQUE) and state.runs_entry_lanes()
         return state.assign(operands["dst"], [value]) if is_uniform else {}
     if op == "v_mbcnt_lo_u32_b32" and state.wave_size == 32:
-        mask, start = map(join, _sources(state, instruction))
-        lane_id = state.terms.input(LANE_ID, 31, Trait.VARYING | Trait.PRIVATE)
-        return (
-            state.assign(operands["dst"], [(lane_id + start).low()])
-            if mask.constant == WORD
-            else {}
-        )
+        lanes, start = map(join, _sources(state, instruction))
+        if lanes.constant == WORD:
+            lane_id = state.terms.input(LANE_ID, 31, Trait.VARYING | Trait.PRIVATE)
+            return state.assign(operands["dst"], [(lane_id + start).low()])
     return None
+
+
+def _packed_move(state: State, instruction: Instruction) -> Writes:
+    halves = map(int, re.findall("[01]", str(instruction.modifiers.get("op_sel", "[0,0]"))))
+    words = []
+    for role, half in zip(("src0", "src1"), halves, strict=False):
+        operand = instruction.operands[role]
+        if operand.register is None and operand.value != 0:
+            return {}
+        words.append(state.words(operand)[half * (operand.register is not None)])
+    return state.assign(instruction.operands["dst"], words)
 
 
 def _short_immediate(state: State, instruction: Instruction) -> Term:
@@ -249,7 +263,9 @@ def _uninterpreted(state: State, instruction: Instruction) -> Writes:
         or not _PER_LANE_MODIFIERS.issuperset(instruction.modifiers)
     ):
         return {}
-    inputs = [operand for role, operand in instruction.operands.items() if "dst" not in role]
+    inputs = [
+        operand for role, operand in sorted(instruction.operands.items()) if "dst" not in role
+    ]
     # What is read besides the sources can only be the destination: an accumulator, or a kept half.
     others: list[tuple[int | None, int]] = [
         (read.register, read.count) for read in instruction.reads
@@ -267,7 +283,8 @@ def _uninterpreted(state: State, instruction: Instruction) -> Writes:
     # Packed and 16-bit operations may spread a constant otherwise than a register's bits.
     narrow = "16" in instruction.op or "_pk_" in instruction.op
     constants = tuple(narrow and operand.register is None for operand in inputs)
-    name = instruction.op, tuple(sorted(instruction.modifiers.items())), state.float_mode, constants
+    op = semantics.SAME_OPERATION.get(instruction.op, instruction.op)
+    name = op, tuple(sorted(instruction.modifiers.items())), state.float_mode, constants
     if instruction.op.startswith("v_cmp_"):
         holds = state.terms.make(Op.APPLY, args, (*name, 0), (0, 1))
         return _condition(state, destination, holds, scalar=False)

@@ -8,6 +8,7 @@ from gfxflow.checks.bitwise.concrete import ADDRESSES
 from gfxflow.checks.bitwise.normal import Normalizer, summands
 from gfxflow.checks.bitwise.terms import Term, Terms
 
+MAX_STORES = 1024
 MAX_OVERLAP_TESTS = 2000
 """How many pairs of a load and an earlier store that it may overlap are followed."""
 
@@ -71,6 +72,8 @@ class GlobalMemory:
         self.is_known = True
 
     def store(self, address: Term, size: int, value: Term) -> None:
+        if len(self.stores) >= MAX_STORES:
+            raise Undecided(f"stores more than {MAX_STORES:,} words")
         store = Store(self._normal.address(address), size, value.low(8 * size))
         self.stores = [earlier for earlier in self.stores if earlier[:2] != store[:2]]
         self.stores.append(store)
@@ -90,7 +93,7 @@ class GlobalMemory:
     def _overlay(self, address: Term, size: int, older: Term, store: Store) -> Term:
         self._tests += 1
         if self._tests > MAX_OVERLAP_TESTS:
-            raise Undecided("too many loads follow stores that they may overlap")
+            raise Undecided("has too many loads after stores that they may overlap")
         pieces = []
         for n in range(size):
             distance = self._normal((address + n - store.address).low(64))

@@ -116,7 +116,7 @@ class Normalizer:
         # floor((floor(x / a) + y) / b) is floor((x + a * y) / (a * b)).
         (dividend,), first = inner[0].args, inner[0].value
         merged = self._sum(0, [(1 << first, term), (-1 << first, inner[0]), (1, dividend)])
-        return merged >> bits + first
+        return merged >> bits + int(first)
 
     def _bitwise(self, term: Term, args: list[Term]) -> Term:
         operands = [

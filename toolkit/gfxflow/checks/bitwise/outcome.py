@@ -22,6 +22,7 @@ from gfxflow.flow.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.isa.registers import EXEC_HI, register_name
 
+MAX_INSTRUCTIONS = 100_000
 _LINK = (30, 31)
 _OBSTACLES = {
     Control.BRANCH: "branches",
@@ -62,14 +63,17 @@ class Subject:
         closing = code.at(last)
         if closing.op != ("s_endpgm" if self.kernel else "s_setpc_b64"):
             raise Undecided(_OBSTACLES.get(closing.control, f"ends in {closing.mnemonic}"))
+        if last - start > MAX_INSTRUCTIONS:
+            raise Undecided(f"has more than {MAX_INSTRUCTIONS:,} instructions")
         return range(start, last + 1)
 
     @property
     def wave_size_is_known(self) -> bool:
         return bool(self.layout.code.wave_size[self.function.start])
 
+    @cached_property
     def wave_size(self) -> int:
-        """Return the wave size; where it is unknown, 64 only if the code names the upper exec."""
+        """The wave size; where it is unknown, 64 only if the code names the upper exec."""
         code, function = self.layout.code, self.function
         if self.wave_size_is_known:
             return int(code.wave_size[function.start])
@@ -91,7 +95,7 @@ def initial_state(
 ) -> State:
     """Return the state at a function's entry."""
     target, kernel = subject.layout.program.image.target, subject.kernel
-    wave_size = subject.wave_size()
+    wave_size = subject.wave_size
     if kernel is None:
         state = State(normal, wave_size, partial(register_input, terms), terms.of(1))
         state.registers |= entry.function_registers(terms, target, wave_size)
@@ -102,7 +106,7 @@ def initial_state(
         state.registers |= entry.kernel_registers(
             terms, target, kernel, state.arguments, work_items
         )
-    state.signed_offsets = (target.isa_version or (0, 0, 0)) >= (12, 5, 0)
+    state.is_gfx125 = (target.isa_version or (0, 0, 0)) >= (12, 5, 0)
     return state
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from string import ascii_lowercase
 
 from gfxflow.checks.bitwise.formula import simplest_formula
+from gfxflow.checks.bitwise.normal import summands
 from gfxflow.checks.bitwise.tables import Lifter
 from gfxflow.checks.bitwise.terms import Op, Term
 
@@ -41,6 +42,21 @@ def render(term: Term, names: Mapping[Term, str] | None = None) -> str:
     return _Renderer(names or {}).text(term, 0, nested=False)
 
 
+def render_address(address: Term) -> str:
+    return render(_without_wrap(address))
+
+
+def _without_wrap(address: Term) -> Term:
+    """Leave out of an address the corrections for a 32-bit index that overflows."""
+
+    def is_wrap(factor: int, atom: Term) -> bool:
+        is_carry = atom.op is Op.SHIFT and atom.value >= 30 and atom.args[0].op is not Op.INPUT
+        return is_carry and factor % 2**32 == 0
+
+    constant, parts = summands(address)
+    return address.terms.sum(constant, [part for part in parts if not is_wrap(*part)])
+
+
 def number_text(number: int) -> str:
     return str(number) if abs(number) < 10 else hex(number)
 
@@ -61,6 +77,9 @@ class _Renderer:
         self._left -= 1
         if depth > _MAX_DEPTH or self._left < 0:
             return _ELLIPSIS
+        if term.op is Op.LOAD:
+            address = self.text(_without_wrap(term.args[0]), depth + 1, nested=False)
+            return f"load{8 * term.value}({address})"
         if (call := self._function_name(term)) is not None:
             args = ", ".join(self.text(arg, depth + 1, nested=False) for arg in term.args)
             return f"{call}({args})"
@@ -71,8 +90,6 @@ class _Renderer:
         match term.op:
             case Op.LOW:
                 return f"u{term.value}"
-            case Op.LOAD:
-                return f"load{8 * term.value}"
             case Op.APPLY:
                 return str(term.value[0])
             case Op.BALLOT | Op.LANES | Op.UNKNOWN:

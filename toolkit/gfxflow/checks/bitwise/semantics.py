@@ -204,11 +204,14 @@ COPIES = frozenset(
 )
 
 PURE = re.compile(
-    r"[sv]_(pk_)?(add|sub|mul|mad|mac|fma|min|max|med3|cvt|rcp|rsq|sqrt|exp|log|sin|cos|tanh|fract"
+    r"[sv]_(pk_)?(add|sub|mul|mad|mac|fma|min|max|med3|cvt(?!_scale_)|rcp|rsq|sqrt|exp|log|sin|cos|tanh|fract"
     r"|floor|ceil|trunc|rndne|ldexp|frexp|div_fixup|dot|sad|bcnt|ffb|ff[01]|flbit|bfrev|brev|abs"
     r"|pack|lshl|lshr|ashr|align|cmp_)\w*"
 )
 """Operations that are not modelled, but give a lane one result for one set of operands."""
+
+SAME_OPERATION = {f"v_{name}_f32": "v_fma_f32" for name in ("fmac", "fmamk", "fmaak")}
+SAME_OPERATION["v_fmac_f64"] = "v_fma_f64"
 
 IDLE = re.compile(r"s_(wait_|waitcnt|nop|delay_alu|clause|setprio|sleep|set_vgpr_msb)\w*|v_nop")
 """Operations that change no value."""

@@ -33,10 +33,11 @@ class State:
         self.stack = Stack(self.terms, normal)
         self.memory = GlobalMemory(self.terms, normal)
         self.arguments: Arguments | None = None
-        self.signed_offsets = False
+        self.is_gfx125 = False
         self.any_frame = active.constant is None
         self.float_mode: tuple[object, ...] = ()
         self.mode = Mode()
+        self.assumptions: list[str] = []
         self._entry_exec = self.masks.ballot(active, wave_size // 32)
         self.registers: dict[int, Term] = dict(enumerate(self._entry_exec, EXEC_LO))
 

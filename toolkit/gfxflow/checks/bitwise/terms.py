@@ -7,13 +7,13 @@ to the same linear form as one made in a single instruction.
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from enum import Enum, Flag, auto
+from enum import Flag, IntEnum, auto
 from typing import Any
 
 WORD = 2**32 - 1
 
 
-class Op(Enum):
+class Op(IntEnum):
     """The comments give the meaning, in terms of ``args`` and ``value``."""
 
     CONSTANT = auto()  # value
@@ -58,7 +58,8 @@ class Term:
         self.number = len(terms)
         self.traits = _OWN_TRAITS.get(op, Trait.NONE)
         for arg in args:
-            self.traits |= arg.traits
+            if arg.traits is not self.traits and arg.traits is not Trait.NONE:
+                self.traits |= arg.traits
 
     @property
     def constant(self) -> int | None:

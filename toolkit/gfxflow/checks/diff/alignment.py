@@ -51,7 +51,7 @@ class Row(NamedTuple):
 
 def lines_of(placement: Placement, function: Function) -> list[Line]:
     layout, start, stop = placement.layout, function.start, function.stop
-    code, formulas = layout.code, formula_notes(layout.code, start, stop)
+    code, formulas = layout.code, formula_notes(layout.code, start, stop, with_operands=True)
     direct = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
     branches = start + np.flatnonzero(np.isin(code.control[start:stop], direct))
     local = dict(zip(branches.tolist(), code.branch_targets(branches).tolist(), strict=True))
@@ -121,7 +121,7 @@ def _anchors(before: Sequence[Line], after: Sequence[Line]) -> list[tuple[int, i
     pairs = [(i, unique[run]) for i, run in enumerate(runs[0]) if run in unique]
     # Each run gives a cut on both sides of each of its lines.
     cuts = sorted({(i + step, j + step) for i, j in pairs for step in range(4)})
-    return [cuts[position] for position in longest_rising([j for _, j in cuts])]
+    return [cuts[position] for position in longest_rising([j * len(before) + i for i, j in cuts])]
 
 
 def _refine(

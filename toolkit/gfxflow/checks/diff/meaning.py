@@ -10,28 +10,29 @@ from gfxflow.checks.diff.matching import Placed
 from gfxflow.checks.diff.prints import Placement
 
 SMALL_PAIR = 1_000
-"""The instructions, in both builds together, of a function that is always evaluated."""
-LARGE_PAIRS_BUDGET = 20_000
-"""The instructions of larger functions that one comparison evaluates, the smallest first."""
-ONE_PAIR_BUDGET = 100_000
-"""The same, for a function that is asked for by name."""
+"""The instructions, in both builds together, of a function that is quick to evaluate."""
+SMALL_PAIRS_BUDGET = 500_000
+"""The small functions are all evaluated if they have no more instructions than this."""
+BUDGET = 10_000
+"""The instructions of other functions that one comparison evaluates, the shortest first."""
 
 Opener = Callable[[int, str], Placement]
 """Gives the code object with some source in the first build (0) or the second (1)."""
 
 
 def judge_pairs(
-    pairs: Sequence[Pair], open_object: Opener, registers: Sequence[int] | None, budget: int
+    pairs: Sequence[Pair], open_object: Opener, registers: Sequence[int] | None, *, thorough: bool
 ) -> list[Judgement]:
     """Return a judgement for each pair. ``registers`` are the results that the user named."""
     judgements = [_on_sight(pair) for pair in pairs]
-    waiting = [position for position, found in enumerate(judgements) if found is None]
-    for position in sorted(waiting, key=lambda position: _length(pairs[position])):
-        if (length := _length(pairs[position])) > SMALL_PAIR:
-            budget -= length
-            if budget < 0:
-                reason = f"it is too long to evaluate here ({length:,} instructions in both builds)"
-                judgements[position] = Judgement(Status.CHANGED, reason)
+    waiting = sorted((_length(pairs[at]), at) for at, found in enumerate(judgements) if not found)
+    small = [length for length, _ in waiting if length <= SMALL_PAIR]
+    budget = BUDGET + (sum(small) if sum(small) <= SMALL_PAIRS_BUDGET else 0)
+    for length, position in () if thorough else waiting:
+        budget -= length
+        if budget < 0:
+            reason = "there is too much code to evaluate; name this function, or ask for thorough"
+            judgements[position] = Judgement(Status.CHANGED, reason)
     # In the builds' own order, so that each code object is opened once.
     return [
         found or _evaluate(pair, open_object, registers)

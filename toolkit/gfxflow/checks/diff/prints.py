@@ -135,12 +135,17 @@ def fingerprint(placement: Placement) -> ObjectPrint:
         reached = [address for pointee in pointees for address in pointee.code]
         if _falls_out(layout, stop, limit) and limit not in bounds[:, 1]:
             reached.append(int(code.address[limit]))
+        # What the loader writes into code cannot be compared, so only the same file is the same.
+        end = end_address(code, stop - 1)
+        is_patched = bisect_left(image.opaque, (function.address,)) < bisect_left(
+            image.opaque, (end,)
+        )
         flow = changes[changes.searchsorted(function.start) : changes.searchsorted(stop)]
         prints.append(
             Print(
                 function,
                 digest(*_masked_code(layout, function.start, stop, own)),
-                digest(*(pointee.digest for pointee in pointees)),
+                digest(is_patched and image.sha256, *(pointee.digest for pointee in pointees)),
                 digest(*map(_setup, kernels.get(function.address, []))),
                 tuple(map(placement.link, reached)),
                 resources,

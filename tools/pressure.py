@@ -1,0 +1,61 @@
+"""Compare peak register pressure with the counts that compilers declared, over the real corpus.
+
+    python -m tools.pressure [--every N]
+
+It takes every Nth kernel of cupy's large objects, and every kernel of the other compiled packages.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+import pandas as pd
+
+import gfxflow
+from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.hardware import Family
+from gfxflow.checks.resources import resources
+from gfxflow.flow.liveness import pressure
+from tools.corpus import fetch
+
+
+def measure(package: str, every: int) -> Iterator[dict[str, object]]:
+    binary = gfxflow.open(fetch(package))
+    for position, source in enumerate(binary.table().source):
+        # The rest of aiter is hand-written assembly.
+        if package == "aiter" and not source.endswith(".hsaco"):
+            continue
+        obj = binary[position]
+        for kernel in obj._image.kernels[::every]:
+            descriptor = Descriptor(kernel, obj._image.target)
+            declared = resources(descriptor)
+            live = pressure(obj._layout, obj._layout.function_starting[kernel.entry])
+            # With one file for both, the declared count takes in the AGPRs.
+            vectors = live.vgprs + live.agprs * (descriptor.family in Family.UNIFIED)
+            place = {"package": package, "source": source, "kernel": kernel.name}
+            yield {**place, "file": "vector", "peak": vectors.max(), "declared": declared.vgprs}
+            yield {**place, "file": "scalar", "peak": live.sgprs.max(), "declared": declared.sgprs}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--every", type=int, default=40)
+    parser.add_argument("--csv", help="also write a row for each kernel here")
+    options = parser.parse_args()
+    steps = {"jax": 1, "rocrand": 1, "aiter": 1, "cupy": options.every}
+    table = pd.DataFrame(row for package, every in steps.items() for row in measure(package, every))
+    table = table[table.declared > 0]
+    table = table.assign(ratio=table.peak / table.declared, above=table.peak > table.declared)
+    if options.csv:
+        table.to_csv(options.csv, index=False)
+    summary = table.groupby(["file", "package"]).agg(
+        kernels=("ratio", "size"),
+        tenth=("ratio", lambda ratios: ratios.quantile(0.1)),
+        median=("ratio", "median"),
+        ninetieth=("ratio", lambda ratios: ratios.quantile(0.9)),
+        above=("above", "sum"),
+    )
+    print(summary.round(2))
+
+
+if __name__ == "__main__":
+    main()
