@@ -40,7 +40,7 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class Operand:
-    """A range of registers or a constant; neither for a value that the hardware supplies.
+    """A range of registers or a constant; or else the ``name`` of a hardware value.
 
     ``count`` is the width in 32-bit registers, of a constant too. ``value`` holds the unsigned
     bits that the instruction sees. The operand's VGPR bank is ``(msb >> bank_shift) & 3``, where
@@ -51,6 +51,7 @@ class Operand:
     count: int
     value: int | None = None
     bank_shift: int | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

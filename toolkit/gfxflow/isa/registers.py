@@ -63,3 +63,19 @@ def register_name(register: int) -> str:
     if TTMP0 <= register < TTMP0 + TTMP_COUNT:
         return f"ttmp{register - TTMP0}"
     return SPECIAL_NAMES.get(register, f"reserved{register}")
+
+
+def range_name(register: int, count: int) -> str:
+    """Return the name in assembly of ``count`` registers from ``register`` on.
+
+    >>> range_name(4, 2), range_name(VCC_LO, 2), range_name(AGPR0, 1)
+    ('s[4:5]', 'vcc', 'a0')
+    """
+    name = register_name(register)
+    if count == 1:
+        return name
+    if register in SPECIAL_NAMES:
+        return name.removesuffix("_lo")
+    file = name.rstrip("0123456789")
+    first = int(name[len(file) :])
+    return f"{file}[{first}:{first + count - 1}]"

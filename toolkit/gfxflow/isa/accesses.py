@@ -1,0 +1,142 @@
+"""The registers that a run of instructions reads and writes, as columns."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.isa.encodings import WAVE_SIZES, Encodings
+from gfxflow.isa.fields import Ints, Lists
+from gfxflow.isa.instruction import AccessKind
+from gfxflow.isa.registers import AGPR0, SGPR_COUNT, TTMP0, TTMP_COUNT, VGPR0
+from gfxflow.isa.tables import Generation
+
+NO_BANK = -1
+
+
+class Ranges(NamedTuple):
+    """A row per access. ``owner`` is an id of `Accesses.ids`; rows are in no order."""
+
+    owner: Ints
+    register: NDArray[np.int16]
+    length: NDArray[np.uint8]
+    bank_shift: NDArray[np.int8]  # NO_BANK where none applies
+    kind: NDArray[np.uint8]  # an AccessKind
+
+    def where(self, kept: NDArray[np.bool_]) -> "Ranges":
+        return Ranges(*(column[kept] for column in self))
+
+
+@dataclass(frozen=True)
+class Accesses:
+    """Instruction ``i`` of the run makes the accesses whose owner is ``ids[i]``.
+
+    Where the wave size is unknown, those of both sizes are listed.
+    """
+
+    ids: NDArray[np.int32]
+    owners: int
+    reads: Ranges
+    writes: Ranges
+
+    def readers(self, register: int) -> NDArray[np.bool_]:
+        """Mark the instructions that may read a register (a VGPR as encoded, before banks)."""
+        return self._touching(self.reads, register)
+
+    def writers(self, register: int) -> NDArray[np.bool_]:
+        """Mark the instructions that may write a register; an indexed write may hit its file."""
+        return self._touching(self.writes, register)
+
+    def _touching(self, ranges: Ranges, register: int) -> NDArray[np.bool_]:
+        hit = (ranges.register <= register) & (register < ranges.register + ranges.length)
+        indexed = np.flatnonzero(ranges.kind == AccessKind.INDEXED)
+        hit[indexed] |= _file(ranges.register[indexed]) == _file(np.array(register))
+        touching = np.zeros(self.owners, bool)
+        touching[ranges.owner[hit]] = True
+        return touching.take(self.ids)
+
+
+def _file(registers: Ints) -> Ints:
+    return np.searchsorted(
+        [SGPR_COUNT, TTMP0, TTMP0 + TTMP_COUNT, VGPR0, AGPR0], registers, "right"
+    )
+
+
+class _Side:
+    """The arrays for reads, or for writes, of one generation."""
+
+    def __init__(self, generation: Generation, name: str) -> None:
+        self._fields = fields = generation.fields
+        self._first, *lengths = fields.registers()
+        self._length = lengths[name == "write"]
+        pieces, shapes = fields.pieces, fields.shapes
+        self._explicit = Lists.of([[p for p in s["pieces"] if name in pieces[p]] for s in shapes])
+        self._kind = np.array([spec.get(name, 0) for spec in pieces], np.uint8)
+        self._bank = np.array([spec.get("bank", NO_BANK) for spec in pieces], np.int8)
+        always_as_given = [0, 0, 1]
+        conditions = [spec.get("full_when", always_as_given) for spec in pieces]
+        self._full_when = np.array(conditions, np.uint32).T if name == "write" else None
+        implicit = [shape.get(f"{name}s", []) + shape.get(f"{name}s_y", []) for shape in shapes]
+        self._implicit = Lists.of(
+            [[first << 16 | count << 8 | kind for first, count, kind in rows] for rows in implicit]
+        )
+
+    def ranges(self, words: NDArray[np.uint32], columns: Ints, shapes: Ints) -> Ranges:
+        owners, pieces = self._explicit.expand(shapes)
+        entries = self._fields.entries(words, columns.take(owners), pieces)
+        first, kind = self._first.take(entries), self._kind.take(pieces)
+        bank = np.where((first >= VGPR0) & (first < AGPR0), self._bank.take(pieces), NO_BANK)
+        if self._full_when is not None:
+            weak = np.flatnonzero(kind)
+            word, mask, match = self._full_when[:, pieces[weak]]
+            kind[weak[words[word, columns[owners[weak]]] & mask == match]] = AccessKind.FULL
+        explicit = Ranges(owners, first, self._length.take(entries), bank.astype(np.int8), kind)
+        owners, packed = self._implicit.expand(shapes)
+        implicit = Ranges(
+            owners,
+            (packed >> 16).astype(np.int16),
+            (packed >> 8).astype(np.uint8),
+            np.full(len(owners), NO_BANK, np.int8),
+            packed.astype(np.uint8),
+        )
+        return _join(explicit.where(explicit.length != 0), implicit)
+
+
+_side = functools.cache(_Side)
+
+
+def _join(first: Ranges, second: Ranges) -> Ranges:
+    return Ranges(*map(np.concatenate, zip(first, second, strict=True)))
+
+
+def find_accesses(encodings: Encodings, ids: NDArray[np.int32], readings: Ints) -> Accesses:
+    """``readings`` has an item for each id."""
+    tables, forms = encodings.tables, encodings.forms_of(readings)
+    columns, waves = np.divmod(readings, len(WAVE_SIZES))
+    either = np.flatnonzero(waves == 0)
+    if len(either):
+        either = either[encodings.wide_forms[columns[either]] != forms[either]]
+    sides = []
+    for name in ("read", "write"):
+        side = _side(tables.generation, name)
+        ranges = side.ranges(encodings.words, columns, tables.shape.take(forms))
+        if len(either):
+            shapes = tables.shape[encodings.wide_forms[columns[either]]]
+            wide = side.ranges(encodings.words, columns[either], shapes)
+            ranges = _join(ranges, wide._replace(owner=either[wide.owner]))
+            if name == "write":
+                _weaken_unshared(ranges, either)
+        sides.append(ranges)
+    return Accesses(ids, len(readings), *sides)
+
+
+def _weaken_unshared(writes: Ranges, owners: Ints) -> None:
+    """A write that only one of the two wave sizes makes may leave the old value."""
+    rows = np.flatnonzero(np.isin(writes.owner, owners) & (writes.kind == AccessKind.FULL))
+    keys = (
+        writes.owner[rows] << 24 | writes.register[rows].astype(np.intp) << 8 | writes.length[rows]
+    )
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    writes.kind[rows[counts[inverse] == 1]] = AccessKind.CONDITIONAL

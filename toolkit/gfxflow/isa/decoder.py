@@ -1,0 +1,176 @@
+"""Bytes to instruction columns.
+
+Each stretch of code is cut at guessed sizes, and only its distinct encodings are matched against
+the tables. Where the tables disagree with a guess, the size is corrected and the stretch is cut
+again.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.isa.boundaries import instruction_starts, size_guesser
+from gfxflow.isa.distinct import first_equal, number
+from gfxflow.isa.encodings import UNDECODABLE, Encodings
+from gfxflow.isa.fields import Ints
+from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.matching import matcher
+from gfxflow.isa.tables import MOST_WORDS, Tables, load_tables
+
+__all__ = ["Instructions", "decode"]
+
+Buffer = bytes | bytearray | memoryview
+STRETCH_WORDS = 1 << 18  # its working arrays stay in the cache
+_PAIR_MASKS = np.array([0, 0xFFFFFFFF, *[(1 << 64) - 1] * (MOST_WORDS - 1)], np.uint64)
+
+
+class _Stretch(NamedTuple):
+    starts: Ints  # in words
+    ids: NDArray[np.int32]
+    words: NDArray[np.uint32]  # a column per id, as in `Encodings`
+    forms: Ints
+    sizes: NDArray[np.uint8]
+
+
+def decode(
+    target: str, sections: Sequence[tuple[int, Buffer]], restarts: Sequence[int] = ()
+) -> Instructions:
+    """Decode (address, bytes) sections, which must not overlap, for a processor or target ID.
+
+    Decoding starts afresh at each address in ``restarts``. A word is invalid if its instruction
+    would run past one of them, or past its section. Bytes after the last whole word are ignored.
+
+    >>> code = decode("gfx942", [(0x100, bytes.fromhex("ff0080be 2a010000 000081bf"))])
+    >>> code.address.tolist(), code.texts(0, 2).tolist()
+    ([256, 264], ['s_mov_b32 s0, 0x12a', 's_endpgm'])
+    """
+    tables = load_tables(target.partition(":")[0])
+    ordered = sorted(sections, key=lambda section: section[0])
+    arrays = [np.frombuffer(data, "<u4", len(data) // 4) for _, data in ordered]
+    # Sections are decoded end to end, so that thousands of small ones cost no more than one.
+    words = arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, "<u4"), *arrays])
+    bases = np.array([address for address, _ in ordered], np.int64)
+    bounds = np.cumsum([0, *map(len, arrays)])
+    fences = np.union1d(bounds, _word_indices(np.asarray(restarts, np.int64), bases, bounds))
+
+    # Pages of these that are never written take no memory.
+    addresses, ids = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
+    found: list[_Stretch] = []
+    count = distinct = 0
+    for first, stretch in _stretches(tables, words, fences):
+        here = slice(count, count + len(stretch.starts))
+        np.left_shift(stretch.starts + first, 2, out=addresses[here])
+        np.add(stretch.ids, distinct, out=ids[here])
+        found.append(stretch._replace(starts=np.empty(0), ids=np.empty(0, np.int32)))
+        count, distinct = here.stop, distinct + len(stretch.forms)
+    addresses, ids = addresses[:count], ids[:count]
+    firsts = np.searchsorted(addresses, 4 * bounds).tolist()
+    for section, shift in enumerate((bases - 4 * bounds[:-1]).tolist()):
+        addresses[firsts[section] : firsts[section + 1]] += shift
+    return Instructions(addresses, *_merge(tables, found, ids))
+
+
+def _word_indices(addresses: Ints, bases: Ints, bounds: Ints) -> Ints:
+    """Return the places of those addresses that are on a word of some section."""
+    section = np.searchsorted(bases, addresses, "right") - 1
+    addresses, section = addresses[section >= 0], section[section >= 0]
+    offsets = addresses - bases[section]
+    indices: Ints = bounds[section] + offsets // 4
+    return indices[(offsets % 4 == 0) & (indices < bounds[section + 1])]
+
+
+def _stretches(
+    tables: Tables, words: NDArray[np.uint32], fences: Ints
+) -> Iterator[tuple[int, _Stretch]]:
+    first = 0
+    while first < len(words):
+        count = min(STRETCH_WORDS, len(words) - first)
+        padded = np.zeros(count + MOST_WORDS + 1, "<u4")
+        available = words[first : first + len(padded)]
+        padded[: len(available)] = available
+        low, high = np.searchsorted(fences, [first + 1, first + count + MOST_WORDS])
+        stretch = _decode_stretch(tables, padded, count, fences[low:high] - first)
+        yield first, stretch
+        first += int(stretch.starts[-1]) + max(1, int(stretch.sizes[stretch.ids[-1]]))
+
+
+def _decode_stretch(
+    tables: Tables, words: NDArray[np.uint32], count: int, fences: Ints
+) -> _Stretch:
+    """Decode the instructions that start in the first ``count`` words."""
+    match = matcher(tables, tables.wave_sizes[0]).match
+    sizes = size_guesser(tables).guess(words, count)  # 0 where a word is known to be invalid
+
+    def settle(places: Ints) -> None:
+        exact = match(words[places + np.arange(MOST_WORDS)[:, None]])[1]
+        limits = np.append(fences, count + MOST_WORDS)
+        room = limits[np.searchsorted(limits, places, "right")] - places
+        sizes[places] = np.where(exact <= room, exact, 0)
+
+    crossing = []
+    for distance in range(1, MOST_WORDS):
+        near = fences[(fences >= distance) & (fences < count + distance)] - distance
+        crossing.append(near[sizes[near] > distance])
+    if len(places := np.concatenate(crossing)):
+        settle(places)
+
+    for attempt in range(3):
+        starts = instruction_starts(np.maximum(sizes, 1))
+        held = sizes.take(starts)
+        ids, encodings = _distinct_encodings(words, starts, held)
+        forms, exact = match(encodings)
+        wrong = np.flatnonzero(exact.take(ids) != held)
+        if not len(wrong):
+            break
+        # Text or data would need a round for each word: after one try, settle them all.
+        settle(np.arange(count) if attempt else starts[wrong])
+    return _Stretch(starts, ids, encodings, forms, exact)
+
+
+def _distinct_encodings(
+    words: NDArray[np.uint32], starts: Ints, sizes: NDArray[np.uint8]
+) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:
+    pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,))
+    keys = pairs[starts] & _PAIR_MASKS.take(sizes)
+    invalid = np.flatnonzero(sizes == 0)
+    keys[invalid] = words[starts[invalid]].astype(np.uint64) << np.uint64(32) | np.uint64(
+        UNDECODABLE
+    )
+    long = np.flatnonzero(sizes > 2)
+    rest = words[starts[long] + np.arange(2, MOST_WORDS)[:, None]]
+    rest[np.arange(2, MOST_WORDS)[:, None] >= sizes[long]] = 0
+    ids, examples = number(_equal_encodings(keys, long, rest))
+    encodings = np.zeros((MOST_WORDS, len(examples)), np.uint32)
+    chosen = keys.take(examples)
+    encodings[0], encodings[1] = chosen, chosen >> np.uint64(32)
+    encodings[2:, ids[long]] = rest
+    return ids, encodings
+
+
+def _equal_encodings(keys: NDArray[np.uint64], long: Ints, rest: NDArray[np.uint32]) -> Ints:
+    """``keys`` holds each encoding's first two words, and ``rest`` the others of the long ones."""
+    if len(long):
+        whole = first_equal([keys[long], *rest.astype(np.uint64)])
+        # No format starts with this word, so the stand-ins equal no short encoding.
+        keys = keys.copy()
+        keys[long] = whole.astype(np.uint64) << np.uint64(32) | np.uint64(UNDECODABLE - 1)
+    return first_equal([keys])
+
+
+def _merge(
+    tables: Tables, stretches: list[_Stretch], ids: NDArray[np.int32]
+) -> tuple[NDArray[np.int32], Encodings]:
+    """Give an encoding that occurs in several stretches one id."""
+    words = np.hstack([np.empty((MOST_WORDS, 0), np.uint32), *(s.words for s in stretches)])
+    forms = np.concatenate([np.empty(0, np.intp), *(s.forms for s in stretches)])
+    sizes = np.concatenate([np.empty(0, np.uint8), *(s.sizes for s in stretches)])
+    if len(stretches) > 1:
+        keys = words[0] | words[1].astype(np.uint64) << np.uint64(32)
+        long = np.flatnonzero(sizes > 2)
+        merged, examples = number(_equal_encodings(keys, long, words[2:, long]))
+        for start in range(0, len(ids), STRETCH_WORDS):
+            ids[start : start + STRETCH_WORDS] = merged.take(ids[start : start + STRETCH_WORDS])
+        words, forms, sizes = words.take(examples, axis=1), forms[examples], sizes[examples]
+    return ids, Encodings(tables, words, forms, sizes)

@@ -1,0 +1,55 @@
+"""Numbers the distinct rows of a table by hashing, several times faster than sorting does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.isa.fields import Ints
+
+_MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xFF51AFD7ED558CCD)
+_SORT_BELOW = 256
+
+
+def first_equal(columns: Sequence[NDArray[np.uint64]], attempt: int = 0) -> Ints:
+    """Return for each row the index of one row that equals it: the same for all equal rows."""
+    count = len(columns[0])
+    if count < _SORT_BELOW or attempt == 2 * len(_MULTIPLIERS):
+        return _by_sorting(columns)
+    multiplier = np.uint64(_MULTIPLIERS[attempt % len(_MULTIPLIERS)] + 2 * attempt)
+    slots = columns[0] * multiplier
+    for column in columns[1:]:
+        slots ^= slots >> np.uint64(29)
+        slots += column
+        slots *= multiplier
+    bits = count.bit_length() - (attempt == 0)
+    slots >>= np.uint64(64 - bits)
+    table = np.empty(1 << bits, np.int32)
+    table[slots.view(np.int64)] = np.arange(count, dtype=np.int32)
+    equal = table.take(slots.view(np.int64)).astype(np.intp)
+    differs = columns[0].take(equal) != columns[0]
+    for column in columns[1:]:
+        differs |= column.take(equal) != column
+    if len(left := np.flatnonzero(differs)):
+        equal[left] = left.take(first_equal([c.take(left) for c in columns], attempt + 1))
+    return equal
+
+
+def _by_sorting(columns: Sequence[NDArray[np.uint64]]) -> Ints:
+    order = np.lexsort(columns)
+    fresh = np.zeros(len(order), bool)
+    fresh[:1] = True
+    for column in columns:
+        ordered = column[order]
+        fresh[1:] |= ordered[1:] != ordered[:-1]
+    equal = np.empty_like(order)
+    equal[order] = order[fresh][np.cumsum(fresh) - 1]
+    return equal
+
+
+def number(equal: Ints) -> tuple[NDArray[np.int32], Ints]:
+    """Turn the result of `first_equal` into an id per row, and the index of one row per id."""
+    examples = np.flatnonzero(equal == np.arange(len(equal)))
+    ids = np.empty(len(equal), np.int32)
+    ids[examples] = np.arange(len(examples), dtype=np.int32)
+    return ids.take(equal), examples

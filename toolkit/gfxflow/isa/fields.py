@@ -1,0 +1,112 @@
+"""The operand tables as flat arrays, to look up the operands of many encodings at once."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.isa.pieces import CASE_ZERO, Meaning, Spec
+
+Ints = NDArray[Any]
+REJECTED = 255  # in place of the number of literal words that a field value asks for
+
+# Stand-ins for a modifier's values, of which only validity matters here.
+_ACCEPT: Spec = {"runs": [[1, Meaning.OTHER, "", 0, 0, 1, 0]]}
+_REJECT: Spec = {"runs": [[1, Meaning.INVALID, "", 0, 0, 1, 0]]}
+
+
+class Lists(NamedTuple):
+    """A list of numbers for each shape, end to end."""
+
+    starts: Ints
+    lengths: Ints
+    items: Ints
+
+    @classmethod
+    def of(cls, lists: Sequence[Sequence[int]]) -> "Lists":
+        lengths = np.array([len(items) for items in lists], np.intp)
+        items = np.array([item for items in lists for item in items], np.intp)
+        return cls(np.cumsum(lengths) - lengths, lengths, items)
+
+    def expand(self, shapes: Ints) -> tuple[Ints, Ints]:
+        """Return (index into ``shapes``, item) for every item of every shape given."""
+        lengths = self.lengths.take(shapes)
+        owners = np.repeat(np.arange(len(shapes)), lengths)
+        first = self.starts.take(shapes) - (np.cumsum(lengths) - lengths)
+        return owners, self.items.take(first.take(owners) + np.arange(len(owners)))
+
+
+class FieldArrays:
+    """An *entry* is one value of one table; a *piece* is numbered as in the table file."""
+
+    def __init__(self, shapes: list[Spec], pieces: list[Spec], tables: list[Spec]) -> None:
+        self.shapes, self.pieces = shapes, pieces
+        tables = [*tables, _ACCEPT, _REJECT]
+        lengths, meanings, _, *self._runs = zip(
+            *(r for t in tables for r in t["runs"]), strict=True
+        )
+        self._lengths, self._meanings = np.array(lengths), np.array(meanings)
+        demand = np.where(self._meanings == Meaning.LITERAL, np.array(self._runs[1]), 0)
+        demand[self._meanings == Meaning.INVALID] = REJECTED
+        self.demand = np.repeat(demand.astype(np.uint8), self._lengths)  # by entry
+
+        run_counts = np.array([len(table["runs"]) for table in tables])
+        first_runs = np.cumsum(run_counts) - run_counts
+        first_entries = (np.cumsum(self._lengths) - self._lengths)[first_runs].tolist()
+        demanding = (np.maximum.reduceat(demand, first_runs) > 0).tolist()
+
+        cases: list[int] = []
+        rows, selects, checked = [], [], []
+        for spec in pieces:
+            shift, width = spec["field"] if "tables" in spec else (0, 0)
+            chosen = _tables_by_case(spec, len(tables) - 2, len(tables) - 1)
+            rows.append((shift >> 5, shift & 31, (1 << width) - 1, len(cases)))
+            cases += [first_entries[table] for table in chosen]
+            selects.append(spec["select"] if len(chosen) > 1 else [])
+            checked.append(any(demanding[table] for table in set(chosen)))
+        word, shift, mask, first_case = np.array(rows).T
+        self._word, self._first_case = word.copy(), first_case.copy()
+        self._shift, self._mask = shift.astype(np.uint32), mask.astype(np.uint32)
+        self._cases = np.array(cases)
+        self._selects = Lists.of(selects)
+        self.literal_word = np.array([spec.get("literal", 0) >> 5 for spec in pieces], np.uint8)
+        self.checks = Lists.of([[p for p in shape["pieces"] if checked[p]] for shape in shapes])
+
+    def entries(self, words: NDArray[np.uint32], owners: Ints, pieces: Ints) -> Ints:
+        """Look up each piece in its owner, a column of ``words`` (a row per word)."""
+        flat, stride = words.reshape(-1), words.shape[1]
+        values = flat.take(self._word.take(pieces) * stride + owners)
+        values >>= self._shift.take(pieces)
+        values &= self._mask.take(pieces)
+        cases = self._first_case.take(pieces)
+        lengths = self._selects.lengths.take(pieces)
+        selecting, index = np.flatnonzero(lengths), 0
+        while len(selecting):
+            bits = self._selects.items.take(self._selects.starts.take(pieces[selecting]) + index)
+            word = flat.take((bits >> 5) * stride + owners[selecting])
+            cases[selecting] += (word >> (bits & 31) & 1) << index
+            index += 1
+            selecting = selecting[lengths[selecting] > index]
+        entries: Ints = self._cases.take(cases) + values
+        return entries
+
+    def registers(self) -> tuple[Ints, Ints, Ints]:
+        """Return, by entry, the first register, and how many a read and a write of it touch."""
+        numbers, widths, repeats, steps = self._runs
+        writable = self._meanings == Meaning.REGISTER
+        readable = writable | (self._meanings == Meaning.STATUS)
+        firsts = np.array([n if r else 0 for n, r in zip(numbers, readable.tolist(), strict=True)])
+        run = np.repeat(np.arange(len(firsts)), self._lengths)
+        place = np.arange(len(run)) - (np.cumsum(self._lengths) - self._lengths)[run]
+        first = firsts[run] + place // np.array(repeats)[run] * np.array(steps)[run]
+        counts = (np.where(kept, widths, 0).astype(np.uint8)[run] for kept in (readable, writable))
+        return first.astype(np.int16), next(counts), next(counts)
+
+
+def _tables_by_case(spec: Spec, accept: int, reject: int) -> list[int]:
+    if "tables" in spec:
+        return [spec["tables"][ord(case) - CASE_ZERO] for case in spec.get("cases", "0")]
+    if None in spec.get("texts", ()):
+        return [reject if text is None else accept for text in spec["texts"]]
+    return [accept]

@@ -1,0 +1,176 @@
+"""Decoded code, as columns with an item per instruction, in address order."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gfxflow.isa.accesses import Accesses, find_accesses
+from gfxflow.isa.distinct import first_equal, number
+from gfxflow.isa.encodings import WAVE_SIZES, Encodings, Texts
+from gfxflow.isa.fields import Ints
+from gfxflow.isa.instruction import Control, Instruction
+
+_COLUMNS = ("size", "op", "format", "control", "canonical")
+_DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
+_DIRECT_FORK = "s_cbranch_i_fork"
+_GATHER_STEP = 1 << 18
+
+
+class Instructions:
+    """Made by `decode`. Operands and text are worked out on demand, once per encoding."""
+
+    def __init__(
+        self,
+        address: NDArray[np.int64],
+        ids: NDArray[np.int32],
+        encodings: Encodings,
+        wave_sizes: int | NDArray[np.uint8] = 0,
+    ) -> None:
+        tables = encodings.tables
+        self.address = address
+        self.processor = tables.processor
+        self.op_names = tables.op_names
+        self.format_names = tables.format_names
+        self._ids, self._encodings, self._tables = ids, encodings, tables
+        self._waves = wave_sizes if len(tables.wave_sizes) > 1 else tables.wave_sizes[0]
+        self._known = encodings.instructions
+
+    def __len__(self) -> int:
+        return len(self.address)
+
+    def _column(self, by_encoding: NDArray[Any]) -> NDArray[Any]:
+        column = np.empty(len(self), by_encoding.dtype)
+        # In steps, because NumPy widens the indices first.
+        for start in range(0, len(self), _GATHER_STEP):
+            here = slice(start, start + _GATHER_STEP)
+            by_encoding.take(self._ids[here], out=column[here], mode="clip")
+        return column
+
+    @functools.cached_property
+    def size(self) -> NDArray[np.uint8]:
+        """In bytes."""
+        return self._column(self._encodings.sizes)
+
+    @functools.cached_property
+    def op(self) -> NDArray[np.uint16]:
+        """Indices into ``op_names``."""
+        return self._column(self._tables.op.take(self._encodings.forms))
+
+    @functools.cached_property
+    def format(self) -> NDArray[np.uint8]:
+        """Indices into ``format_names``."""
+        return self._column(self._tables.format.take(self._encodings.forms))
+
+    @functools.cached_property
+    def control(self) -> NDArray[np.uint8]:
+        """Values of `Control`."""
+        return self._column(self._tables.control.take(self._encodings.forms))
+
+    @functools.cached_property
+    def canonical(self) -> NDArray[np.bool_]:
+        """False where an unused field has a value that LLVM refuses."""
+        return self._column(self._tables.canonical.take(self._encodings.forms))
+
+    @functools.cached_property
+    def wave_size(self) -> NDArray[np.uint8]:
+        """32, 64, or 0 where it is unknown."""
+        return np.broadcast_to(np.asarray(self._waves, np.uint8), len(self))
+
+    def with_wave_sizes(self, sizes: int | NDArray[np.uint8]) -> "Instructions":
+        """Return the same code in the given wave sizes; a processor with only one keeps that.
+
+        Where the size is 0, text and operands are those of wave32, and reads and writes are
+        those of both sizes.
+        """
+        waves = int(sizes) if np.ndim(sizes) == 0 else np.asarray(sizes, np.uint8)
+        if np.shape(waves) not in ((), (len(self),)) or np.any((waves & 0x9F != 0) | (waves > 64)):
+            raise ValueError("wave sizes must be 0, 32 or 64: one, or one per instruction")
+        other = Instructions(self.address, self._ids, self._encodings, waves)
+        vars(other).update({name: vars(self)[name] for name in _COLUMNS if name in vars(self)})
+        return other
+
+    def index_of(self, address: int) -> int | None:
+        """Return the index of the instruction that starts at an address."""
+        if not 0 <= address < 1 << 63:
+            return None
+        index = int(self.address.searchsorted(address))
+        return index if index < len(self) and self.address.item(index) == address else None
+
+    def branch_targets(self, indices: ArrayLike) -> NDArray[np.int64]:
+        """Return the addresses that direct branches and ``s_call`` instructions name."""
+        indices = np.asarray(indices, np.intp)
+        distance = self._encodings.words[0].take(self._ids.take(indices)).astype(np.int16)
+        targets: NDArray[np.int64] = self.address.take(indices) + 4 + 4 * distance.astype(np.int64)
+        return targets
+
+    def op_mask(self, *names: str) -> NDArray[np.bool_]:
+        """Mark the instructions with one of these ops. A name that the target lacks marks none."""
+        wanted = set(names)
+        by_op = np.array([name in wanted for name in self.op_names])
+        return self._column(by_op[self._tables.op][self._encodings.forms])
+
+    def at(self, index: int) -> Instruction:
+        waves = self._waves
+        wave_size = waves if isinstance(waves, int) else waves.item(index)
+        reading = 3 * self._ids.item(index) + (wave_size >> 5)
+        return self._known.get(reading) or self._encodings.instruction(reading)
+
+    def _readings(self, rows: slice | Ints) -> Ints:
+        waves = self._waves if isinstance(self._waves, int) else self._waves[rows]
+        readings: Ints = self._ids[rows].astype(np.intp) * len(WAVE_SIZES) + (waves >> 5)
+        return readings
+
+    def distinct(self, start: int, stop: int) -> tuple[NDArray[np.int32], Ints]:
+        """Return an id, from 0, for each instruction of a run, and one index that has each id.
+
+        Two instructions share an id when their bytes and wave size are equal.
+        """
+        readings = self._readings(slice(start, stop))
+        space = len(WAVE_SIZES) * len(self._encodings.forms)
+        if len(readings) < space // 8:
+            ids, examples = number(first_equal([readings.view(np.uint64)]))
+            return ids, examples + start
+        places = np.full(space, -1, np.int32)
+        places[readings] = np.arange(len(readings), dtype=np.int32)
+        present = np.flatnonzero(places >= 0)
+        examples = places[present].astype(np.intp) + start
+        places[present] = np.arange(len(present), dtype=np.int32)
+        return places.take(readings), examples
+
+    def accesses(self, start: int, stop: int) -> Accesses:
+        ids, examples = self.distinct(start, stop)
+        return find_accesses(self._encodings, ids, self._readings(examples))
+
+    def texts(
+        self,
+        start: int,
+        stop: int,
+        labels: Mapping[int, str] | None = None,
+        banks: NDArray[np.uint8] | None = None,
+    ) -> Texts:
+        """Return the text of a run of instructions, as an array of str.
+
+        A branch to an address in ``labels`` shows that name. ``banks`` holds the immediate of
+        the ``s_set_vgpr_msb`` in force, for the run or for all instructions.
+        """
+        rows = slice(start, stop)
+        readings = self._readings(rows)
+        texts = self._encodings.texts(readings)
+        if banks is not None:
+            banks = banks[rows] if len(banks) == len(self) else banks
+            banked = np.flatnonzero(banks)
+            texts[banked] = self._encodings.banked_texts(readings[banked], banks[banked])
+        if labels:
+            tables, forms = self._tables, self._encodings.forms.take(self._ids[rows])
+            direct = np.isin(tables.control, _DIRECT)
+            if _DIRECT_FORK in self.op_names:
+                direct |= tables.op == self.op_names.index(_DIRECT_FORK)
+            branches = np.flatnonzero(direct.take(forms))
+            targets = self.branch_targets(branches + start)
+            for index, target in zip(branches.tolist(), targets.tolist(), strict=True):
+                if target in labels:
+                    texts[index] = f"{texts[index].rpartition(' ')[0]} {labels[target]}"
+        return texts

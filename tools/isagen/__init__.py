@@ -1,0 +1,1 @@
+"""Generates the decoder's tables from LLVM, and checks the decoder against it."""
