@@ -45,6 +45,7 @@ format: $(VENV)/.dev ## format the source
 
 conformance: $(VENV)/.dev ## compare the decoder with LLVM 22
 	$(BIN)/python -m tools.conformance $(ARGS)
+	$(BIN)/python -m tools.kernel_oracles
 
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)

@@ -61,6 +61,12 @@ class Binary:
         """Return a row for each code object, and for bitcode, SPIR-V and damaged entries."""
         return self._records().frame()
 
+    def launchers(self) -> pd.DataFrame:
+        """Return a row for each kernel and each function of an x86-64 ELF host that uses it."""
+        from gfxflow.api.launchers import launcher_records
+
+        return launcher_records(self.source, self._entries).frame()
+
     def __len__(self) -> int:
         return len(self._code)
 

@@ -52,8 +52,32 @@ class CodeObject:
         return self._image.data
 
     def kernels(self) -> pd.DataFrame:
-        """Return a row for each kernel, with its resources."""
+        """Return a row for each kernel, with its resources, occupancy and instruction mix."""
         return self._kernel_records().frame()
+
+    def arguments(self, kernel: str | int | None = None) -> pd.DataFrame:
+        """Return a row for each argument of the kernels that match, or of all."""
+        from gfxflow.api.kernels import argument_records
+
+        return argument_records(self, kernel).frame()
+
+    def descriptors(self, kernel: str | int | None = None) -> pd.DataFrame:
+        """Return a row for each descriptor field of the kernels that match, or of all."""
+        from gfxflow.api.kernels import descriptor_records
+
+        return descriptor_records(self, kernel).frame()
+
+    def directives(self, kernel: str | int | None = None) -> str:
+        """Return the same descriptors as ``.amdhsa_kernel`` blocks, ready to assemble."""
+        from gfxflow.api.kernels import directives
+
+        return directives(self, kernel)
+
+    def check(self) -> pd.DataFrame:
+        """Return a row for each fault in the kernels' descriptors, metadata or register use."""
+        from gfxflow.api.kernels import finding_records
+
+        return finding_records(self).frame()
 
     def functions(self) -> pd.DataFrame:
         """Return a row for each function, kernels and helpers without a symbol included."""
@@ -156,19 +180,9 @@ class CodeObject:
         return names
 
     def _kernel_records(self) -> Records:
-        kernels = self._image.kernels
-        keys = ("sgpr_count", "vgpr_count", "vgpr_spill_count", "group_segment_fixed_size")
-        rows = [
-            (
-                k.name,
-                text,
-                k.entry,
-                k.wave_size,
-                *(k.metadata.get(f".{x}") for x in keys),
-            )
-            for k, text in zip(kernels, demangle_all(k.name for k in kernels), strict=True)
-        ]
-        return Records.of("name demangled address wave_size sgprs vgprs vgpr_spills lds", rows)
+        from gfxflow.api.kernels import kernel_records
+
+        return kernel_records(self)
 
     def _function_records(self) -> Records:
         functions = self._layout.functions

@@ -231,11 +231,15 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
         addresses = tuple(layout.code.address[start:stop].tolist())
         texts, kinds = tuple(layout.texts(start, stop)), tuple(names.tolist())
         notes = formula_notes(layout.code, start, stop)
+        lines = layout.program.image.lines
+        places = lines.places(layout.code.address[start:stop]) if lines.files else None
         for member in blocks[run:position]:
             if notes:
                 member["formulas"] = tuple(map(notes.get, range(member["start"], member["stop"])))
             own = slice(member["start"] - start, member["stop"] - start)
             member.update(addresses=addresses[own], text=texts[own], categories=kinds[own])
+            if places:
+                member["lines"] = places[own]
             member.update(verdict=verdicts.get(member["site"]), loop=None)
         run = position
     _demangle_labels(graph)

@@ -24,6 +24,8 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
     notes = formula_notes(code, start, stop)
     formulas = np.zeros(stop - start, dtype=np.intp)
     formulas[[index - start for index in notes]] = np.arange(1, len(notes) + 1)
+    line_table = layout.program.image.lines
+    files, lines = line_table.at(code.address[chosen])
     return Table(
         {
             "address": code.address[chosen],
@@ -35,5 +37,7 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
             "canonical": code.canonical[chosen],
             "text": layout.texts(start, stop),
             "formula": named(formulas, ["", *notes.values()]),
+            "file": named(files + 1, ["", *line_table.files]),
+            "line": lines,
         }
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gfxflow.binary.records import located, printable
 from gfxflow.binary.target import PROCESSORS, TargetId
-from gfxflow.errors import FormatError, SelectionError, UnsupportedError
+from gfxflow.errors import FormatError, SelectionError, UnsupportedError, missing_extra
 
 TRIPLE = "amdgcn-amd-amdhsa"
 # A line of `.rept` or `.fill` can ask for any amount of time, memory and output.
@@ -32,7 +32,7 @@ def zig() -> str:
     """The zig executable. `zig clang` and `zig ld.lld` are LLVM's, for any AMD GPU target."""
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
-        raise UnsupportedError("assembly needs the asm extra: pip install 'gfxflow[asm]'")
+        raise missing_extra("assembly", "asm")
     return str(Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig"))
 
 

@@ -18,17 +18,18 @@ if TYPE_CHECKING:
 MAGIC = b"\x7fELF"
 ELF64_LSB = b"\x02\x01"
 HEADER_SIZE = 64
-ET_REL = 1
+ADDRESS_LIMIT = 1 << 62  # leaves int64 columns room for any offset
+ET_REL, ET_EXEC = 1, 2
 EM_X86_64, EM_AMDGPU = 62, 224
 SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE = 1, 2, 3, 4, 7
 SHT_NOBITS, SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_RELR = 8, 9, 11, 18, 19
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS, SHF_COMPRESSED = 1, 2, 4, 0x400, 0x800
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
 STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE = 1, 2, 3, 4
 STB_LOCAL = 0
 STV_DEFAULT, STV_PROTECTED = 0, 3
-PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_RELRO = 1, 2, 4, 0x6474E552
-PF_X, PF_W = 1, 2
+PT_LOAD, PT_GNU_RELRO = 1, 0x6474E552
+PF_W = 2
 
 # Names may share their tails, so a table can spell far more text than it holds.
 MAX_NAME_SHARING = 64
@@ -192,8 +193,15 @@ class Elf:
             homes.tolist(),
         )
 
-    def relocations(self, section: SectionHeader) -> list[tuple[int, int, int, int | None]]:
-        """(offset, type, symbol, addend) rows. The addend is None where it is in the place."""
+    def relocations(
+        self, section: SectionHeader, relative: int
+    ) -> list[tuple[int, int, int, int | None]]:
+        """(offset, type, symbol, addend) rows. The addend is None where it is in the place.
+
+        `relative` is the machine's type for the rows of a packed table, which do not record one.
+        """
+        if section.sh_type == SHT_RELR:
+            return [(at, relative, 0, None) for at in _unpack(self._table(section, "<u8").tolist())]
         if section.sh_type == SHT_RELA:
             rows: list[tuple[int, int, int, int | None]] = self._table(section, _RELA).tolist()
             return rows
@@ -216,6 +224,16 @@ class Elf:
         if len(data) % row.itemsize:
             raise FormatError(f"the size of {section.name} is not a multiple of {row.itemsize}")
         return np.frombuffer(data, row)
+
+
+def _unpack(words: list[int]) -> Iterator[int]:
+    """The addresses of packed relocations: an even word is one, an odd word a bitmap of more."""
+    address = 0
+    for word in words:
+        bitmap, count = (word >> 1, 63) if word & 1 else (1, 1)
+        address = address if word & 1 else word
+        yield from (address + 8 * bit for bit in range(bitmap.bit_length()) if bitmap >> bit & 1)
+        address += 8 * count
 
 
 def _strings(table: Buffer, offsets: list[int], user: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from gfxflow.binary.blobs import Blob
 from gfxflow.binary.image import Image
@@ -29,6 +30,13 @@ _DESCRIPTIONS = {
 }
 
 
+class HostFile(NamedTuple):
+    """The library or program that an entry is part of."""
+
+    source: str
+    blob: Blob
+
+
 @dataclass(frozen=True)
 class Entry:
     """An entry holds no data. `error` is set when, and only when, it is `UNREADABLE`."""
@@ -39,7 +47,7 @@ class Entry:
     size: int | None
     error: Error | None = None
     blob: Blob | None = field(default=None, repr=False, compare=False)
-    host: Blob | None = field(default=None, repr=False, compare=False)  # the program it is part of
+    host: HostFile | None = field(default=None, repr=False, compare=False)
 
     def read(self) -> bytes:
         """The entry's bytes. Damage that its header did not show is found here."""

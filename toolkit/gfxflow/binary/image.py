@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gfxflow.binary import elf, relocations
 from gfxflow.binary.metadata import KERNELS, Metadata, read_metadata
@@ -14,9 +14,11 @@ from gfxflow.binary.records import Buffer, align_up, located
 from gfxflow.binary.target import TargetId
 from gfxflow.errors import FormatError, UnsupportedError
 
+if TYPE_CHECKING:
+    from gfxflow.binary.lines import LineTable
+
 DESCRIPTOR_SIZE = 64
 DESCRIPTOR_SUFFIX = ".kd"
-ADDRESS_LIMIT = 1 << 62  # leaves int64 columns room for any offset
 
 _OSABI_HSA = 64
 _OTHER_ABIS = {0: "no operating system", 65: "PAL", 66: "Mesa"}
@@ -215,6 +217,13 @@ class Image:
         """In a `.o`, the addresses made up for undefined symbols, outside all sections."""
         return self._relocated.imports
 
+    @cached_property
+    def lines(self) -> "LineTable":
+        """The source line of each address, where there is DWARF."""
+        from gfxflow.binary.lines import read_lines
+
+        return read_lines(self)
+
     def _place_sections(self) -> dict[int, int]:
         if not self.elf.sections:
             raise UnsupportedError("the section table was removed; ROCm cannot load that either")
@@ -237,7 +246,7 @@ class Image:
             addresses[index] = placed if self.relocatable else section.sh_addr
             if section.sh_size or not self.relocatable:
                 end = addresses[index] + section.sh_size
-            if addresses[index] + section.sh_size >= ADDRESS_LIMIT:
+            if addresses[index] + section.sh_size >= elf.ADDRESS_LIMIT:
                 raise FormatError(f"section {section.name} lies outside the address space")
         extents = sorted((addresses[i], s.sh_size, s.name) for i, s in allocated if s.sh_size)
         for (start, size, name), (following, _, other) in pairwise(extents):
@@ -268,7 +277,7 @@ class Image:
                 continue
             if relocatable:
                 address += addresses[home]
-            if address + size >= ADDRESS_LIMIT:
+            if address + size >= elf.ADDRESS_LIMIT:
                 raise FormatError(f"symbol {name} lies outside the address space")
             visible = dynamic and visibility in (elf.STV_DEFAULT, elf.STV_PROTECTED)
             exported = binding != elf.STB_LOCAL and (relocatable or visible)

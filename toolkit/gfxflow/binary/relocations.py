@@ -1,6 +1,5 @@
 """What relocations do to a code object: the loader's in a linked file, the linker's in a `.o`."""
 
-import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -72,8 +71,7 @@ def at_load(file: elf.Elf, read: Callable[[int, int], Buffer | None]) -> Relocat
     for table in _tables(file):
         if not table.sh_flags & elf.SHF_ALLOC:
             continue  # kept by --emit-relocs, and applied already
-        rows = _relr(file.contents(table)) if table.sh_type == elf.SHT_RELR else None
-        for address, kind, index, addend in rows or file.relocations(table):
+        for address, kind, index, addend in file.relocations(table, Kind.RELATIVE64):
             if kind == Kind.NONE:
                 continue
             if addend is None and (stored := read(address, POINTER_SIZE)) is not None:
@@ -98,7 +96,7 @@ def at_link(file: elf.Elf, addresses: Mapping[int, int], end: int) -> Relocated:
         (table.sh_info, offset, kind, _symbol(symbols(table.sh_link), index, table), addend)
         for table in _tables(file)
         if table.sh_info in addresses
-        for offset, kind, index, addend in file.relocations(table)
+        for offset, kind, index, addend in file.relocations(table, Kind.RELATIVE64)
         if kind != Kind.NONE
     ]
     got = align_up(end + 1, _PAGE)
@@ -137,6 +135,20 @@ def at_link(file: elf.Elf, addresses: Mapping[int, int], end: int) -> Relocated:
     return _classify(writes, result)
 
 
+def for_debugger(file: elf.Elf, home: int, data: Buffer, addresses: Mapping[int, int]) -> bytearray:
+    """The `data` of a `.o`'s debug section `home`, with its addresses and offsets filled in."""
+    patched, symbols = bytearray(data), cache(file.symbols)
+    for table in (table for table in _tables(file) if table.sh_info == home):
+        for offset, kind, index, addend in file.relocations(table, Kind.RELATIVE64):
+            if kind in (Kind.ABS32, Kind.ABS64):
+                symbol = _symbol(symbols(table.sh_link), index, table)
+                stored = span(data, offset, _SIZES[kind], f"a relocation of {table.name}")
+                value = int.from_bytes(stored, "little") if addend is None else addend
+                value += addresses.get(symbol.section, 0) + symbol.value
+                patched[offset : offset + len(stored)] = _encode(kind, value) or stored
+    return patched
+
+
 def _tables(file: elf.Elf) -> Iterator[elf.SectionHeader]:
     total = 0
     for section in file.sections:
@@ -147,18 +159,6 @@ def _tables(file: elf.Elf) -> Iterator[elf.SectionHeader]:
             if total > len(file.data):
                 raise FormatError("the relocation tables overlap")
             yield section
-
-
-def _relr(data: Buffer) -> Iterator[tuple[int, int, int, None]]:
-    """Expand packed relative relocations: an even word is an address, an odd one a bitmap."""
-    address = 0
-    for (word,) in struct.iter_unpack("<Q", data[: len(data) & -POINTER_SIZE]):
-        bitmap, count = (word >> 1, 63) if word & 1 else (1, 1)
-        address = address if word & 1 else word
-        for bit in range(bitmap.bit_length()):
-            if bitmap >> bit & 1:
-                yield address + bit * POINTER_SIZE, Kind.RELATIVE64, 0, None
-        address += count * POINTER_SIZE
 
 
 def _symbol(table: elf.SymbolTable, index: int, user: elf.SectionHeader) -> _Symbol:

@@ -12,7 +12,7 @@ from functools import partial
 
 from gfxflow.binary import limits
 from gfxflow.binary.blobs import Blob, File, Memory
-from gfxflow.binary.entry import Entry, EntryKind, InputWarning
+from gfxflow.binary.entry import Entry, EntryKind, HostFile, InputWarning
 from gfxflow.binary.parts import Part
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.binary.tree import Container, Foreign, Leaf, Node, file_node
@@ -71,7 +71,7 @@ class _Walker:
     over_budget: bool = field(default=False, init=False)
 
     def entries(
-        self, node: Node, source: str, host: Blob | None, asked_for: bool = False
+        self, node: Node, source: str, host: HostFile | None, asked_for: bool = False
     ) -> Iterator[Entry]:
         content = node.content()
         if isinstance(content, Leaf):
@@ -85,8 +85,9 @@ class _Walker:
                 return
             if content.warning:
                 warnings.warn(printable(f"{source}: {content.warning}"), InputWarning, stacklevel=1)
+            host = HostFile(source, content.host) if content.host else host
             for step, child in content.children.items():
-                yield from self.entries(child, source + SEPARATOR + step, content.host or host)
+                yield from self.entries(child, source + SEPARATOR + step, host)
                 if self.over_budget:
                     return
             if content.error:
@@ -114,7 +115,8 @@ def _walk_file(
         container = _opened(node, source)
         if not isinstance(container, Container) or step not in container.children:
             raise locate(_no_such_step(container, step), source)
-        node, host = container.children[step], container.host or host
+        host = HostFile(source, container.host) if container.host else host
+        node = container.children[step]
         source += SEPARATOR + step
     content = _opened(node, source)
     entries = _Walker(lambda archive: True).entries(node, source, host, asked_for=True)

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -14,36 +15,70 @@ if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
 
 # What a terminal has room for; --json and --csv give every column.
-TEXT_COLUMNS = "address wave_size sgprs vgprs vgpr_spills lds demangled"
+TEXT_COLUMNS = "address sgprs vgprs agprs spills lds scratch occupancy limit demangled"
 
 
 @click.command()
 @options.source
 @options.target
 @options.function
+@click.option(
+    "--show",
+    type=click.Choice(["resources", "arguments", "descriptors", "directives"]),
+    default="resources",
+    help="What to show of each kernel; resources by default.",
+)
 @options.formats
 @options.output
 def command(
-    source: str, target: str | None, function: str | None, form: str | None, output: str | None
+    source: str,
+    target: str | None,
+    function: str | None,
+    show: str,
+    form: str | None,
+    output: str | None,
 ) -> int:
     """List the kernels in SOURCE, with their registers, spills and occupancy."""
-    selection = Selection(source, target, function)
+    from gfxflow.api import kernels
 
-    def kernels(obj: CodeObject) -> tuple[dict[str, str], Records]:
-        columns, rows = obj._kernel_records()
-        if (chosen := selection.function_addresses(obj)) is not None:
-            rows = [row for row in rows if row["address"] in chosen]
-        return {"source": obj.source, "target": obj.target}, Records(columns, rows)
+    if show == "directives" and form:
+        raise click.UsageError(f"directives are text; use --show descriptors with --{form}")
+    selection = Selection(source, target, function)
+    make = {"arguments": kernels.argument_records, "descriptors": kernels.descriptor_records}.get(
+        show, kernels.kernel_records
+    )
+
+    def text(obj: CodeObject) -> str:
+        held = count(len(kernels.descriptors(obj, function)), "kernel")
+        heading = f"{printable(obj.source)}: {held} for {obj.target}\n"
+        if show == "directives":
+            return f"; {heading}{kernels.directives(obj, function)}"
+        records, columns = make(obj, function), ""
+        if show == "resources":
+            records, columns = _abridged(records), TEXT_COLUMNS
+        table = as_text(records, columns, colour=is_terminal(output), indent="  ")
+        return heading + table if records.rows else heading
 
     if form:
-        found = list(selection.map(kernels))
-        rows = [{**place, **row} for place, records in found for row in records.rows]
-        print_table(Records([*found[0][0], *found[0][1].columns], rows), form, output)
-        return selection.status
-    with writing(output) as write:
-        for place, records in selection.map(kernels):
-            held = f"{count(len(records.rows), 'kernel')} for {place['target']}"
-            write(f"{printable(place['source'])}: {held}\n")
-            if records.rows:
-                write(as_text(records, TEXT_COLUMNS, colour=is_terminal(output), indent="  "))
+        print_table(gathered(selection, lambda obj: make(obj, function)), form, output)
+    else:
+        with writing(output) as write:
+            for part in selection.map(text):
+                write(part)
     return selection.status
+
+
+def gathered(selection: Selection, make: Callable[[CodeObject], Records]) -> Records:
+    """Return the rows of all the selected objects, each after its source and target."""
+    found = list(selection.map(lambda obj: (obj.source, obj.target, make(obj))))
+    rows = [{"source": s, "target": t, **row} for s, t, records in found for row in records.rows]
+    return Records(["source", "target", *found[0][2].columns], rows)
+
+
+def _abridged(records: Records) -> Records:
+    rows = []
+    for row in records.rows:
+        spills = [f"{n}{file}" for file in "sv" if (n := row[f"{file}gpr_spills"])]
+        short = {"spills": " ".join(spills), "limit": row["occupancy_limit"]}
+        rows.append({**row, **short, "agprs": row["agprs"] or None})
+    return Records([*records.columns, "spills", "limit"], rows)

@@ -13,7 +13,19 @@ import gfxflow
 from gfxflow.cli.output import BAD_INPUT, warn
 
 # Each is the function `command` of the module of its name, imported only when it is run.
-COMMANDS = ("ls", "kernels", "disasm", "cfg", "prove", "scan", "compare", "diff", "bitwise", "lab")
+COMMANDS = (
+    "ls",
+    "kernels",
+    "disasm",
+    "cfg",
+    "prove",
+    "check",
+    "scan",
+    "compare",
+    "diff",
+    "bitwise",
+    "lab",
+)
 
 _INTERRUPTED = 130
 

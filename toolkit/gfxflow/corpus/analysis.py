@@ -8,6 +8,7 @@ import numpy as np
 from gfxflow.binary import elf
 from gfxflow.binary.image import Image
 from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
 from gfxflow.corpus.results import Result, Rows, failure, pack, refusal
 from gfxflow.corpus.schema import SIZE_COLUMNS, TABLES, Cause, Outcome
@@ -157,6 +158,4 @@ def _opcodes(code: Instructions) -> Rows:
 
 
 def _findings(image: Image, layout: Layout | None) -> Rows:
-    from gfxflow.checks.consistency import check_descriptor
-
-    return [f for k in image.kernels for f in check_descriptor(image, Descriptor(k, image.target))]
+    return [*check(image, lambda: layout or Layout(Program(image)))]

@@ -10,7 +10,7 @@ NAME_WIDTH = 56
 # Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
 ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
-    | {"address_before", "address_after"}
+    | {"handle", "site"}
 )
 
 _BRACKETS = {"<": ">", "(": ")"}

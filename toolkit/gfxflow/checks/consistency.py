@@ -1,0 +1,133 @@
+"""The checks of a kernel that need only its descriptor and metadata."""
+
+from collections.abc import Iterator
+
+from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
+from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
+from gfxflow.checks.findings import Finding, Severity
+from gfxflow.checks.hardware import Family
+from gfxflow.checks.resources import arguments, number
+
+DESCRIPTOR_ALIGNMENT = 64
+ENTRY_ALIGNMENT = 256
+
+_USER_SGPRS = {
+    "PRIVATE_SEGMENT_BUFFER": 4,
+    "DISPATCH_PTR": 2,
+    "QUEUE_PTR": 2,
+    "KERNARG_SEGMENT_PTR": 2,
+    "DISPATCH_ID": 2,
+    "FLAT_SCRATCH_INIT": 2,
+    "PRIVATE_SEGMENT_SIZE": 1,
+}
+_SEGMENT_SIZES = {
+    ".group_segment_fixed_size": "GROUP_SEGMENT_FIXED_SIZE",
+    ".private_segment_fixed_size": "PRIVATE_SEGMENT_FIXED_SIZE",
+    ".kernarg_segment_size": "KERNARG_SIZE",
+}
+_COUNTS = (
+    *_SEGMENT_SIZES,
+    *(".sgpr_count", ".vgpr_count", ".agpr_count", ".sgpr_spill_count", ".vgpr_spill_count"),
+    *(".wavefront_size", ".max_flat_workgroup_size"),
+)
+
+
+def check_descriptor(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
+    yield from _placement(image, descriptor)
+    if descriptor.hardware:
+        yield from _reserved_bits(descriptor)
+        yield from _user_sgprs(descriptor)
+        yield from _limits(descriptor, descriptor.hardware.lds_per_workgroup)
+    yield from _metadata_types(descriptor)
+    yield from _metadata_agreement(descriptor)
+
+
+def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
+    kernel, entry_field = descriptor.kernel, "KERNEL_CODE_ENTRY_BYTE_OFFSET"
+    if kernel.descriptor_size != DESCRIPTOR_SIZE:
+        message = f"the descriptor's symbol has size {kernel.descriptor_size}, not 64"
+        yield descriptor.finding("descriptor-size", Severity.ERROR, None, message)
+    if kernel.descriptor_address % DESCRIPTOR_ALIGNMENT:
+        message = f"the descriptor at {kernel.descriptor_address:#x} is not 64-byte aligned"
+        yield descriptor.finding("descriptor-alignment", Severity.ERROR, None, message)
+    if kernel.entry % ENTRY_ALIGNMENT:
+        message = f"the entry at {kernel.entry:#x} is not 256-byte aligned"
+        yield descriptor.finding("entry-alignment", Severity.ERROR, entry_field, message)
+    section = image.section_at(kernel.entry)
+    if not (section and section.executable):
+        place = f"in {section.name}" if section else "outside every section"
+        message = f"the entry at {kernel.entry:#x} is {place}, not in code"
+        yield descriptor.finding("entry-outside-code", Severity.ERROR, entry_field, message)
+
+
+def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:
+    for field in descriptor.fields:
+        if field.rule and (value := descriptor.value(field)):
+            message = f"bits {field.high}:{field.low} hold {value:#x}, but {field.rule}"
+            if field.severity is Severity.NOTE:
+                message += " (harmless: compilers filled them until 2025)"
+            name = descriptor.kernel.name
+            yield Finding(name, "reserved-bits", field.severity, field.name, field.bits, message)
+
+
+def _user_sgprs(descriptor: Descriptor) -> Iterator[Finding]:
+    enabled = {n.lower(): size for n, size in _USER_SGPRS.items() if descriptor[f"ENABLE_SGPR_{n}"]}
+    if preloaded := descriptor["KERNARG_PRELOAD_SPEC_LENGTH"]:
+        enabled["preloaded arguments"] = preloaded
+    needed, granted = sum(enabled.values()), descriptor["USER_SGPR_COUNT"]
+    if needed > granted:
+        parts = ", ".join(f"{name} {size}" for name, size in enabled.items())
+        message = f"what is enabled needs {needed} user SGPRs ({parts}), but the count is {granted}"
+        yield descriptor.finding("user-sgpr-count", Severity.ERROR, "USER_SGPR_COUNT", message)
+
+
+def _limits(descriptor: Descriptor, most_lds: int) -> Iterator[Finding]:
+    field = "GROUP_SEGMENT_FIXED_SIZE"
+    if descriptor[field] > most_lds:
+        message = f"it asks for {descriptor[field]} bytes of LDS; a workgroup can have {most_lds}"
+        yield descriptor.finding("lds-size", Severity.ERROR, field, message)
+    field = "ENABLE_WAVEFRONT_SIZE32"
+    if descriptor.family is Family.GFX125 and not descriptor[field]:
+        message = "it asks for wave64, but this target has only wave32"
+        yield descriptor.finding("wave-size", Severity.ERROR, field, message)
+
+
+def _metadata_types(descriptor: Descriptor) -> Iterator[Finding]:
+    metadata = descriptor.kernel.metadata
+    faults = [
+        f"{k} is not a count" for k in _COUNTS if k in metadata and number(metadata, k) is None
+    ]
+    if not isinstance(metadata.get(".args", []), list):
+        faults.append(".args is not a list")
+    if any(None in (argument.offset, argument.size) for argument in arguments(metadata)):
+        faults.append("an argument lacks its .offset or .size")
+    for fault in faults:
+        yield descriptor.finding("bad-metadata", Severity.ERROR, None, f"in the metadata, {fault}")
+
+
+def _metadata_agreement(descriptor: Descriptor) -> Iterator[Finding]:
+    kernel = descriptor.kernel
+
+    def mismatch(key: str, field: str, severity: Severity, actual: object) -> Finding:
+        message = f"the metadata has {key} {kernel.metadata[key]}, but the descriptor {actual}"
+        return descriptor.finding("metadata-mismatch", severity, field, message)
+
+    for key, field in _SEGMENT_SIZES.items():
+        unspecified = field == "KERNARG_SIZE" and not descriptor[field]
+        if not unspecified and number(kernel.metadata, key) not in (None, descriptor[field]):
+            yield mismatch(key, field, Severity.ERROR, f"has {descriptor[field]}")
+    if not descriptor.hardware:
+        return
+    if number(kernel.metadata, key := ".wavefront_size") not in (None, kernel.wave_size):
+        yield mismatch(key, "ENABLE_WAVEFRONT_SIZE32", Severity.ERROR, f"has {kernel.wave_size}")
+    # The hardware never sees these. Whether the code itself fits is checked on its own.
+    granted = {".vgpr_count": (VGPR_COUNT, descriptor.vgprs)}
+    if descriptor.family not in Family.GFX10_UP:
+        granted[".sgpr_count"] = (SGPR_COUNT, descriptor.sgprs)
+    for key, (field, count) in granted.items():
+        if (number(kernel.metadata, key) or 0) > count and not descriptor["ENABLE_DYNAMIC_VGPR"]:
+            yield mismatch(key, field, Severity.WARNING, f"grants {count}")
+    flags = {".uses_dynamic_stack": "USES_DYNAMIC_STACK", ".workgroup_processor_mode": "WGP_MODE"}
+    for key, field in flags.items():
+        if number(kernel.metadata, key) not in (None, descriptor[field]):
+            yield mismatch(key, field, Severity.WARNING, f"has {descriptor[field]}")

@@ -1,0 +1,53 @@
+"""Everything that is wrong with a code object's kernels."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gfxflow.binary.image import Image
+from gfxflow.binary.lines import NO_FILE
+from gfxflow.checks.consistency import check_descriptor
+from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.findings import Finding, Severity
+from gfxflow.checks.usage import Usage, check_registers
+from gfxflow.errors import Error
+from gfxflow.flow.layout import Layout
+
+
+def check(image: Image, layout: Callable[[], Layout]) -> list[Finding]:
+    """The findings, kernel by kernel, after those on the whole object.
+
+    If `layout` raises, as it does for a target that cannot be decoded, all else is still checked.
+    """
+    findings = [
+        Finding(f.kernel, f.code, Severity.ERROR, None, None, f.message) for f in image.faults
+    ]
+    findings += _line_faults(image)
+    descriptors = [Descriptor(kernel, image.target) for kernel in image.kernels]
+    for descriptor in descriptors:
+        findings += check_descriptor(image, descriptor)
+    try:
+        if descriptors and image.code_sections and len((code := layout()).code):
+            usage = Usage(code)
+            for descriptor in descriptors:
+                findings += check_registers(code, usage, descriptor)
+    except Error as error:
+        unchecked = "registers" if descriptors[0].hardware else "registers and reserved bits"
+        message = f"{unchecked} were not checked: {str(error).removeprefix(image.source + ': ')}"
+        findings.append(Finding(None, "not-checked", Severity.WARNING, None, None, message))
+    order: dict[str | None, int] = {k.name: n for n, k in enumerate(image.kernels)}
+    return sorted(findings, key=lambda finding: order.get(finding.kernel, -1))
+
+
+def _line_faults(image: Image) -> Iterator[Finding]:
+    """A damaged line table is a finding on each kernel that it leaves without lines."""
+    if not image.elf.named(".debug_line") or not (lines := image.lines).faults:
+        return
+    others = len(lines.faults) - 1
+    message = lines.faults[0] + (f" (and {others} more)" if others else "")
+    files, _ = lines.at(np.array([kernel.entry for kernel in image.kernels], dtype=np.int64))
+    bare: list[str | None] = [
+        k.name for k, f in zip(image.kernels, files, strict=True) if f == NO_FILE
+    ]
+    for name in bare or [None]:
+        yield Finding(name, "bad-line-table", Severity.WARNING, None, None, message)

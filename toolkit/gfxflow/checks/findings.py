@@ -1,0 +1,21 @@
+"""What a check reports."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Finding(NamedTuple):
+    """`kernel` is None for the object as a whole. `bits` is (high, low) in the descriptor."""
+
+    kernel: str | None
+    code: str
+    severity: Severity
+    field: str | None
+    bits: tuple[int, int] | None
+    message: str

@@ -1,0 +1,129 @@
+"""The registers that code names, against those that its kernel's descriptor grants."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
+from gfxflow.checks.findings import Finding, Severity
+from gfxflow.checks.hardware import Family
+from gfxflow.flow.blocks import NO_BLOCK
+from gfxflow.flow.functions import PRELOAD_ENTRY_OFFSET
+from gfxflow.flow.layout import Layout
+from gfxflow.flow.transfers import SiteKind
+from gfxflow.flow.usage import AGPRS, SGPRS, SPECIAL_DEPTHS, VGPRS, registers_by_instruction
+from gfxflow.isa import registers as reg
+
+_SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
+_SHARED_VGPR_BLOCK = 8
+_INDEX_BITS = 40
+
+
+class Peak(NamedTuple):
+    """One more than the highest register named, and an instruction that names it."""
+
+    registers: int
+    address: int
+
+
+class Usage:
+    """What the code that can run from an entry names, with callees, as far as they are known."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        blocks = layout.blocks
+        # A count and its instruction in one number, so that a maximum finds both.
+        indices = np.arange(len(layout.code))[::-1]
+        self._peaks = np.stack(
+            [
+                np.maximum.reduceat(row.astype(np.int64) << _INDEX_BITS | indices, blocks.start)
+                for row in registers_by_instruction(layout, 0, len(layout.code))
+            ]
+        )
+        self._taken, self._next = blocks.taken.tolist(), blocks.next.tolist()
+        self._sites = {blocks.block_of(index): site for index, site in layout.sites.items()}
+        self._bodies: dict[int, tuple[NDArray[np.int64], set[int]]] = {}
+
+    def peaks(self, entries: list[int]) -> list[Peak] | None:
+        """A peak for each register file; None if no instruction starts at an entry."""
+        pending = self._blocks_at(entries)
+        seen, found = set(pending), []
+        while pending:
+            peaks, callees = self._body(pending.pop())
+            found.append(peaks)
+            pending += callees - seen
+            seen |= callees
+        if not found:
+            return None
+        addresses = self._layout.code.address[::-1]
+        packed = [divmod(value, 1 << _INDEX_BITS) for value in np.max(found, axis=0).tolist()]
+        return [Peak(count, int(addresses[index])) for count, index in packed]
+
+    def _blocks_at(self, addresses: list[int] | tuple[int, ...]) -> list[int]:
+        return [block for block in map(self._layout.block_at, addresses) if block is not None]
+
+    def _body(self, root: int) -> tuple[NDArray[np.int64], set[int]]:
+        """The peaks of the blocks that are reached from one without a call, and what they call."""
+        if root not in self._bodies:
+            seen, pending, callees = {root, NO_BLOCK}, [root], set()
+            for block in pending:
+                following = [self._taken[block], self._next[block]]
+                if (site := self._sites.get(block)) and site.kind is SiteKind.CALL:
+                    callees.update(self._blocks_at(site.targets))
+                elif site and site.kind is SiteKind.JUMP:
+                    following += self._blocks_at(site.targets)
+                for other in following:
+                    if other not in seen:
+                        seen.add(other)
+                        pending.append(other)
+            self._bodies[root] = self._peaks[:, pending].max(axis=1), callees
+        return self._bodies[root]
+
+
+def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Iterator[Finding]:
+    kernel, family = descriptor.kernel, descriptor.family
+    entries = [kernel.entry]
+    if kernel.preloads_kernargs and family in Family.UNIFIED:
+        entries.append(kernel.entry + PRELOAD_ENTRY_OFFSET)
+    if (peaks := usage.peaks(entries)) is None:
+        return
+
+    def overflow(file: int, field: str, but: str, severity: Severity = Severity.ERROR) -> Finding:
+        count, address = peaks[file]
+        function = layout.function_at(address)
+        inside = f" in {function.name}" if function and function.address != kernel.entry else ""
+        message = f"the code uses {'sva'[file]}{count - 1} at {address:#x}{inside}, but {but}"
+        return descriptor.finding("register-overflow", severity, field, message)
+
+    sgprs, vgprs, agprs, specials = (peak.registers for peak in peaks)
+    granted = descriptor.vgprs
+    if kernel.wave_size == 64:
+        granted += descriptor["SHARED_VGPR_COUNT"] * _SHARED_VGPR_BLOCK
+    first_agpr = descriptor.first_agpr if family in Family.UNIFIED else 0
+    if vgprs > granted and not descriptor["ENABLE_DYNAMIC_VGPR"]:
+        yield overflow(VGPRS, VGPR_COUNT, f"the descriptor grants {granted} VGPRs")
+    elif first_agpr and vgprs > first_agpr:
+        severity = Severity.ERROR if agprs else Severity.WARNING
+        yield overflow(VGPRS, "ACCUM_OFFSET", f"the AGPRs start at v{first_agpr}", severity)
+    if agprs > (left := max(granted - first_agpr, 0)):
+        yield overflow(AGPRS, VGPR_COUNT, f"the descriptor grants {left} AGPRs")
+
+    if family in Family.GFX10_UP:
+        return
+    if family in Family.ARCHITECTED_SCRATCH:
+        specials = SPECIAL_DEPTHS[reg.FLAT_SCRATCH_LO]
+    elif family is Family.GFX6:
+        specials = min(specials, 4)
+    elif "xnack+" in layout.program.image.target.features:
+        specials = max(specials, SPECIAL_DEPTHS[reg.XNACK_MASK_LO])
+    if sgprs + specials > descriptor.sgprs:
+        but = f"the descriptor grants {descriptor.sgprs} SGPRs"
+        but += f", of which special registers take {specials}" if specials else ""
+        rounded = descriptor.sgprs + -descriptor.sgprs % _SGPR_ALLOCATION
+        if sgprs <= descriptor.sgprs and sgprs + specials <= rounded and family is not Family.GFX6:
+            but += f" (it fits only because the hardware rounds up to {rounded})"
+            yield overflow(SGPRS, SGPR_COUNT, but, Severity.WARNING)
+        else:
+            yield overflow(SGPRS, SGPR_COUNT, but)
