@@ -87,7 +87,7 @@ class CodeObject:
         """Return a row for each instruction of the executable sections."""
         from gfxflow.api.instructions import instruction_table
 
-        return instruction_table(self._layout, 0, len(self._layout.code))
+        return instruction_table(self._listing_layout, 0, len(self._program.instructions))
 
     def function(self, name: str | int) -> Function:
         """Return a function by its symbol, a unique part of its name, or an address inside it."""
@@ -144,6 +144,14 @@ class CodeObject:
         from gfxflow.flow.layout import Layout
 
         return Layout(self._program, self._result.transfers)
+
+    @cached_property
+    def _listing_layout(self) -> Layout:
+        """A layout for text alone, which needs the proof only to follow VGPR banks over calls."""
+        from gfxflow.flow.layout import Layout
+
+        unproved = Layout(self._program)
+        return unproved if unproved.banks is None else self._layout
 
     def _function(self, found: FlowFunction) -> Function:
         from gfxflow.api.function import Function

@@ -76,7 +76,8 @@ def _notebook_for(file: str) -> tuple[str, str]:
         (f"import gfxflow\n\nbinary = gfxflow.open({source!r})\nbinary", [overview]),
         (f"# The largest code object.\nobj = gfxflow.load({largest.source!r})\nobj", []),
         ("obj.proof()", []),
-        ("obj.explore()", []),
+        ("explorer = obj.explore()\nexplorer", []),
+        ("explorer.function", []),
     ]
     code: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}}
     notebook = {

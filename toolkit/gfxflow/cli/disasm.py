@@ -20,7 +20,7 @@ def command(
     from gfxflow.view.listing import listing
 
     obj = load(source, target, function)
-    layout = obj._layout
+    layout = obj._listing_layout if function is None else obj._layout
     start, stop = 0, len(layout.code)
     if function is not None:
         chosen = obj.function(function)._function

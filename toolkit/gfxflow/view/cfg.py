@@ -7,6 +7,7 @@ of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``fo
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -24,7 +25,7 @@ LEAST_ROWS = 6
 MOST_STUBS = 5  # destinations outside the function that one block shows
 
 STROKES = {
-    "fall-through": Stroke("fall-through", weight=4),
+    "fall-through": Stroke("fall-through", weight=8),
     "taken": Stroke("taken", Hue.BLUE, weight=2),
     "jump": Stroke("jump", Hue.BLUE, "dashed"),
     "call": Stroke("call", Hue.PURPLE, "dashed"),
@@ -97,13 +98,18 @@ def _block(graph: "nx.DiGraph[Any]", address: int, most: int) -> Box:
     addresses = block["addresses"]
     focus = graph.graph.get("focus")
     kept = _kept(len(addresses), most, addresses.index(focus) if focus in addresses else None)
+    edges = graph.succ[address].items()
+    taken = [graph.nodes[head]["address"] for head, edge in edges if edge["kind"] == "taken"]
+    taken = [destination for destination in taken if destination is not None]
     rows = []
     for previous, index in zip([-1, *kept], kept, strict=False):
         if index > previous + 1:
             rows.append(Row(f"⋯ {count(index - previous - 1, 'instruction')} folded", tone="gap"))
         row = instruction_row(block, index)
         if row.address == focus and not row.hue:
-            row = Row(row.text, row.address, row.tone, "◀", Hue.BLUE, row.tip)
+            row = replace(row, note="◀", hue=Hue.BLUE)
+        elif index == len(addresses) - 1 and taken and not row.note:
+            row = replace(row, note=f"→ {taken[0]:#x}")
         rows.append(row)
 
     loop = graph.graph.get("loops", {}).get(block.get("loop"))

@@ -7,10 +7,11 @@ runs in a child process with a time limit: it is C code that can crash or take m
 import json
 import subprocess
 import sys
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
-from gfxflow.view.scene import CHAR_WIDTH, Arrow, Scene
+from gfxflow.view.scene import CHAR_WIDTH, ROW_HEIGHT, TITLE_HEIGHT, Arrow, Box, Scene
 
 TIME_LIMIT = 15.0  # seconds
 
@@ -73,26 +74,41 @@ def _dot(scene: Scene) -> str:
     dot.attr(rankdir="LR" if scene.sideways else "TB", nodesep="0.2" if scene.sideways else "0.35")
     dot.attr(ranksep="0.8" if scene.sideways else "0.3" if labelled else "0.45")
     dot.attr(nslimit="20", nslimit1="20")
-    dot.attr("node", shape="box", fixedsize="true", label="")
+    dot.attr("node", shape="box", fixedsize="true", margin="0")
     dot.attr("edge", arrowsize=f"{_ARROW_LENGTH / 10}")
     names = {box.key: str(index) for index, box in enumerate(scene.boxes)}
+    blocks = {box.key for box in scene.boxes if box.blocks}
     for box in scene.boxes:
         width, height = (f"{size / _POINTS_PER_INCH:.4f}" for size in (box.width, box.height))
-        dot.node(names[box.key], width=width, height=height)
+        dot.node(names[box.key], _ports(box) if box.blocks else "", width=width, height=height)
     for index, arrow in enumerate(scene.arrows):
         ends = (arrow.head, arrow.tail) if arrow.back else (arrow.tail, arrow.head)
-        dot.edge(*(names[end] for end in ends), id=str(index), **_edge(scene, arrow))
+        dot.edge(*(names[end] for end in ends), id=str(index), **_edge(scene, arrow, blocks))
     return str(dot.source)
 
 
-def _edge(scene: Scene, arrow: Arrow) -> dict[str, str]:
+def _ports(box: Box) -> str:
+    """Return an empty label with ports: edges leave at a block's end and enter at its top."""
+    last = ROW_HEIGHT + 8
+    heights = {"top": TITLE_HEIGHT, "middle": max(box.height - TITLE_HEIGHT - last, 1), "end": last}
+    rows = "".join(
+        f'<TR><TD PORT="{port}" WIDTH="{box.width}" HEIGHT="{height}"></TD></TR>'
+        for port, height in heights.items()
+    )
+    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0">{rows}</TABLE>>'
+
+
+def _edge(scene: Scene, arrow: Arrow, blocks: Container[object]) -> dict[str, str]:
     attributes = {"weight": str(arrow.stroke.weight)}
     if arrow.back:
         attributes["dir"] = "back"
-    if arrow.back and not scene.sideways and arrow.tail != arrow.head:
-        attributes |= {"tailport": "e", "headport": "e"}
-    elif scene.sideways and arrow.tail != arrow.head:
+    if scene.sideways and arrow.tail != arrow.head:
         attributes |= {"tailport": "e", "headport": "w"}
+    elif arrow.back and arrow.tail in blocks:
+        attributes |= {"tailport": "top:e", "headport": "end:e"}
+    elif not arrow.back:
+        attributes |= {"tailport": "end"} if arrow.tail in blocks else {}
+        attributes |= {"headport": "top"} if arrow.head in blocks else {}
     if arrow.label:
         size = f'WIDTH="{round(len(arrow.label) * CHAR_WIDTH) + 10}" HEIGHT="14"'
         attributes["label"] = f'<<TABLE FIXEDSIZE="TRUE" {size}><TR><TD></TD></TR></TABLE>>'
@@ -116,9 +132,25 @@ def _read(scene: Scene, drawn: dict[str, Any]) -> Placement:
         tip, *points = edge["pos"].split()
         curve = tuple(map(point, reversed(points) if tip.startswith("s") else points))
         routes[int(edge["id"])] = Route(curve, point(tip), point(edge.get("lp", tip)))
-    ordered = [routes[index] for index in range(len(scene.arrows))]
+    frames = {box.key: (box, corner) for box, corner in zip(scene.boxes, corners, strict=True)}
+    ordered = [
+        _self_loop(*frames[arrow.tail])
+        if arrow.tail == arrow.head and frames[arrow.tail][0].blocks
+        else routes[index]
+        for index, arrow in enumerate(scene.arrows)
+    ]
     width = max(right - left, *(x for route in ordered for x, _ in route.points))
     return Placement(width, top - bottom, corners, ordered)
+
+
+def _self_loop(box: Box, corner: Point) -> Route:
+    """Route an edge from a block's end to its top, close to its side."""
+    right, top, end = corner[0] + box.width, corner[1] + 12, corner[1] + box.height - 12
+    far, bend = right + 24, min(12, (end - top) / 2)
+    out = ((right, end), (far, end), (far, end), (far, end - bend))
+    up = ((far, end - bend), (far, top + bend), (far, top + bend))
+    back = ((far, top), (far, top), (right + _ARROW_LENGTH, top))
+    return Route((*out, *up, *back), (right, top), (far, top))
 
 
 def _column(scene: Scene, note: str) -> Placement:

@@ -42,12 +42,10 @@ def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
                 if index >= 0:
                     fields[index - first, 0] = f"\n{places[label]:016x} <{names[label]}>:\n"
             control = code.control[first:last]
-            branches = np.flatnonzero(
-                (control == Control.BRANCH) | (control == Control.CONDITIONAL)
-            )
-            fields[branches, 2] = _destinations(
-                code.branch_targets(branches + first), places, names
-            )
+            branches = np.flatnonzero((control >= Control.BRANCH) & (control <= Control.CALL))
+            targets = code.branch_targets(branches + first)
+            fields[branches, 1] = list(map(printable, fields[branches, 1]))  # may hold a label
+            fields[branches, 2] = _destinations(targets, places, names)
             for index, formula in formula_notes(code, first, last).items():
                 fields[index - first, 2] = f" ; {formula}"
             template = _template(section, code.address[first:last], code.size[first:last])

@@ -86,12 +86,13 @@ def _themed(svg: str, size: tuple[float, float]) -> str:
         known = match[2] in names
         return f"{match[0]}; {match[1]}: {adaptive(names[match[2]])}" if known else match[0]
 
-    view_box, _, body = svg.partition(" viewBox=")[2].partition(">")
+    body = svg.partition("<svg ")[2].partition(">")[2].replace("xlink:href", "href")
     body = re.sub(r"\b(fill|stroke): (#[0-9a-f]{6})", both, body)
     body = body.replace("*{stroke-linejoin", ".gf-plot *{stroke-linejoin")
     width, height = (round(inches * 96) for inches in size)
     return (
-        f'<svg class="gf gf-plot" width="{width}" height="{height}" viewBox={view_box}>\n'
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="gf gf-plot" width="{width}" '
+        f'height="{height}" viewBox="0 0 {size[0] * 72:g} {size[1] * 72:g}">\n'
         f"<style>{stylesheet()}</style>{body}"
     )
 

@@ -19,7 +19,7 @@ PALETTE = {
     "blue": ("#0068a8", "#62b8f0"),
     "green": ("#00785a", "#45cba0"),
     "amber": ("#8f6000", "#ecb443"),
-    "red": ("#c03f00", "#ff8c5c"),
+    "red": ("#b63a00", "#ff8c5c"),
     "purple": ("#9c3f83", "#e39bcd"),
     "bluewash": ("#e1effa", "#19344a"),
     "greenwash": ("#dff4ec", "#17392f"),

@@ -1,0 +1,67 @@
+"""Programs and helpers that the tests of the API, the commands and the views share."""
+
+import re
+from functools import cache
+from xml.etree import ElementTree
+
+import gfxflow
+
+HOSTILE_NAMES = [
+    "<script>alert(1)</script>",
+    "<img src=x onerror=alert(1)>",
+    "a\"b'c\\d\\N\\",
+    "=SUM(A1:A9)",
+    "$\\frac{1}{$ %s %d ]]> &amp;",
+    "\x1b[2Jbell\x07\nline\u202e",
+]
+
+
+@cache
+def hostile_bytes() -> bytes:
+    """An object in which a function has each hostile name, and `main` calls them all."""
+    stand_ins = [chr(ord("G") + n) * len(name.encode()) for n, name in enumerate(HOSTILE_NAMES)]
+    text = ".globl main\n.type main,@function\nmain:\n"
+    text += "".join(f"s_call_b64 s[30:31], {name}\n" for name in stand_ins) + "s_endpgm\n"
+    for name in stand_ins:
+        text += f".type {name},@function\n{name}:\nv_mov_b32 v0, v1\n"
+        text += f"s_cbranch_scc1 {name}\ns_setpc_b64 s[30:31]\n"
+    data = gfxflow.assemble(text, "gfx942").data
+    for stand_in, name in zip(stand_ins, HOSTILE_NAMES, strict=True):
+        data = data.replace(stand_in.encode(), name.encode())
+    return data
+
+
+@cache
+def big_function(diamonds: int = 100) -> gfxflow.Function:
+    """A chain of if-then blocks, with a loop in a loop halfway and a long block at the end."""
+
+    def chain(prefix: str, number: int) -> str:
+        return "".join(
+            f"s_cbranch_scc0 .L{prefix}{n}\nv_add_f32 v0, v0, v1\n.L{prefix}{n}: s_cmp_eq_u32 s0, {n}\n"
+            for n in range(number)
+        )
+
+    text = chain("a", diamonds // 2)
+    text += ".Louter: s_mov_b32 s1, 0\n.Linner: v_mul_f32 v2, v2, v0\n" + chain("b", 2)
+    text += "s_cbranch_vccnz .Linner\ns_cbranch_execnz .Louter\n" + chain("c", diamonds // 2)
+    text += "v_sub_f32 v3, v3, v2\n" * 600 + "s_endpgm\n"
+    return gfxflow.assemble(text, "gfx942").function("snippet")
+
+
+def svg_texts(svg: str) -> list[str]:
+    """The text that an SVG shows, found by an XML parser."""
+    texts = []
+    for element in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text"):
+        for tip in element.findall("{*}title"):
+            tip.text = ""
+        texts.append("".join(element.itertext()))
+    return texts
+
+
+def drawn_addresses(svg: str) -> set[int]:
+    return set(map(int, re.findall(r'data-address="(\d+)"', svg)))
+
+
+def address_of(function: gfxflow.Function, op: str, occurrence: int = 0) -> int:
+    table = function.instructions()
+    return int(table[table.op == op].address.iloc[occurrence])
