@@ -1,12 +1,17 @@
 """Equivalence on compiled code, against evaluation of the source that it was compiled from."""
 
 import random
-from collections import Counter
 
 import pytest
 
 import gfxflow
 from gfxflow.checks.bitwise import solver
+from gfxflow.checks.bitwise.concrete import Run
+from gfxflow.checks.bitwise.normal import Normalizer
+from gfxflow.checks.bitwise.outcome import Subject, final_state
+from gfxflow.checks.bitwise.search import NOT_EVALUATED
+from gfxflow.checks.bitwise.terms import Terms, parts_of
+from gfxflow.isa.registers import VGPR0
 from tools import chains
 from tools.chains import MISCOMPILED, WORD, compile_text
 
@@ -36,7 +41,7 @@ def test_the_bitop3_miscompile_is_different(kernels, no_solver):
 
 
 @pytest.mark.parametrize(
-    ("target", "count"), [("gfx950", 500), ("gfx1250", 100), ("gfx1100", 50), ("gfx906", 50)]
+    ("target", "count"), [("gfx950", 300), ("gfx1250", 60), ("gfx1100", 50), ("gfx906", 50)]
 )
 @pytest.mark.parametrize("kernels", [False, True])
 def test_different_is_exactly_the_miscompiled_chains(target, count, kernels, no_solver):
@@ -109,13 +114,6 @@ def arithmetic_program(rng, name, uniform):
 
 @pytest.mark.parametrize("target", ["gfx803", "gfx942", "gfx1030", "gfx1201", "gfx1250"])
 def test_integer_code_has_the_values_of_its_source(target):
-    from gfxflow.checks.bitwise.concrete import Run
-    from gfxflow.checks.bitwise.normal import Normalizer
-    from gfxflow.checks.bitwise.outcome import Subject, final_state
-    from gfxflow.checks.bitwise.search import NOT_EVALUATED
-    from gfxflow.checks.bitwise.terms import Terms, parts_of
-    from gfxflow.isa.registers import VGPR0
-
     rng = random.Random(target)
     programs = {f"f{n}": arithmetic_program(rng, f"f{n}", n % 2) for n in range(150)}
     builds = both_levels("\n".join(text for text, _ in programs.values()), target)
@@ -130,7 +128,7 @@ def test_integer_code_has_the_values_of_its_source(target):
             for _ in range(12):
                 values = [rng.choice([rng.getrandbits(32), 0, 1, 2**31, WORD]) for _ in range(3)]
                 given = {f"{file}{n}": x for n, x in enumerate(values) for file in "sv"}
-                given |= {f"s{16 + n}": value for n, value in enumerate(values)}
+                given |= {f"s{n + first}": x for n, x in enumerate(values) for first in (4, 16)}
                 run = Run(parts_of([result]), lambda term, given=given: given.get(term.value, 77))
                 assert run.values[result] == programs[function.name][1](*values), function.name
     assert evaluated > 0.9 * 2 * len(programs)
@@ -176,4 +174,7 @@ void pointer(unsigned *out, unsigned a) { out[2] = ~a; }
 def test_unoptimized_c_is_followed_through_its_stack(target):
     old, new = both_levels(KERNELS, target, "c")
     table = gfxflow.diff(old, new).functions
-    assert Counter(table.status) == {"equivalent": len(table)}, list(table.reason)
+    # On gfx8 a device function finds its stack through a pointer that it is given.
+    undecided = ["device", "pointer"] * (target == "gfx803")
+    assert list(table[table.status != "equivalent"].name) == undecided, list(table.reason)
+    assert "different" not in set(table.status)

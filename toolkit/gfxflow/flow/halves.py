@@ -18,7 +18,7 @@ def finish_half_writes(instructions: Sequence[Instruction], steps: list[Effects]
     dead = {"l": 0, "h": 0}
     for position in reversed(range(len(steps))):
         instruction, step = instructions[position], steps[position]
-        halves = _halves(instruction)
+        halves = operand_halves(instruction)
         written = step.writes & VGPRS
         half = halves.get("dst") if written.bit_count() == 1 else None
         if half:
@@ -35,7 +35,7 @@ def finish_half_writes(instructions: Sequence[Instruction], steps: list[Effects]
             dead[name] &= 0 if step.writes & EXEC else ~(step.reads * is_read)
 
 
-def _halves(instruction: Instruction) -> dict[str, str]:
+def operand_halves(instruction: Instruction) -> dict[str, str]:
     """Return "l" or "h" for each operand that is half of a register, by role."""
     if "dpp" in instruction.modifiers or "dpp8" in instruction.modifiers:
         return {}

@@ -40,12 +40,14 @@ def registers_by_instruction(layout: Layout, start: int, stop: int) -> NDArray[n
         depths[register : register + 2] = depth
     end = first + length.astype(np.int16)
     vector = (first >= reg.VGPR0) & (first < reg.AGPR0)
+    # Every flat instruction reads FLAT_SCRATCH, which needs no room until code sets it up.
+    written = np.arange(len(owner)) >= len(accesses.reads.owner)
     named = np.stack(
         [
             highest(first < reg.SGPR_COUNT, np.minimum(end, reg.SGPR_COUNT)),
             highest(vector, end - reg.VGPR0),
             highest(first >= reg.AGPR0, end - reg.AGPR0),
-            highest(first < reg.VGPR0, depths[first]),
+            highest(written & (first < reg.VGPR0), depths[first]),
         ]
     )
     if (banks := layout.banks) is not None:

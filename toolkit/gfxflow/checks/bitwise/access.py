@@ -5,22 +5,30 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from gfxflow.checks.bitwise.entry import KERNARG, RUNTIME_POINTERS, SCRATCH_RESOURCE, STACK
+from gfxflow.checks.bitwise.entry import (
+    KERNARG,
+    PRIVATE_BASE,
+    RUNTIME_POINTERS,
+    SCRATCH_RESOURCE,
+    STACK,
+    private_base,
+)
 from gfxflow.checks.bitwise.memory import Undecided
 from gfxflow.checks.bitwise.normal import summands
-from gfxflow.checks.bitwise.state import FLAT_SCRATCH_BASE, PRIVATE_BASE, State
+from gfxflow.checks.bitwise.state import FLAT_SCRATCH_BASE, State, with_half
 from gfxflow.checks.bitwise.terms import Op, Term, Trait, parts_of
 from gfxflow.isa.instruction import Instruction
 
 LANE_ID = "lane"
 _ACCESS = re.compile(
     r"(?P<space>s|global|flat|scratch|buffer)_(?P<direction>load|store)_"
-    r"(?P<type>[us]?(?:byte|short)|[ui](?:8|16)|dword(?:x\d+)?|b96)(?P<high>_d16_hi)?"
+    r"(?P<type>[us]?(?:byte|short)|[ui](?:8|16)|dword(?:x\d+)?|b96)(?P<half>_d16)?(?P<high>_hi)?"
 )
 _UNDERSTOOD = frozenset({"cache", "offen", "scale_offset"})
 _NARROW_SIZES = dict.fromkeys(("byte", "ubyte", "sbyte", "u8", "i8"), 1)
 _NARROW_SIZES |= dict.fromkeys(("short", "ushort", "sshort", "u16", "i16"), 2)
 _LANE_SHIFT = 52
+_QUEUED_PRIVATE_BASE = ("queue", 0x44, 4)
 
 
 def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
@@ -29,7 +37,7 @@ def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
     if match is None or not _UNDERSTOOD.issuperset(instruction.modifiers):
         return None
     space, kind, is_load = match["space"], match["type"], match["direction"] == "load"
-    if (is_load and match["high"]) or (space == "s" and not is_load):
+    if space == "s" and not is_load:
         return None
     operand = instruction.operands["dst" if is_load else "data"]
     size = _NARROW_SIZES.get(kind, 4)
@@ -41,6 +49,11 @@ def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
         words = [read(place, size) for place in places]
         if kind in ("sbyte", "sshort", "i8", "i16"):
             words = [words[0].signed(8 * size).low()]
+        if match["half"]:
+            # Where memory may have ECC, the other half may be cleared.
+            keeps = (10, 0, 0) <= state.version < (12, 5, 0)
+            old = state.value(operand) if keeps else state.terms.unknown("half of a register")
+            words = [with_half(old, words[0], high=bool(match["high"]))]
         return state.assign(operand, words)
     for place, word in zip(places, state.words(operand), strict=True):
         value = word >> 16 if match["high"] else word
@@ -70,6 +83,8 @@ def _load(state: State, address: Term, size: int) -> Term:
             return state.arguments.read(offset, size)
         return state.terms.make(Op.APPLY, (address,), (KERNARG, size), (0, (1 << 8 * size) - 1))
     if len(parts) == 1 and bases and bases[0] in RUNTIME_POINTERS:
+        if (bases[0], offset, size) == _QUEUED_PRIVATE_BASE:
+            return private_base(state.terms)
         return state.terms.load(address, size)
     return state.memory.load(address, size)
 

@@ -13,6 +13,7 @@ from gfxflow.checks.bitwise.memory import Undecided
 from gfxflow.checks.bitwise.normal import Normalizer
 from gfxflow.checks.bitwise.outcome import Subject, initial_state
 from gfxflow.checks.bitwise.render import assign_letters, render
+from gfxflow.checks.bitwise.semantics import ON_HALVES
 from gfxflow.checks.bitwise.state import State, register_input
 from gfxflow.checks.bitwise.tables import ALL_BUT_TABLES, MAX_INPUTS, Lifter, Table
 from gfxflow.checks.bitwise.terms import WORD, Op, Term, Terms, Trait, parts_of, row_inputs
@@ -77,7 +78,8 @@ def find_chains(subject: Subject) -> list[Chain]:
 
 
 def _can_end_a_chain(instruction: Instruction) -> bool:
-    if "_saveexec_" in instruction.op or not bitwise_rows(instruction):
+    is_bitwise = instruction.op in ON_HALVES or bitwise_rows(instruction)
+    if "_saveexec_" in instruction.op or not is_bitwise:
         return False
     return instruction.operands["dst"].register not in (EXEC_LO, EXEC_HI)
 

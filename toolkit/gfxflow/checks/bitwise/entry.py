@@ -13,6 +13,7 @@ from gfxflow.isa.registers import TTMP0, VGPR0
 
 KERNARG = "kernarg"
 STACK = "stack"
+PRIVATE_BASE = "src_private_base"
 SCRATCH_RESOURCE = "scratch_resource"
 RUNTIME_POINTERS = ("dispatch_packet", "queue")
 STACK_POINTER = 32
@@ -80,6 +81,11 @@ def kernel_registers(
     return registers
 
 
+def private_base(terms: Terms) -> Term:
+    """Return the upper half of the flat address of every stack slot."""
+    return terms.input(PRIVATE_BASE, WORD, Trait.PRIVATE)
+
+
 def float_mode(kernel: Kernel) -> int:
     """Return the descriptor's bits that change what a floating-point instruction computes."""
     return int(struct.unpack_from("<I", kernel.descriptor, 48)[0]) & _FLOAT_MODE_BITS
@@ -136,6 +142,8 @@ class Arguments:
             start, length, name = self._holders.get(position) or self._loose(position)
             taken = min(start + length, offset + size) - position
             whole = self._terms.input(name, (1 << 8 * length) - 1)
+            if name == "hidden_private_base":  # where gfx8, which has no register for it, looks
+                whole = private_base(self._terms)
             piece = (whole >> 8 * (position - start)).low(8 * taken)
             parts.append((1 << 8 * (position - offset), piece))
             position += taken

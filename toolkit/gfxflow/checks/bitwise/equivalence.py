@@ -93,7 +93,7 @@ def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer)
 def _find_mismatch(first: Results, second: Results, normal: Normalizer) -> Mismatch | None:
     """Return a difference, or ``None`` with a proof that there is none, or raise."""
     pairs = [(left, second.registers[name]) for name, left in first.registers.items()]
-    stored = _pair_stores(first.stores, second.stores)
+    stored = _pair_stores(_effective(first.stores, normal), _effective(second.stores, normal))
     pairs += stored or []
     blind = next(
         (t for pair in pairs for t in pair if t.traits & (Trait.OPAQUE | Trait.PRIVATE)), None
@@ -106,6 +106,8 @@ def _find_mismatch(first: Results, second: Results, normal: Normalizer) -> Misma
     if (mismatch := search.random_mismatch()) is not None:
         return mismatch
     if blind is not None:
+        if stored is not None and _holds_regardless(pairs):
+            return None
         raise Undecided(f"a result depends on {_blind_spot(blind)}")
     if stored is None:
         raise Undecided("the stores of the two builds do not pair up")
@@ -121,6 +123,27 @@ def _find_mismatch(first: Results, second: Results, normal: Normalizer) -> Misma
     if len(exact) < len(open_pairs):
         raise Undecided("it uses operations or addresses that are only compared for sameness")
     raise Undecided("no difference was found while pointers stay apart and indices small")
+
+
+def _holds_regardless(pairs: Sequence[tuple[Term, Term]]) -> bool:
+    """Return whether the solver proves all pairs equal, whatever is not known in them."""
+    if any(Trait.PRIVATE in term.traits for pair in pairs for term in pair):
+        return False
+    try:
+        return find_inequality(pairs, {}) is None
+    except SolverGaveUp:
+        return False
+
+
+def _effective(stores: Sequence[Store], normal: Normalizer) -> list[Store]:
+    """Leave out the stores that put back what memory is sure to hold."""
+    kept: list[Store] = []
+    for store in stores:
+        address, size, value = store
+        puts_back = normal(value) is normal(address.terms.load(address, size))
+        if not (puts_back and all(are_apart(address, size, earlier) for earlier in kept)):
+            kept.append(store)
+    return kept
 
 
 def _pair_stores(first: Sequence[Store], second: Sequence[Store]) -> list[tuple[Term, Term]] | None:

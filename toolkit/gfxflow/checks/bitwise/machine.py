@@ -8,9 +8,10 @@ from gfxflow.checks.bitwise import semantics
 from gfxflow.checks.bitwise.access import LANE_ID, access
 from gfxflow.checks.bitwise.lanes import lane_of, with_lane
 from gfxflow.checks.bitwise.memory import Undecided
-from gfxflow.checks.bitwise.state import State, join, split
+from gfxflow.checks.bitwise.state import State, join, split, with_half
 from gfxflow.checks.bitwise.terms import WORD, Op, Term, Trait
 from gfxflow.flow.effects import instruction_effects, members
+from gfxflow.flow.halves import operand_halves
 from gfxflow.flow.mix import op_category
 from gfxflow.flow.modes import INDEX_BITS
 from gfxflow.isa.instruction import AccessKind, Instruction, Operand
@@ -80,6 +81,8 @@ def _writes(state: State, instruction: Instruction) -> Writes:
         raise Undecided(f"uses {instruction.mnemonic}")
     if any(each.register == MODE for each in instruction.writes):
         raise Undecided(f"uses {instruction.mnemonic}")
+    if op in semantics.ON_HALVES and _names_only_halves(instruction):
+        return _on_halves(state, instruction)
     if op == "v_pk_mov_b32" and instruction.modifiers.keys() <= {"op_sel"}:
         return _packed_move(state, instruction)
     if not instruction.modifiers and (writes := _moved(state, instruction)) is not None:
@@ -159,6 +162,25 @@ def _moved(state: State, instruction: Instruction) -> Writes | None:
             lane_id = state.terms.input(LANE_ID, 31, Trait.VARYING | Trait.PRIVATE)
             return state.assign(operands["dst"], [(lane_id + start).low()])
     return None
+
+
+def _names_only_halves(instruction: Instruction) -> bool:
+    modifiers = instruction.modifiers
+    return modifiers.keys() <= ({"bitop3", "half", "op_sel"} if "half" in modifiers else {"bitop3"})
+
+
+def _on_halves(state: State, instruction: Instruction) -> Writes:
+    halves, destination = operand_halves(instruction), instruction.operands["dst"]
+    sources = [
+        words[0] >> 16 * (halves.get(role) == "h")
+        for role, words in zip(_SOURCES, _sources(state, instruction), strict=False)
+    ]
+    rows = semantics.ON_HALVES[instruction.op]
+    table = rows or semantics.bitop3_rows(int(instruction.modifiers.get("bitop3", 0)))
+    # Whether the upper half survives an operation that does not name a half depends on the target.
+    old = state.value(destination) if "dst" in halves else state.terms.unknown("an upper half")
+    word = with_half(old, state.terms.table(table, sources), high=halves.get("dst") == "h")
+    return state.assign(destination, [word])
 
 
 def _packed_move(state: State, instruction: Instruction) -> Writes:

@@ -106,7 +106,7 @@ def initial_state(
         state.registers |= entry.kernel_registers(
             terms, target, kernel, state.arguments, work_items
         )
-    state.is_gfx125 = (target.isa_version or (0, 0, 0)) >= (12, 5, 0)
+    state.version = target.isa_version or state.version
     return state
 
 

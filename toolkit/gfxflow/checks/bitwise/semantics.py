@@ -35,6 +35,11 @@ LOGIC = {name: table_of(f, f.__code__.co_argcount) for name, f in _LOGIC.items()
 """Truth tables, by the middle of an operation's name."""
 
 
+ON_HALVES = {f"v_{name}_b16": LOGIC[name] for name in ("and", "or", "xor", "not")}
+ON_HALVES |= {"v_mov_b16": (0, WORD), "v_bitop3_b16": ()}
+"""The same for 16-bit operations; a bitop3 brings its own."""
+
+
 def bitop3_rows(immediate: int) -> tuple[int, ...]:
     return tuple(WORD * (immediate >> row & 1) for row in range(8))
 

@@ -90,7 +90,7 @@ class _Translation:
         match term.op:
             case Op.CONSTANT:
                 return self._number(term.least, width)
-            case Op.INPUT:
+            case Op.INPUT | Op.UNKNOWN | Op.BALLOT | Op.LANES:
                 return z3.BitVec(f"x{term.number}", width, self.context)
             case Op.SUM:
                 total = self._number(term.value[0], width)
@@ -123,4 +123,3 @@ class _Translation:
             case Op.APPLY:
                 operands = [self._at(arg, _ARGUMENT_BITS) for arg in args]
                 return z3.ZeroExt(1, self._call(term.value, operands, width - 1))
-        raise ValueError(f"{term.op} means nothing to a solver")

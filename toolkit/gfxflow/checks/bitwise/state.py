@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gfxflow.checks.bitwise.entry import POINTER, Arguments
+from gfxflow.checks.bitwise.entry import POINTER, PRIVATE_BASE, Arguments, private_base
 from gfxflow.checks.bitwise.lanes import Masks, without_lanes
 from gfxflow.checks.bitwise.memory import GlobalMemory, Stack
 from gfxflow.checks.bitwise.normal import Normalizer
+from gfxflow.checks.bitwise.semantics import LOGIC
 from gfxflow.checks.bitwise.terms import WORD, Op, Term, Terms, Trait
 from gfxflow.flow.modes import Mode
 from gfxflow.isa.instruction import Operand
 from gfxflow.isa.registers import EXEC_LO, SCC, VGPR0, VGPR_BANK_SIZE, VGPR_COUNT, register_name
 
-PRIVATE_BASE = "src_private_base"
 FLAT_SCRATCH_BASE = "src_flat_scratch_base_lo"
 
 
@@ -33,7 +33,7 @@ class State:
         self.stack = Stack(self.terms, normal)
         self.memory = GlobalMemory(self.terms, normal)
         self.arguments: Arguments | None = None
-        self.is_gfx125 = False
+        self.version = (0, 0, 0)
         self.any_frame = active.constant is None
         self.float_mode: tuple[object, ...] = ()
         self.mode = Mode()
@@ -53,6 +53,10 @@ class State:
     @property
     def active(self) -> Term:
         return self.masks.bit(self.exec)
+
+    @property
+    def is_gfx125(self) -> bool:
+        return self.version >= (12, 5, 0)
 
     def runs_entry_lanes(self) -> bool:
         pairs = zip(self.exec, self._entry_exec, strict=True)
@@ -79,7 +83,7 @@ class State:
         if operand.value is not None:
             return split(self.terms.of(operand.value), operand.count)
         if operand.count == 2 and operand.name == PRIVATE_BASE:
-            return [self.terms.of(0), self.terms.input(PRIVATE_BASE, WORD, Trait.PRIVATE)]
+            return [self.terms.of(0), private_base(self.terms)]
         if operand.count == 2 and operand.name == FLAT_SCRATCH_BASE:
             return split(self.terms.input(FLAT_SCRATCH_BASE, POINTER, Trait.PRIVATE), 2)
         return [
@@ -106,6 +110,12 @@ class State:
             register: self.masked(word, partial(self.get, register)) if register >= VGPR0 else word
             for register, word in zip(self.numbers(operand), words, strict=False)
         }
+
+
+def with_half(old: Term, value: Term, *, high: bool) -> Term:
+    """Return a word, one half of which is replaced by the low half of a value."""
+    mask, placed = (0xFFFF0000, (value << 16).low()) if high else (0xFFFF, value)
+    return old.terms.table(LOGIC["bfi"], [old.terms.of(mask), placed, old])
 
 
 def join(words: Sequence[Term]) -> Term:

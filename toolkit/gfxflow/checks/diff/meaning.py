@@ -45,6 +45,9 @@ def _on_sight(pair: Pair) -> Judgement | None:
         return Judgement(Status.ADDED if pair.before is None else Status.REMOVED)
     if not pair.differences:
         return Judgement(Status.IDENTICAL)
+    is_straight = pair.before.print.is_straight and pair.after.print.is_straight
+    if is_straight and ("code" in pair.differences or pair.differences == ("descriptor",)):
+        return None
     if "code" not in pair.differences:
         causes = {
             "data": "the data that it points at",
@@ -53,9 +56,7 @@ def _on_sight(pair: Pair) -> Judgement | None:
         }
         what = " and ".join(causes[difference] for difference in pair.differences)
         return Judgement(Status.CHANGED, f"its instructions are the same, but not {what}")
-    if not (pair.before.print.is_straight and pair.after.print.is_straight):
-        return Judgement(Status.CHANGED, "it has branches or calls")
-    return None
+    return Judgement(Status.CHANGED, "it has branches or calls")
 
 
 def _length(pair: Pair) -> int:
