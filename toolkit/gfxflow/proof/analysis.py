@@ -16,13 +16,17 @@ from gfxflow.proof.paths import Paths
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Problem, Reason
 from gfxflow.proof.solver import Key, Node, Rows, Solver
-from gfxflow.proof.values import High, Low, Row, Unknown
+from gfxflow.proof.values import Deferred, High, Low, Row, Unknown
 
 if TYPE_CHECKING:
     from gfxflow.proof.effects import Effect
 
 MAX_ROWS = 1024
 MAX_GROWTHS = 40
+MAX_EXPRESSIONS = 16
+_EVALUATIONS = 400_000
+_EVALUATIONS_PER_SITE = 400
+_TOO_MANY = Unknown(Reason.TOO_MANY)
 
 
 class Analysis:
@@ -32,7 +36,7 @@ class Analysis:
         self.paths = Paths(code, (s.address + s.size for s in image.code_sections))
         self.marks = Marks(code, lambda: self.has_indexing)
         self.memory = Memory(image)
-        self.solver = Solver(self._widen, MAX_ROWS)
+        self.solver = Solver(self._widen, MAX_EXPRESSIONS)
 
         self.procedures: dict[tuple[int, int | None], Procedure] = {}
         self.problems: set[Problem] = set()
@@ -41,9 +45,11 @@ class Analysis:
         self.dropped: Rows = {}
         """Addresses that were left out of a set that grew too large."""
         self.effects: dict[Hashable, Effect] = {}
-        self.condition_counts: dict[tuple[Procedure, int], Rows] = {}
+        self._asked: dict[Hashable, set[Hashable]] = {}
+        self.max_evaluations = _EVALUATIONS + _EVALUATIONS_PER_SITE * len(self.paths.site_indices)
+        self.max_evaluations += len(code) // 4
 
-        self.ops = memoryview(np.ascontiguousarray(code.op))
+        self.ops = np.ascontiguousarray(code.op).data
         number = {name: op for op, name in enumerate(code.op_names)}.get
         self.exec_zero = number("s_cbranch_execz")
         self.exec_not_zero = number("s_cbranch_execnz")
@@ -82,24 +88,34 @@ class Analysis:
             return (lane // 32,)
         return (0,) if self.wave_size(index) == 32 else (0, 1)
 
-    def _widen(self, node: Node, gained: Rows) -> Rows:
-        """Let a set of values that grows without end become unknown. Links have no limit."""
-        if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_ROWS:
-            return gained
-        sample = next(iter(gained))
-        if type(sample) is not tuple:
-            return gained  # rows of other kinds are finite by construction
-        kept = {row: None for row in gained if self._is_link(row)}
-        others = [row for row in gained if row not in kept]
-        held = sum(not self._is_link(row) for row in node.rows)
-        if not others or (node.growths <= MAX_GROWTHS and held + len(others) <= MAX_ROWS):
-            return gained
-        self.dropped.update((v.offset, None) for row in others for v in row if type(v) is Low)
-        anything = (Unknown(Reason.TOO_MANY),) * len(sample)
-        return kept if anything in node.rows else kept | {anything: None}
+    def admits(self, place: Hashable, question: Hashable, limit: int) -> bool:
+        """Whether a question is among the first ``limit`` different ones put at some place."""
+        asked = self._asked.setdefault(place, set())
+        if len(asked) < limit:
+            asked.add(question)
+        return question in asked
 
-    @staticmethod
-    def _is_link(row: Row) -> bool:
-        return all(type(v) is High or (type(v) is Low and v.link) for v in row) and any(
-            type(v) is Low for v in row
-        )
+    def _widen(self, node: Node, gained: Rows) -> Rows:
+        """Let a set of values that grows too large become unknown. Links have no limit."""
+        if type(next(iter(gained))) is not tuple:
+            return gained  # rows of other kinds are finite by construction
+        if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_EXPRESSIONS:
+            return gained
+        expressions = sum(Deferred in map(type, row) for row in node.rows)
+        held = sum(not _is_link(row) for row in node.rows)
+        widened: Rows = {}
+        for row in gained:
+            if not _is_link(row):
+                held += 1
+                if held > MAX_ROWS or node.growths > MAX_GROWTHS:
+                    self.dropped.update((v.offset, None) for v in row if type(v) is Low)
+                    row = (_TOO_MANY,) * len(row)
+                elif Deferred in map(type, row) and (expressions := expressions + 1) > MAX_EXPRESSIONS:
+                    row = tuple(_TOO_MANY if type(v) is Deferred else v for v in row)
+            if row not in node.rows:
+                widened[row] = None
+        return widened
+
+
+def _is_link(row: Row) -> bool:
+    return Low in map(type, row) and all(type(v) is High or (type(v) is Low and v.link) for v in row)

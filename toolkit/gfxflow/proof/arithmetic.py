@@ -139,6 +139,8 @@ def compute(op: str, arguments: Sequence[Value], memory: Memory | None = None) -
         return ON_CONSTANTS[op](*arguments) & WORD
     if op in _SHORTCUTS and (result := _SHORTCUTS[op](*arguments)) is not None:
         return result
+    if op == "load" and Unknown in map(type, arguments[:2]):
+        return Unknown(Reason.MEMORY, _blamed_load(arguments))
     if Unknown in kinds:
         return next(a for a in arguments if type(a) is Unknown)
     if op == "kept":
@@ -148,8 +150,14 @@ def compute(op: str, arguments: Sequence[Value], memory: Memory | None = None) -
         symbol = deferred(op, *arguments)
         return symbol if symbol.size <= MAX_EXPRESSION_SIZE else _TOO_LARGE
     if op == "load" and memory is not None:
-        return memory.load(*arguments)
+        word = memory.load(*arguments[:4])
+        return Unknown(Reason.MEMORY, _blamed_load(arguments)) if word is None else word
     return NOT_FOLLOWED
+
+
+def _blamed_load(arguments: Sequence[Value]) -> int | None:
+    """A load's arguments are two halves, an index, an offset and, once known, its place."""
+    return next((place for place in arguments[4:] if type(place) is int), None)
 
 
 def substitute(value: Value, known: Mapping[Location, Value], memory: Memory | None) -> Value:

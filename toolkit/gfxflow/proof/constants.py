@@ -18,7 +18,7 @@ from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import PICKED, Unknown, Value, is_symbolic
 from gfxflow.proof.wording import value_text
 
-MAX_EQUATIONS = 50_000
+MAX_EVALUATIONS = 50_000
 MAX_VALUES = 4
 
 
@@ -28,7 +28,7 @@ def known_values(
     """Return in words what some instructions write, by address and register.
 
     A register is listed if it gets one of a few constants or addresses on every path. Once
-    `MAX_EQUATIONS` have been solved, the remaining instructions are left out.
+    `MAX_EVALUATIONS` are spent, the remaining instructions are left out.
     """
     analysis = result.analysis
     solver = analysis.solver
@@ -36,11 +36,12 @@ def known_values(
     for procedure in analysis.procedures.values():
         for stretch in procedure.reached:
             owners[stretch].append(procedure)
-    limit = len(solver.nodes) + MAX_EQUATIONS
+    analysis.max_evaluations += MAX_EVALUATIONS
+    limit = solver.evaluations + MAX_EVALUATIONS
     known = {}
     for address in addresses:
         index = program.instructions.index_of(address)
-        if len(solver.nodes) > limit:
+        if solver.evaluations > limit:
             break
         if index is None or analysis.paths.control[index] != Control.NONE:
             continue

@@ -66,10 +66,14 @@ class Effect:
     scalars: dict[int, Value] = field(default_factory=dict)
     vectors: dict[int, Value] = field(default_factory=dict)
     """What each active lane of a vector register, or each bit of a mask, becomes."""
+    addressing: dict[int, Value] = field(default_factory=dict)
+    """Like ``vectors``, for arithmetic that is followed only on the way to a load."""
     lanes: dict[Lane, Value] = field(default_factory=dict)
     spoiled: dict[int, Value] = field(default_factory=dict)
     """Vector registers of which any lane may change, whatever exec is."""
     store: Store | None = None
+    loads: bool = False
+    """Whether ``vectors`` are loaded from an address that may be that of a table."""
     picks_lane: bool = False
     """Whether a scalar is read from the first active lane."""
     unfollowed: set[int] = field(default_factory=set)

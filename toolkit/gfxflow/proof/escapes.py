@@ -52,7 +52,7 @@ class Holder(NamedTuple):
 
 
 class Exit(NamedTuple):
-    index: int
+    site: int
     holder: Holder
 
 
@@ -217,7 +217,7 @@ def _at_effect(procedure: Procedure, index: int, effect: Effect, holder: Holder)
         value, output = in_lane(value, lane), location_in_lane(output, lane)
         if not _is_lossless(value):
             _read(procedure, index, holder, unless=value)
-            if not _may_give_address(procedure, value):
+            if effect.loads or not _may_give_address(procedure, value):
                 continue
         if lane_of(output) == PICKED and lane_of(location) != PICKED:
             if origin is not Origin.FORMED:

@@ -15,7 +15,7 @@ from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.discovery import BACK_TO_CALLER, destinations
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import Procedure
-from gfxflow.proof.result import CALLER, ProofResult, Site, Verdict
+from gfxflow.proof.result import CALLER, ProofResult, Reason, Site, Verdict
 from gfxflow.proof.solver import Node, Rows
 from gfxflow.proof.values import Entry, Location, halves_of
 from gfxflow.proof.wording import ASSUMPTIONS, REASONS, listed, locations_text, row_text
@@ -155,8 +155,8 @@ def _blame(graph: nx.DiGraph[Vertex], site: Site) -> list[Vertex]:
     import networkx as nx
 
     entry = f"entry:{site.blocker:#x}"
-    at_entry = site.reason in ("unset-register", "outside-argument") or site.blocker not in graph
-    blocker = entry if at_entry else site.blocker
+    from_entry = site.reason in (Reason.UNSET, Reason.OUTSIDE_ARGUMENT) and entry in graph
+    blocker: Vertex = site.blocker if site.blocker in graph and not from_entry else entry
     if blocker not in graph or blocker == site.address or not nx.has_path(graph, blocker, site.address):
         return []
     graph.nodes[blocker]["role"] = "blocker"

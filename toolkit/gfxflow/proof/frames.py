@@ -15,6 +15,7 @@ from gfxflow.proof.semantics import WHOLE_WORDS
 from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import (
     EACH,
+    PICKED,
     Deferred,
     Entry,
     Frame,
@@ -28,6 +29,7 @@ from gfxflow.proof.values import (
 STACK_POINTER = 32
 _MAX_PLACES = 2  # an address with more values walks an array: it is no known frame offset
 _MAX_GROWTHS = 6
+_MAX_SLOTS_ASKED = 8
 _NARROW_STORES = {"byte": 1, "short": 2}
 _LARGEST_STORE = 128
 _FRAME_MODIFIERS = frozenset({"cache", "scale_offset"})
@@ -138,23 +140,47 @@ def _store(o: Operands, effect: Effect, place: Place, size: str) -> None:
         effect.store = Store(*place, _NARROW_STORES.get(size.split("_")[0], length), ())
 
 
+class _Write(NamedTuple):
+    at: int
+    effect: Effect | None  # None while the address is not known yet
+
+
+def _stack_writes(procedure: Procedure) -> Steps[list[_Write]]:
+    """The instructions of a procedure that store at a known frame offset, or move the stack."""
+    analysis = procedure.analysis
+    procedure.waiting.append(analysis.solver.current)
+    writes = []
+    marks = (STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI)
+    for stretch, first in list(procedure.reached.items()):
+        stop = analysis.paths.ends[stretch] + 1
+        while (first := analysis.marks.first(marks, first, stop)) < stop:
+            effects = yield from context.effects_at(procedure, first)
+            writes += [_Write(first, e) for e in effects if e.store or e.moves_stack]
+            if not effects:
+                writes.append(_Write(first, None))
+            first += 1
+    return writes
+
+
+def stores_to(procedure: Procedure, frame: Frame, offsets: tuple[int, int]) -> Steps[list[int]]:
+    """The instructions of a procedure that may write a slot."""
+    slot = Slot(frame, offsets, EACH)
+    writes = yield (_stack_writes, procedure)
+    return [at for at, effect in writes if effect is None or effect.rule(slot)]
+
+
 def footprint(procedure: Procedure) -> Steps[Iterable[Extent]]:
     """What a procedure and its callees may write at known offsets from its entry values."""
     analysis = procedure.analysis
     node = analysis.solver.current
     procedure.waiting.append(node)
-    extents = []
-    marks = (STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI)
-    for stretch, first in list(procedure.reached.items()):
-        stop = analysis.paths.ends[stretch] + 1
-        while (first := analysis.marks.first(marks, first, stop)) < stop:
-            for effect in (yield from context.effects_at(procedure, first)):
-                if (store := effect.store) is not None:
-                    start, end = min(store.offsets), max(store.offsets) + store.size
-                    extents.append(Extent(store.frame, start, end))
-                elif effect.moves_stack:
-                    extents.append(Extent(None, -inf, inf))
-            first += 1
+    extents: list[Extent] = []
+    for _, effect in (yield (_stack_writes, procedure)):
+        if effect and effect.store:
+            frame, offsets, size, _ = effect.store
+            extents.append(Extent(frame, min(offsets), max(offsets) + size))
+        elif effect:
+            extents.append(Extent(None, -inf, inf))
     for index, site in list(procedure.sites.items()):
         for callee in analysis.solver.read(site):
             if type(callee) is Procedure:
@@ -201,6 +227,10 @@ def survives_call(procedure: Procedure, index: int, callee: Procedure, slot: Slo
 
 def slot_in_caller(procedure: Procedure, index: int, slot: Slot) -> Steps[list[Slot | None]]:
     """Return what a slot that a callee reads, such as an argument, is in its caller's terms."""
+    # Under recursion each slot asked for leads to another, one frame further up.
+    is_argument = slot.lane == PICKED and min(slot.offsets) >= 0
+    if not (is_argument and procedure.analysis.admits(("slots", procedure, index), slot, _MAX_SLOTS_ASKED)):
+        return [None]
     return [
         place and Slot(place.frame, shifted(slot.offsets, *place.offsets), slot.lane)
         for place in (yield (places, procedure, index, *slot.frame))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.accesses import Accesses
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.registers import AGPR0, FLAT_SCRATCH_LO, M0, VGPR0, VGPR_BANK_SIZE
+from gfxflow.isa.registers import AGPR0, M0, VGPR0, VGPR_BANK_SIZE
 from gfxflow.proof.values import BANK, ENTRY_EXEC, INDEXING, Lane, Location
 
 STACK_STORES = ("scratch_store", "buffer_store", "buffer_atomic", "tbuffer_store")
@@ -67,7 +67,7 @@ class Marks:
                 return (INDEXING, M0)
             return {ENTRY_EXEC: (), BANK: (BANK,)}.get(location, (location, INDEXED_ACCESSES))
         if not isinstance(location, Lane):
-            return (STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_LO + 1)
+            return ()  # which stores hit a slot depends on values
         if location.register < VGPR0:
             return (location.register, location.register + 1, INDEXED_ACCESSES)
         indexing = (INDEXING, M0) if self._has_indexing() else ()

@@ -6,10 +6,8 @@ from bisect import bisect_left
 from functools import cached_property
 
 from gfxflow.binary.image import Image, Section
-from gfxflow.proof.result import Reason
-from gfxflow.proof.values import WORD, Foreign, Unknown, Value, halves_of, paired_offset
+from gfxflow.proof.values import WORD, Foreign, Value, halves_of, paired_offset
 
-_NOT_CONSTANT = Unknown(Reason.MEMORY)
 _POINTER_SIZE = 8
 
 
@@ -17,28 +15,28 @@ class Memory:
     def __init__(self, image: Image) -> None:
         self._image = image
 
-    def load(self, low: Value, high: Value, index: Value, offset: Value) -> Value:
+    def load(self, low: Value, high: Value, index: Value, offset: Value) -> Value | None:
         """Return the word at an address plus an index and an offset, if it can never change."""
         base = paired_offset(low, high)
         # Targets differ on whether an index is signed.
         if base is None or type(index) is not int or type(offset) is not int or index >> 31:
-            return _NOT_CONSTANT
+            return None
         address = base + index + offset
         section = self._image.section_at(address)
         if section is None or not section.read_only or address % 4 or self.is_opaque(address, 4):
-            return _NOT_CONSTANT
+            return None
         for start in range(address - _POINTER_SIZE + 1, address + 4):
             if (pointer := self._image.pointers.get(start)) is not None:
                 half, rest = divmod(address - start, 4)
                 if rest:
-                    return _NOT_CONSTANT
+                    return None
                 return (
                     Foreign(pointer, half)
                     if type(pointer) is str
                     else halves_of(int(pointer))[half]
                 )
         word = section.data[address - section.address :][:4]
-        return int.from_bytes(word, "little") if len(word) == 4 else _NOT_CONSTANT
+        return int.from_bytes(word, "little") if len(word) == 4 else None
 
     @cached_property
     def _opaque_bytes(self) -> frozenset[int]:

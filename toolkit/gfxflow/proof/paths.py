@@ -25,8 +25,8 @@ SITES = (*CALLS, Control.JUMP, Control.OTHER_JUMP)
 class Paths:
     def __init__(self, code: Instructions, section_ends: Iterable[int]) -> None:
         self._code = code
-        self.control = memoryview(np.ascontiguousarray(code.control))
-        self.address = memoryview(np.ascontiguousarray(code.address))
+        self.control = np.ascontiguousarray(code.control).data
+        self.address = np.ascontiguousarray(code.address).data
         special = np.flatnonzero(code.control)
         control = code.control[special]
         self.site_indices: list[int] = special[np.isin(control, SITES)].tolist()

@@ -7,7 +7,7 @@ call) belongs to both procedures, and is judged in each with that procedure's va
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from gfxflow.isa.instruction import Control
@@ -80,8 +80,12 @@ class Procedure:
     def has_reached(self, index: int) -> bool:
         return self.reached.get(bisect_left(self.analysis.paths.ends, index), index + 1) <= index
 
-    def walk_back(self, point: int, marks: Iterable[int], by_lane: bool) -> Origins:
-        """Walk back from just before an instruction to the nearest marked ones and calls."""
+    def walk_back(self, point: int, marks: Iterable[int], by_lane: bool, also: Sequence[int] = ()) -> Origins:
+        """Walk back from just before an instruction to the nearest marked ones and calls.
+
+        The instructions in ``also``, which is sorted, count as marked. ``by_lane`` tells the
+        branches on exec apart.
+        """
         analysis = self.analysis
         paths, last_marked, reached = analysis.paths, analysis.marks.last, self.reached
         ends, ops = paths.ends, analysis.ops
@@ -100,6 +104,8 @@ class Procedure:
                 incomplete = True
                 continue
             bottom = last_marked(marks, first, top) + 1
+            if also and (position := bisect_left(also, top)):
+                bottom = max(bottom, also[position - 1] + 1)
             done = covered.get(bottom, bottom - 1)
             if done >= top:
                 continue

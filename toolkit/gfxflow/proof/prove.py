@@ -196,6 +196,10 @@ def _conclude(analysis: Analysis) -> ProofResult:
         for index, target in zip(branches[~valid].tolist(), targets[~valid].tolist(), strict=True)
     }
 
+    if analysis.solver.evaluations > analysis.max_evaluations:
+        message = "the analysis reached its limit of work, so escapes may have been missed"
+        problems.add(Problem(paths.address[0], ProblemCode.TOO_COMPLEX, message))
+
     answers = _gather(analysis)
     if problems or any(d.reason for answer in answers.values() for d in answer.destinations):
         verdict = Verdict.UNRESOLVED

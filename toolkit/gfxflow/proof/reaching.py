@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.registers import EXEC_LO
-from gfxflow.proof import calls, context
+from gfxflow.proof import calls, context, frames, tables
 from gfxflow.proof.analysis import MAX_ROWS
 from gfxflow.proof.arithmetic import BOUNDING, bounded_results, compute, substitute
 from gfxflow.proof.conditions import Condition, given, holds_at_entry, rewritten
@@ -43,8 +43,9 @@ from gfxflow.proof.values import (
 
 Locations = tuple[Location, ...]
 
-MAX_LOCATIONS = 12
+MAX_LOCATIONS = 8
 _MAX_CONDITIONS = 64  # at one instruction
+_MAX_WIDE_QUESTIONS = 32  # at one instruction, about more than a pair
 _NOTHING_ASKED: Rows = {(): None}
 _PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
 
@@ -57,13 +58,14 @@ def before(
     if condition is not None:
         if not condition.table:
             return {}
-        seen = analysis.condition_counts.setdefault((procedure, index), {})
-        if not condition.variables or (len(seen) >= _MAX_CONDITIONS and condition not in seen):
+        if not (condition.variables and analysis.admits((procedure, index), condition, _MAX_CONDITIONS)):
             condition = None
-        else:
-            seen[condition] = None
     if condition is None and not locations:
         return _NOTHING_ASKED
+    if analysis.solver.evaluations > analysis.max_evaluations or (
+        len(locations) > 2 and not analysis.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
+    ):
+        return {(Unknown(Reason.TOO_MANY, index),) * len(locations): None}
     watched = locations if condition is None else (*locations, *condition.variables, condition.exec)
     if analysis.has_indexing and (yield from _writes_are_indexed(procedure, index, watched)):
         if condition is not None:
@@ -71,7 +73,12 @@ def before(
         values = tuple(INDEXED if type(place) is Lane else Entry(place) for place in locations)
         return (yield from transformed(procedure, index, values, None))
 
-    origins = procedure.walk_back(index, analysis.marks.writing(watched), condition is not None)
+    stores: list[int] = []
+    for place in watched:
+        if type(place) is Slot:
+            stores += yield (frames.stores_to, procedure, place.frame, place.offsets)
+    marks = analysis.marks.writing(watched)
+    origins = procedure.walk_back(index, marks, condition is not None, sorted(stores))
     rows: Rows = {}
     if origins.entry and (condition is None or holds_at_entry(condition)):
         rows.update((yield (at_entry, procedure, locations)))
@@ -129,18 +136,24 @@ def through(
     )
     earlier = condition and (yield from _condition_before(procedure, index, effect, condition))
     if effect.picks_lane and any(map(_is_pick, locations, rules)):
-        return (yield from _through_pick(procedure, index, effect, locations, values, earlier))
+        picked = yield from _through_pick(procedure, index, effect, locations, values, earlier)
+        if procedure.link is not None:
+            return picked
+        # A kernel's VGPRs hold no address on entry, so the blame stops at the pick.
+        unset = {v: Unknown(Reason.UNSET, index) for v in effect.scalars.values() if type(v) is Entry}
+        return {tuple(unset.get(value, value) for value in row): None for row in picked}
 
     lanes = dict.fromkeys(
         lane
         for location, rule in zip(locations, rules, strict=True)
         if rule is not None and rule.masked and (lane := lane_of(location)) is not None
     )
+    evaluate = tables.loaded if effect.loads and lanes else transformed
     for lane in lanes:
         if not (yield from _is_active(procedure, index, lane)):
             break
     else:
-        return (yield from transformed(procedure, index, values, earlier))
+        return (yield from evaluate(procedure, index, values, earlier))
     if len(lanes) > 1:
         # One condition speaks of one lane, so the lanes are asked about apart.
         first = next(iter(lanes))
@@ -160,7 +173,7 @@ def through(
         [earlier] if earlier and earlier.lane == lane else [Condition(lane, h) for h in halves]
     ):
         rows.update(
-            (yield from transformed(procedure, index, values, given(case, case.exec, True)))
+            (yield from evaluate(procedure, index, values, given(case, case.exec, True)))
         )
         idle = given(case, case.exec, False)
         rows.update((yield from transformed(procedure, index, untouched, idle)))
@@ -292,6 +305,8 @@ def transformed(
         for value in values:
             if type(value) is Deferred:
                 arguments = [substitute(argument, known, memory) for argument in value.arguments]
+                if value.op == "load" and len(arguments) < 5:
+                    arguments.append(index)  # a deferred load remembers whom to blame
                 result = compute(value.op, arguments, memory)
                 if value.op in BOUNDING and type(result) is not int:
                     options = bounded_results(value.op, arguments)

@@ -63,6 +63,7 @@ class ProblemCode(StrEnum):
     UNDECODABLE = "undecodable-word"
     BRANCH = "bad-branch-target"
     ENTRY = "bad-entry"
+    TOO_COMPLEX = "too-complex"
     SECTION_END = "runs-off-section"
 
 

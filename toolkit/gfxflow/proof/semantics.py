@@ -9,7 +9,7 @@ from typing import TypeAlias
 from gfxflow.isa.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VGPR0
 from gfxflow.proof.arithmetic import compute
 from gfxflow.proof.effects import OVERWRITTEN, Effect, Operands, unknown_effect
-from gfxflow.proof.values import EACH, PICKED, WORD, Entry, Lane, Value, deferred, signed
+from gfxflow.proof.values import Deferred, EACH, PICKED, WORD, Entry, Lane, Value, deferred, signed
 
 Words: TypeAlias = list[Value]
 Follower: TypeAlias = Callable[[Operands, Effect], bool | None]
@@ -31,7 +31,8 @@ def _write(o: Operands, effect: Effect, values: Words, role: str = "dst") -> Non
         return
     for register, value in enumerate(values, first):
         if register >= VGPR0:
-            effect.vectors[register] = value
+            moved = type(value) is not Deferred or value.op in ("select", "load")
+            (effect.vectors if moved else effect.addressing)[register] = value
         elif not TTMP0 <= register < TTMP0 + TTMP_COUNT:  # these belong to the trap handler
             effect.scalars[register] = value
 
@@ -67,7 +68,7 @@ def _with_carry(op: str, carry: str) -> Follower:
         if "sdst" not in o:
             effect.scalars[SCC] = _op(carry, a, b)
         elif (mask := o.register("sdst")) is not None:
-            effect.vectors[mask] = _op(carry, a, b)
+            effect.addressing[mask] = _op(carry, a, b)
 
     return follow
 
@@ -169,6 +170,7 @@ def _load(o: Operands, effect: Effect) -> bool:
     if "scale_offset" in o.instruction.modifiers:
         index = _op("mul", index, 4 * count)
     offset = o.instruction.offset
+    effect.loads = "base" not in o
     _write(o, effect, [deferred("load", *base, index, offset + 4 * w) for w in range(count)])
     return True
 
@@ -256,7 +258,8 @@ def effect_of(o: Operands) -> Effect:
     effect = unknown_effect(o)
     unfollowed: set[int] = set()
     for part in [o.of_part(part) for part in o.instruction.parts] or [o]:
-        if not _follow(part, effect):
+        known = len(effect.addressing)
+        if not _follow(part, effect) or len(effect.addressing) > known:
             unfollowed |= unknown_effect(part).unfollowed
     effect.unfollowed = unfollowed
     return effect

@@ -13,6 +13,8 @@ from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import (
     ENTRY_EXEC,
+    PICKED,
+    inputs_of,
     Deferred,
     Entry,
     Lane,
@@ -63,7 +65,7 @@ def escaping(
         return [UNCERTAIN]
     if not (yield from _exposed_in(procedure, rows)):
         return []
-    if type(unless) is not Deferred:
+    if type(unless) is not Deferred or PICKED in map(lane_of, inputs_of(unless)):
         rows = yield from calls.in_active_lane(procedure, index, _with_neighbour(location))
         return (yield from _exposed_in(procedure, rows))
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location), unless))

@@ -51,6 +51,7 @@ class Solver:
         self._tasks: list[Key] = []
         self._stale: list[tuple[int, Node]] = []
         self._finished = 0
+        self.evaluations = 0
 
     def schedule(self, key: Key) -> None:
         """Have an equation evaluated for its effects, the last one scheduled first."""
@@ -124,6 +125,7 @@ class Solver:
             sent = needed.rows
 
     def _finish(self, node: Node, rows: Iterable[Any]) -> None:
+        self.evaluations += 1
         if not node.rank:
             # Ranks are a post-order, so a stale node is evaluated after what it reads.
             node.rank = self._finished = self._finished + 1

@@ -1,0 +1,36 @@
+"""How the proof scales with the number of calls and with the size of the code."""
+
+import sys
+
+from benchmarks import generated
+from benchmarks.harness import GFXFLOW, best_time, goal, objdump_command, side_by_side
+from gfxflow.binary.image import Image
+from gfxflow.flow.program import Program
+from gfxflow.proof.prove import prove
+
+
+def _proved(path):
+    result = prove(Program(Image(path.read_bytes(), path.name)))
+    if any(site.verdict not in ("proven", "assumed") for site in result.sites):
+        sys.exit(f"{path.name} has a site that is not bounded")
+    return result
+
+
+def main():
+    print("Call and return pairs, decoded and proved in one process")
+    seconds = []
+    for pairs in (1638, 16384):
+        path = generated.call_pairs(pairs)
+        seconds.append(best_time(lambda path=path: _proved(path)))
+        print(f"  {f'{pairs:,} pairs':<44}{seconds[-1]:7.2f} s")
+    goal("cost of ten times the pairs", seconds[1] / seconds[0], at_most=15)
+
+    path = generated.library(7000)
+    result = _proved(path)
+    instructions, sites = len(result.analysis.code), len(result.sites)
+    del result
+    print(f"7,000 functions, {instructions:,} instructions, {sites:,} calls and returns")
+    commands = {"llvm-objdump -d": objdump_command(path), "gfxflow prove": (*GFXFLOW, "prove", path)}
+    llvm, ours = side_by_side(commands, rounds=1)
+    goal("times as fast", llvm.seconds / ours.seconds, at_least=10)
+    goal("peak memory, MB", ours.megabytes, at_most=3000)
