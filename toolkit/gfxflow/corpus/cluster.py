@@ -49,7 +49,8 @@ class Cluster:
             if not scheduler.strip():
                 raise Error("the scheduler's address is empty")
             try:
-                scheduler = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+                connect: Any = Client
+                scheduler = connect(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
             except Exception as error:
                 raise Error(f"{scheduler}: cannot reach a Dask scheduler: {_line(error)}") from None
         elif scheduler.status != "running":

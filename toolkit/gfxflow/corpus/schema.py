@@ -80,7 +80,7 @@ TABLES: dict[str, dict[str, str]] = {
         "sha256": "str",
         "name": "str",
         "address": "int",
-        "size": "int?",
+        "code_size": "int?",
         "instructions": "int?",
         "wave_size": "int",
         "workgroup_size": "int?",

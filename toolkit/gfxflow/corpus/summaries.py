@@ -12,7 +12,7 @@ from gfxflow.corpus.schema import OUTCOMES, SIZE_COLUMNS, Outcome
 from gfxflow.flow.mix import CATEGORIES
 
 GROUPINGS = ("target", "package")
-RESOURCES = ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds", "scratch", "size")
+RESOURCES = ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds", "scratch", "code_size")
 
 _UNKNOWN = "unknown"
 _QUANTILES = {"min": 0, "25%": 0.25, "median": 0.5, "75%": 0.75, "95%": 0.95, "max": 1}
@@ -69,13 +69,13 @@ def resources(objects: pd.DataFrame, kernels: pd.DataFrame, what: str, by: str) 
 
 
 def largest_kernels(objects: pd.DataFrame, kernels: pd.DataFrame, count: int) -> pd.DataFrame:
-    sized = kernels[kernels["size"].notna()]
-    largest = sized.sort_values("size", ascending=False, kind="stable").head(count)
+    sized = kernels[kernels["code_size"].notna()]
+    largest = sized.sort_values("code_size", ascending=False, kind="stable").head(count)
     places = objects[["sha256", "target", "source"]].drop_duplicates("sha256")
     rows = largest.merge(places, on="sha256", how="left")
     rows["demangled"] = demangle_all(rows["name"])
     return rows[
-        ["demangled", "target", "size", "instructions", "vgprs", "occupancy", "source", "name"]
+        ["demangled", "target", "code_size", "instructions", "vgprs", "occupancy", "source", "name"]
     ]
 
 

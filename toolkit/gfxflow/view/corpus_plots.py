@@ -46,14 +46,14 @@ def sizes_plot(title: str, table: pd.DataFrame) -> Picture:
 
 def reasons_plot(title: str, table: pd.DataFrame) -> Picture:
     hues = [_OUTCOME_HUES[outcome] for outcome in table["outcome"]]
-    labels = table["reason"] + " (" + table["outcome"] + ")" if len(table) else []
-    return _bars(title, list(labels), list(table["objects"]), hues, "code objects")
+    labels = list(map("{} ({})".format, table["reason"], table["outcome"]))
+    return _bars(title, labels, list(table["objects"]), hues, "code objects")
 
 
 def kernels_plot(title: str, table: pd.DataFrame) -> Picture:
     names = zip(table["demangled"], table["target"], strict=True)
     labels = [f"{shorten(name, _LABEL_WIDTH)}  {target}" for name, target in names]
-    return _bars(title, labels, list(table["size"]), ["blue"] * len(table), "bytes of code")
+    return _bars(title, labels, list(table["code_size"]), ["blue"] * len(table), "bytes of code")
 
 
 def spread_plot(title: str, table: pd.DataFrame) -> Picture:
@@ -123,7 +123,7 @@ def _stacked(
             edge, rows = colour(hues[column].removesuffix("wash")), np.flatnonzero(widths)
             bars = axes.barh(rows, widths[rows], 0.72, left[rows], edgecolor=edge, **look)
             for bar in bars:
-                bar.sticky_edges.x[:] = [0]  # type: ignore[index]
+                bar.sticky_edges.x[:] = [0]
             left += widths
         spelled = EngFormatter(unit, places=1) if unit or as_shares else "{:,}".format
         _write_totals(axes, left, [spelled(total) for total in totals])
