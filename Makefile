@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SAMPLE := sample:tour --target gfx942
 
-.PHONY: help demo lab test lint format conformance corpus bench samples notebooks clean
+.PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
@@ -43,7 +43,11 @@ format: $(VENV)/.dev ## format the source
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-conformance: $(VENV)/.dev ## compare the decoder with LLVM 22
+tables: $(VENV)/.dev ## generate the decoder's tables and test vectors from LLVM 22
+	$(BIN)/python -m tools.tables $(ARGS)
+	$(BIN)/python -m tools.vectors
+
+conformance: $(VENV)/.dev ## compare the decoder with LLVM 22; ARGS=--whole-corpus for all of it
 	$(BIN)/python -m tools.conformance $(ARGS)
 	$(BIN)/python -m tools.kernel_oracles
 
