@@ -6,7 +6,7 @@ from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
 from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
-from gfxflow.checks.resources import arguments, number
+from gfxflow.checks.resources import number
 
 DESCRIPTOR_ALIGNMENT = 64
 ENTRY_ALIGNMENT = 256
@@ -97,9 +97,12 @@ def _metadata_types(descriptor: Descriptor) -> Iterator[Finding]:
     faults = [
         f"{k} is not a count" for k in _COUNTS if k in metadata and number(metadata, k) is None
     ]
-    if not isinstance(metadata.get(".args", []), list):
+    if not isinstance(listed := metadata.get(".args", []), list):
         faults.append(".args is not a list")
-    if any(None in (argument.offset, argument.size) for argument in arguments(metadata)):
+    elif not all(
+        isinstance(a, dict) and number(a, ".offset") is not None and number(a, ".size") is not None
+        for a in listed
+    ):
         faults.append("an argument lacks its .offset or .size")
     for fault in faults:
         yield descriptor.finding("bad-metadata", Severity.ERROR, None, f"in the metadata, {fault}")

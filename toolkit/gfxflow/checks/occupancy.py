@@ -1,6 +1,7 @@
 """Waves per SIMD, as LLVM reports them in "; Occupancy:"."""
 
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from gfxflow.binary.records import align_up
@@ -46,6 +47,7 @@ def waves_by_limit(hardware: Hardware, demand: Demand) -> dict[Limit, int]:
     }
 
 
+@lru_cache(maxsize=4096)
 def occupancy(hardware: Hardware, demand: Demand) -> tuple[int, tuple[Limit, ...]]:
     """The waves per SIMD, and every resource that must shrink for there to be more."""
     allowed = waves_by_limit(hardware, demand)

@@ -1,6 +1,7 @@
 """The registers that code names, against those that its kernel's descriptor grants."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
+from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.blocks import NO_BLOCK
+from gfxflow.flow.enclosures import enclosed_ends
 from gfxflow.flow.functions import PRELOAD_ENTRY_OFFSET
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.transfers import SiteKind
-from gfxflow.flow.usage import AGPRS, SGPRS, SPECIAL_DEPTHS, VGPRS, registers_by_instruction
+from gfxflow.flow.usage import registers_by_instruction
 from gfxflow.isa import registers as reg
+from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, VGPRS
 
 _SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
 _SHARED_VGPR_BLOCK = 8
@@ -28,10 +32,44 @@ class Peak(NamedTuple):
     address: int
 
 
+class Overflow(NamedTuple):
+    file: int
+    field: str
+    but: str
+    severity: Severity = Severity.ERROR
+
+
 class Usage:
     """What the code that can run from an entry names, with callees, as far as they are known."""
 
     def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._named = registers_by_instruction(layout, 0, len(layout.code))
+        self._most: list[int] = self._named.max(axis=1).tolist()
+
+    def bounds(self, entries: list[int]) -> Iterator[Sequence[int]]:
+        """Counts that the peaks cannot exceed. They spare most kernels the walk over blocks."""
+        yield self._most
+        end, most = self._enclosed.get(entries[0], (-1, ()))
+        if max(entries) <= end:
+            yield most
+
+    @cached_property
+    def _enclosed(self) -> dict[int, tuple[int, Sequence[int]]]:
+        code, entries = self._layout.code, self._layout.program.named_entries
+        starts = indices_at(code, entries)
+        starts = starts[starts >= 0]
+        most = np.maximum.reduceat(self._named, starts, axis=1).T.tolist()
+        found = zip(enclosed_ends(code, starts).tolist(), most, strict=True)
+        return dict(zip(code.address[starts].tolist(), found, strict=True))
+
+    @cached_property
+    def walk(self) -> "_Walk":
+        return _Walk(self._layout, self._named)
+
+
+class _Walk:
+    def __init__(self, layout: Layout, named: NDArray[np.int16]) -> None:
         self._layout = layout
         blocks = layout.blocks
         # A count and its instruction in one number, so that a maximum finds both.
@@ -39,7 +77,7 @@ class Usage:
         self._peaks = np.stack(
             [
                 np.maximum.reduceat(row.astype(np.int64) << _INDEX_BITS | indices, blocks.start)
-                for row in registers_by_instruction(layout, 0, len(layout.code))
+                for row in named
             ]
         )
         self._taken, self._next = blocks.taken.tolist(), blocks.next.tolist()
@@ -83,32 +121,40 @@ class Usage:
 
 
 def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Iterator[Finding]:
-    kernel, family = descriptor.kernel, descriptor.family
+    kernel, features = descriptor.kernel, layout.program.image.target.features
     entries = [kernel.entry]
-    if kernel.preloads_kernargs and family in Family.UNIFIED:
+    if kernel.preloads_kernargs and descriptor.family in Family.UNIFIED:
         entries.append(kernel.entry + PRELOAD_ENTRY_OFFSET)
-    if (peaks := usage.peaks(entries)) is None:
+    if any(not any(_overflows(descriptor, features, most)) for most in usage.bounds(entries)):
         return
-
-    def overflow(file: int, field: str, but: str, severity: Severity = Severity.ERROR) -> Finding:
+    if (peaks := usage.walk.peaks(entries)) is None:
+        return
+    counts = [peak.registers for peak in peaks]
+    for file, field, but, severity in _overflows(descriptor, features, counts):
         count, address = peaks[file]
         function = layout.function_at(address)
         inside = f" in {function.name}" if function and function.address != kernel.entry else ""
         message = f"the code uses {'sva'[file]}{count - 1} at {address:#x}{inside}, but {but}"
-        return descriptor.finding("register-overflow", severity, field, message)
+        yield descriptor.finding("register-overflow", severity, field, message)
 
-    sgprs, vgprs, agprs, specials = (peak.registers for peak in peaks)
+
+def _overflows(
+    descriptor: Descriptor, features: Sequence[str], counts: Sequence[int]
+) -> Iterator[Overflow]:
+    """Where there is none, there must be none for lower counts either."""
+    kernel, family = descriptor.kernel, descriptor.family
+    sgprs, vgprs, agprs, specials = counts
     granted = descriptor.vgprs
     if kernel.wave_size == 64:
         granted += descriptor["SHARED_VGPR_COUNT"] * _SHARED_VGPR_BLOCK
     first_agpr = descriptor.first_agpr if family in Family.UNIFIED else 0
     if vgprs > granted and not descriptor["ENABLE_DYNAMIC_VGPR"]:
-        yield overflow(VGPRS, VGPR_COUNT, f"the descriptor grants {granted} VGPRs")
+        yield Overflow(VGPRS, VGPR_COUNT, f"the descriptor grants {granted} VGPRs")
     elif first_agpr and vgprs > first_agpr:
-        severity = Severity.ERROR if agprs else Severity.WARNING
-        yield overflow(VGPRS, "ACCUM_OFFSET", f"the AGPRs start at v{first_agpr}", severity)
+        but = f"the AGPRs start at v{first_agpr}" + ("" if agprs else " (it uses none by name)")
+        yield Overflow(VGPRS, "ACCUM_OFFSET", but, Severity.ERROR if agprs else Severity.WARNING)
     if agprs > (left := max(granted - first_agpr, 0)):
-        yield overflow(AGPRS, VGPR_COUNT, f"the descriptor grants {left} AGPRs")
+        yield Overflow(AGPRS, VGPR_COUNT, f"the descriptor grants {left} AGPRs")
 
     if family in Family.GFX10_UP:
         return
@@ -116,7 +162,7 @@ def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Ite
         specials = SPECIAL_DEPTHS[reg.FLAT_SCRATCH_LO]
     elif family is Family.GFX6:
         specials = min(specials, 4)
-    elif "xnack+" in layout.program.image.target.features:
+    elif "xnack+" in features:
         specials = max(specials, SPECIAL_DEPTHS[reg.XNACK_MASK_LO])
     if sgprs + specials > descriptor.sgprs:
         but = f"the descriptor grants {descriptor.sgprs} SGPRs"
@@ -124,6 +170,6 @@ def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Ite
         rounded = descriptor.sgprs + -descriptor.sgprs % _SGPR_ALLOCATION
         if sgprs <= descriptor.sgprs and sgprs + specials <= rounded and family is not Family.GFX6:
             but += f" (it fits only because the hardware rounds up to {rounded})"
-            yield overflow(SGPRS, SGPR_COUNT, but, Severity.WARNING)
+            yield Overflow(SGPRS, SGPR_COUNT, but, Severity.WARNING)
         else:
-            yield overflow(SGPRS, SGPR_COUNT, but)
+            yield Overflow(SGPRS, SGPR_COUNT, but)

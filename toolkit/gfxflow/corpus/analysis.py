@@ -15,7 +15,7 @@ from gfxflow.corpus.schema import SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
-from gfxflow.flow.mix import CATEGORIES, categories
+from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
 from gfxflow.isa.instructions import Instructions
 from gfxflow.proof.prove import prove
@@ -149,12 +149,15 @@ def _signed(address: int) -> int:
 
 
 def _opcodes(code: Instructions) -> Rows:
-    counts = np.bincount(code.op.astype(np.intp) * len(CATEGORIES) + categories(code))
-    present = np.flatnonzero(counts)
-    return sorted(
-        (code.op_names[key // len(CATEGORIES)], CATEGORIES[key % len(CATEGORIES)], count)
-        for key, count in zip(present.tolist(), counts[present].tolist(), strict=True)
-    )
+    counts = np.bincount(code.op)
+    present = counts.nonzero()[0]
+    # An operation's name gives its category, unless it changes the flow.
+    changing = (code.control != 0).nonzero()[0]
+    special = np.full(len(counts), -1)
+    special[code.op[changing]] = categories(code, changing)
+    names = [code.op_names[op] for op in present.tolist()]
+    rows = zip(names, special[present].tolist(), counts[present].tolist(), strict=True)
+    return sorted([(op, op_category(op) if c < 0 else CATEGORIES[c], n) for op, c, n in rows])
 
 
 def _findings(image: Image, layout: Layout | None) -> Rows:

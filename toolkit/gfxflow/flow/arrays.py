@@ -25,8 +25,10 @@ def indices_at(code: Instructions, addresses: Sequence[int] | Indices) -> Indice
 
 def with_control(code: Instructions, *controls: Control) -> Indices:
     """Return the indices of the instructions of the given control classes."""
-    changing = np.flatnonzero(code.control)
-    return changing[np.isin(code.control[changing], controls)]
+    wanted = np.zeros(len(Control), np.bool_)
+    wanted[[control.value for control in controls]] = True
+    changing = (code.control != 0).nonzero()[0]
+    return changing[wanted.take(code.control[changing])]
 
 
 def end_address(code: Instructions, index: int) -> int:

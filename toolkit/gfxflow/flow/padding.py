@@ -17,5 +17,5 @@ def padding_start(code: Instructions, start: int, stop: int) -> int:
 
 
 def _is_filler(code: Instructions, index: int) -> bool:
-    instruction = code.at(index)
-    return instruction.op in _FILLER_OPS or instruction.text == _ZERO_WORD
+    op = code.op_names[code.op.item(index)]
+    return op in _FILLER_OPS or (_ZERO_WORD.startswith(op) and code.at(index).text == _ZERO_WORD)

@@ -12,11 +12,24 @@ from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.encodings import WAVE_SIZES, Encodings, Texts
 from gfxflow.isa.fields import Ints
 from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.reach import FILES, find_reach
+from gfxflow.isa.tables import Tables
 
 _COLUMNS = ("size", "op", "format", "control", "canonical")
 _DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
 _DIRECT_FORK = "s_cbranch_i_fork"
 _GATHER_STEP = 1 << 18
+
+
+@functools.cache
+def _op_numbers(tables: Tables) -> dict[str, int]:
+    return {name: op for op, name in enumerate(tables.op_names)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _forms_with(tables: Tables, names: tuple[str, ...]) -> NDArray[np.bool_]:
+    numbers = _op_numbers(tables)
+    return np.isin(tables.op, [numbers[name] for name in names if name in numbers])
 
 
 class Instructions:
@@ -108,9 +121,12 @@ class Instructions:
 
     def op_mask(self, *names: str) -> NDArray[np.bool_]:
         """Mark the instructions with one of these ops. A name that the target lacks marks none."""
-        wanted = set(names)
-        by_op = np.array([name in wanted for name in self.op_names])
-        return self._column(by_op[self._tables.op][self._encodings.forms])
+        by_encoding = _forms_with(self._tables, names).take(self._encodings.forms)
+        return self._column(by_encoding) if by_encoding.any() else np.zeros(len(self), np.bool_)
+
+    def op_number(self, name: str) -> int | None:
+        """Return a name's index in ``op_names``, if the target has it."""
+        return _op_numbers(self._tables).get(name)
 
     def at(self, index: int) -> Instruction:
         waves = self._waves
@@ -143,6 +159,25 @@ class Instructions:
     def accesses(self, start: int, stop: int) -> Accesses:
         ids, examples = self.distinct(start, stop)
         return find_accesses(self._encodings, ids, self._readings(examples))
+
+    def reach(self, start: int, stop: int) -> NDArray[np.int16]:
+        """Return one more than the highest register that each instruction of a run names.
+
+        The rows are those of `reach.FILES`. VGPRs are as encoded, before banks and indexing.
+        """
+        if isinstance(self._waves, int):
+            table, columns = find_reach(self._encodings, self._waves), self._ids[start:stop]
+        else:
+            tables = [find_reach(self._encodings, size) for size in WAVE_SIZES]
+            table = np.stack(tables, axis=2).reshape(len(FILES), -1)
+            columns = self._readings(slice(start, stop))
+        reach = np.empty((len(FILES), len(columns)), np.int16)
+        for first in range(0, len(columns), _GATHER_STEP):
+            here = slice(first, first + _GATHER_STEP)
+            wide = columns[here].astype(np.intp)
+            for file in FILES:
+                table[file].take(wide, out=reach[file, here], mode="clip")
+        return reach
 
     def texts(
         self,

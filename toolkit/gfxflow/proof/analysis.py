@@ -50,7 +50,7 @@ class Analysis:
         self.max_evaluations += len(code) // 4
 
         self.ops = np.ascontiguousarray(code.op).data
-        number = {name: op for op, name in enumerate(code.op_names)}.get
+        number = code.op_number
         self.exec_zero = number("s_cbranch_execz")
         self.exec_not_zero = number("s_cbranch_execnz")
         self.get_pc = number("s_getpc_b64")
@@ -110,7 +110,10 @@ class Analysis:
                 if held > MAX_ROWS or node.growths > MAX_GROWTHS:
                     self.dropped.update((v.offset, None) for v in row if type(v) is Low)
                     row = (_TOO_MANY,) * len(row)
-                elif Deferred in map(type, row) and (expressions := expressions + 1) > MAX_EXPRESSIONS:
+                elif (
+                    Deferred in map(type, row)
+                    and (expressions := expressions + 1) > MAX_EXPRESSIONS
+                ):
                     row = tuple(_TOO_MANY if type(v) is Deferred else v for v in row)
             if row not in node.rows:
                 widened[row] = None
@@ -118,4 +121,6 @@ class Analysis:
 
 
 def _is_link(row: Row) -> bool:
-    return Low in map(type, row) and all(type(v) is High or (type(v) is Low and v.link) for v in row)
+    return Low in map(type, row) and all(
+        type(v) is High or (type(v) is Low and v.link) for v in row
+    )

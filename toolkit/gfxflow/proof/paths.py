@@ -20,6 +20,7 @@ NOWHERE = -1
 
 CALLS = (Control.CALL, Control.INDIRECT_CALL)
 SITES = (*CALLS, Control.JUMP, Control.OTHER_JUMP)
+_IS_SITE = np.isin(np.arange(len(Control)), SITES)
 
 
 class Paths:
@@ -27,9 +28,9 @@ class Paths:
         self._code = code
         self.control = np.ascontiguousarray(code.control).data
         self.address = np.ascontiguousarray(code.address).data
-        special = np.flatnonzero(code.control)
+        special = (code.control != 0).nonzero()[0]
         control = code.control[special]
-        self.site_indices: list[int] = special[np.isin(control, SITES)].tolist()
+        self.site_indices: list[int] = special[_IS_SITE.take(control)].tolist()
 
         calls = special[control == Control.CALL]
         self._call_targets = dict(
@@ -38,8 +39,9 @@ class Paths:
 
         last = np.searchsorted(code.address, np.fromiter(section_ends, np.int64)) - 1
         self._section_lasts = frozenset(last.tolist())
-        self._ends = np.union1d(special[control != Control.CONDITIONAL], last[last >= 0])
-        self.ends: list[int] = self._ends.tolist()
+        stops = special[control != Control.CONDITIONAL].tolist()
+        self.ends: list[int] = sorted({*stops, *self._section_lasts} - {-1})
+        self._ends = np.array(self.ends, np.int64)
 
         self._sources = special[(control == Control.BRANCH) | (control == Control.CONDITIONAL)]
         self._target_addresses = code.branch_targets(self._sources)
