@@ -30,7 +30,10 @@ def main():
     instructions, sites = len(result.analysis.code), len(result.sites)
     del result
     print(f"7,000 functions, {instructions:,} instructions, {sites:,} calls and returns")
-    commands = {"llvm-objdump -d": objdump_command(path), "gfxflow prove": (*GFXFLOW, "prove", path)}
+    commands = {
+        "llvm-objdump -d": objdump_command(path),
+        "gfxflow prove": (*GFXFLOW, "prove", path),
+    }
     llvm, ours = side_by_side(commands, rounds=1)
     goal("times as fast", llvm.seconds / ours.seconds, at_least=10)
     goal("peak memory, MB", ours.megabytes, at_most=3000)

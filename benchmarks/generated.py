@@ -115,7 +115,9 @@ def _cached(name, make) -> Path:
 def call_pairs(pairs) -> Path:
     """One kernel that calls as many leaf functions."""
     names = [f"f{n}" for n in range(pairs)]
-    text = _kernel("main", names) + "".join(_function(n, "v_mov_b32 v0, 1\n" + RETURN) for n in names)
+    text = _kernel("main", names) + "".join(
+        _function(n, "v_mov_b32 v0, 1\n" + RETURN) for n in names
+    )
     return _cached(f"pairs-{pairs}.co", lambda: assemble(text, TARGET))
 
 

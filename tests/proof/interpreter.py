@@ -147,7 +147,9 @@ class Wave:
             self.scc = int(result < 0)
         else:
             old = self.read(destination, bits)
-            result = {"mov": a, "cselect": a if self.scc else b, "cmov": a if self.scc else old}[name]
+            result = {"mov": a, "cselect": a if self.scc else b, "cmov": a if self.scc else old}[
+                name
+            ]
         self.write(destination, result, bits)
 
     def vector_step(self, op, operands):
@@ -174,7 +176,9 @@ class Wave:
             mask = sum(test(source(0, lane), source(1, lane)) << lane for lane in self.active())
             self.write(first, mask, self.lanes)
         elif op == "global_store_dwordx2":
-            self.stored.update(self.read(rest[0], 64, lane, 1) - self.base for lane in self.active())
+            self.stored.update(
+                self.read(rest[0], 64, lane, 1) - self.base for lane in self.active()
+            )
         else:
             self.stack_step(op, operands)
 

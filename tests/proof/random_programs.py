@@ -95,9 +95,17 @@ class Writer:
             + [f"s_and_b32 s{q}, s50, {random.choice([1, 1, 3])}", f"s_lshl_b32 s{q}, s{q}, 3"]
             + [f"s_load_dwordx2 {pair(p)}, {pair(p)}, s{q}"],
             [*two, *(f"v_writelane_b32 v{v}, s{q + w}, {4 + w}" for w in (0, 1))]
-            + self.widened([self.spill("store", v, 8), f"v_mov_b32 v{v}, 0", self.spill("load", v, 8)])
+            + self.widened(
+                [self.spill("store", v, 8), f"v_mov_b32 v{v}, 0", self.spill("load", v, 8)]
+            )
             + [f"v_readlane_b32 s{p + w}, v{v}, {4 + w}" for w in (0, 1)],
-            [*one, *two, *self.to_lanes(v, p), *self.divergent(22, self.to_lanes(v, q), []), *picked],
+            [
+                *one,
+                *two,
+                *self.to_lanes(v, p),
+                *self.divergent(22, self.to_lanes(v, q), []),
+                *picked,
+            ],
             [*one, *two, *self.divergent(22, self.to_lanes(v, p), self.to_lanes(v, q)), *picked],
             [*one, *two, *self.to_lanes(v, p), *self.to_lanes(10, q), self.lane_compare()]
             + [f"v_cndmask_b32 v{v + w}, v{v + w}, v{10 + w}, {self.vcc}" for w in (0, 1)]
@@ -109,7 +117,9 @@ class Writer:
         random = self.random
         p, v, label = random.choice(PAIRS), random.choice(VGPRS), self.label()
         call = f"s_swappc_b64 s[30:31], {pair(p)}"
-        kinds = ["junk"] if self.level == FUNCTIONS - 1 else ["call"] * 3 + ["junk", "direct", "leak"]
+        kinds = (
+            ["junk"] if self.level == FUNCTIONS - 1 else ["call"] * 3 + ["junk", "direct", "leak"]
+        )
         match random.choice(kinds + ["if", "loop", "lanes", "jump"] * (depth < 2)):
             case "call":
                 return self.pointer(p) + [call] * random.choice([1, 1, 2])
@@ -151,7 +161,10 @@ class Writer:
 
     def fault(self, labels):
         random = self.random
-        s, v = random.choice([*PAIRS, 30, 20, 22]) + random.randrange(2), random.choice([*VGPRS, 41])
+        s, v = (
+            random.choice([*PAIRS, 30, 20, 22]) + random.randrange(2),
+            random.choice([*VGPRS, 41]),
+        )
         faults = [
             f"s_mov_b32 s{s}, s{random.choice([*PAIRS, 30]) + s % 2}",
             f"s_mov_b64 {pair(s & ~1)}, {pair(random.choice([*PAIRS, 30]))}",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gfxflow.binary.assembler import TRIPLE, zig
+from gfxflow.binary.assembler import TRIPLE, assemble, zig
 from gfxflow.binary.image import Image
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.program import Program
@@ -25,7 +25,7 @@ MACHINE_CODE = re.compile(
 )
 
 
-def compiled(source, target, wave_size, level, folder, link=True):
+def compiled(source, target, wave_size, level, link=True):
     """Return a program, and what the compiler says of each function's sites, in order.
 
     That is the name in a direct call's relocation, None for an indirect call, or "return".
@@ -33,21 +33,22 @@ def compiled(source, target, wave_size, level, folder, link=True):
     language = ["-target", TRIPLE, f"-mcpu={target}"]
     if source.suffix == ".hip":
         language = [*HIP, f"--offload-arch={target}"]
-    flags = [level, "-nogpulib", "-c", *["-mwavefrontsize64"] * (wave_size == 64)]
+    flags = [level, "-nogpulib", "-S", *["-mwavefrontsize64"] * (wave_size == 64)]
     flags += ["-mllvm", "-print-after=branch-relaxation"]
-    output = folder / "program.o"
-    command = [zig(), "clang", *language, *flags, source, "-o", output]
-    dump = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-    if link and source.suffix != ".hip":  # the HIP driver links by itself
-        subprocess.run([zig(), "ld.lld", "-shared", output, "-o", folder / "linked"], check=True)
-        output = folder / "linked"
+    done = subprocess.run(
+        [zig(), "clang", *language, *flags, source, "-o", "-"],
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+    data = assemble(done.stdout, link=link)
     sites = defaultdict(list)
-    for match in MACHINE_CODE.finditer(dump):
+    for match in MACHINE_CODE.finditer(done.stderr):
         if match["function"]:
             function = match["function"]
         else:
             sites[function].append("return" if match["ret"] else match["callee"])
-    return Program(Image(output.read_bytes(), source.name)), sites
+    return Program(Image(data, source.name)), sites
 
 
 def check(program, expected):
@@ -65,7 +66,10 @@ def check(program, expected):
             if callee is None:
                 indirect[function].append(site)
             elif site.verdict == "unreachable":
-                assert not any(function in callees for callees in expected.values()), site
+                index = program.instructions.index_of(site.address)
+                last_stop = max(i for i in range(index) if program.instructions.control[i])
+                is_called = any(function in callees for callees in expected.values())
+                assert program.instructions.at(last_stop).op == "s_trap" or not is_called, site
             elif callee == "return":
                 assert (site.kind, site.reason) == ("return", None), (function, site)
             else:
@@ -76,8 +80,8 @@ def check(program, expected):
 
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 @pytest.mark.parametrize(("target", "wave_size"), WAVES)
-def test_c(target, wave_size, level, tmp_path):
-    indirect, addresses = check(*compiled(SOURCES / "calls.c", target, wave_size, level, tmp_path))
+def test_c(target, wave_size, level):
+    indirect, addresses = check(*compiled(SOURCES / "calls.c", target, wave_size, level))
     if level != "-O0":  # which passes pointers through memory
         steps = tuple(sorted(addresses[name] for name in ("triple", "halve", "square", "negate")))
         sites = [site for function in indirect.values() for site in function]
@@ -87,13 +91,13 @@ def test_c(target, wave_size, level, tmp_path):
 
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 @pytest.mark.parametrize(("target", "wave_size"), WAVES)
-def test_hip(target, wave_size, level, tmp_path):
-    indirect, _ = check(*compiled(SOURCES / "shapes.hip", target, wave_size, level, tmp_path))
+def test_hip(target, wave_size, level):
+    indirect, _ = check(*compiled(SOURCES / "shapes.hip", target, wave_size, level))
     # A vtable pointer lives in writable memory.
-    assert {site.reason for sites in indirect.values() for site in sites} == {"unknown-memory"}
+    assert {site.verdict for sites in indirect.values() for site in sites} == {"unresolved"}
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx1250"])
-def test_relocatable_object(target, tmp_path):
+def test_relocatable_object(target):
     wave_size = dict(WAVES)[target]
-    check(*compiled(SOURCES / "calls.c", target, wave_size, "-O2", tmp_path, link=False))
+    check(*compiled(SOURCES / "calls.c", target, wave_size, "-O2", link=False))

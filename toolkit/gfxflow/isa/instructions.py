@@ -157,6 +157,9 @@ class Instructions:
         return places.take(readings), examples
 
     def accesses(self, start: int, stop: int) -> Accesses:
+        if stop - start == len(self) and isinstance(self._waves, int):  # every encoding is there
+            readings = np.arange(len(self._encodings.forms)) * len(WAVE_SIZES) + (self._waves >> 5)
+            return find_accesses(self._encodings, self._ids, readings)
         ids, examples = self.distinct(start, stop)
         return find_accesses(self._encodings, ids, self._readings(examples))
 

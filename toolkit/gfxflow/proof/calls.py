@@ -14,6 +14,7 @@ from gfxflow.proof.procedures import NO_LINK, Procedure
 from gfxflow.proof.result import Assumption, Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
+    ANY,
     ENTRY_EXEC,
     MODES,
     PICKED,
@@ -107,7 +108,7 @@ def _keeps(procedure: Procedure, index: int, callee: Procedure, location: Locati
 
 def _keeps_exec(callee: Procedure, like: Condition) -> Steps[bool]:
     """Whether a lane is active when a procedure returns exactly if it was on entry."""
-    lane = Condition(PICKED, like.half)
+    lane = Condition(ANY, like.half)
     for bit in (False, True):
         flipped = given(given(lane, lane.exec, bit), ENTRY_EXEC, not bit)
         if (yield (summary, callee, (), flipped)):

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from gfxflow.isa.registers import EXEC_LO
 from gfxflow.proof.values import (
     ENTRY_EXEC,
-    PICKED,
     WORD,
     Deferred,
     Entry,
@@ -113,7 +112,7 @@ _BITWISE = ("and", "or", "xor", "not")
 def _constant_bit(value: Value, lane: int) -> int | None:
     if type(value) is not int:
         return None
-    if lane != PICKED:
+    if lane >= 0:
         return value >> (lane % 32) & 1
     return value & 1 if value in (0, WORD) else None
 

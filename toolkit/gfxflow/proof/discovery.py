@@ -67,9 +67,10 @@ def _reach(procedure: Procedure, start: int) -> None:
     sites = []
     pending = [start]
     while pending:
-        for end in paths.flood(procedure.reached, pending.pop()):
+        for first, end, is_new in paths.flood(procedure.reached, pending.pop()):
+            procedure.runs.append((first, end))
             control = paths.control[end]
-            if control == Control.END or control == Control.BRANCH:
+            if not is_new or control == Control.END or control == Control.BRANCH:
                 continue
             if control == Control.INVALID:
                 message = "an undecodable word is reached"
@@ -93,7 +94,7 @@ def _reach(procedure: Procedure, start: int) -> None:
 def target_rule(analysis: Analysis, index: int, instruction: Instruction) -> Row:
     """Return a site's target in terms of the registers before it."""
     if instruction.control == Control.CALL:
-        return halves_of(analysis.paths.call_target(index))
+        return halves_of(analysis.paths.call_targets[index])
     if analysis.memory.is_opaque(analysis.paths.address[index], instruction.size):
         return OVERWRITTEN, OVERWRITTEN
     operands = Operands(instruction, 0, 0)
@@ -190,7 +191,6 @@ def _follow_jump(procedure: Procedure, index: int, target: int) -> None:
         if target not in procedure.jumps_to:
             insort(procedure.landings, target)
         procedure.jumps_to.setdefault(target, []).append(index)
-        if procedure.has_reached(target):
-            solver.invalidate(procedure.walkers)
+        solver.invalidate(procedure.walkers)
         _reach(procedure, target)
     solver.add(procedure.sites[index], target, solver.assumed)

@@ -264,6 +264,7 @@ def unknown_effect(operands: Operands, reach: tuple[int, ...] | None = None) -> 
                 effect.scalars[register] = value
             else:
                 (effect.spoiled if any_lane else effect.vectors)[register] = value
-    for access in instruction.reads:
+    kept = [a for a in instruction.writes if a.register < VGPR0 and a.kind is AccessKind.PARTIAL]
+    for access in (*instruction.reads, *kept):
         effect.unfollowed.update(operands.registers(access, reach))
     return effect

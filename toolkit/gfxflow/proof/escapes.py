@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from gfxflow.isa.instruction import Control
 from gfxflow.proof import calls, context, frames, sinks
+from gfxflow.proof.arithmetic import substitute
 from gfxflow.proof.effects import RETURN_ADDRESS, Effect, in_lane, is_argument, location_in_lane
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import NO_LINK, Procedure
@@ -28,6 +29,8 @@ from gfxflow.proof.values import (
     Location,
     Slot,
     Value,
+    halves_of,
+    inputs_of,
     is_flag,
     lane_of,
 )
@@ -60,18 +63,39 @@ def sources(procedure: Procedure) -> Steps[Rows]:
     """Follow every address that a procedure forms."""
     analysis = procedure.analysis
     procedure.waiting.append(analysis.solver.current)
-    indices, ends = analysis.get_pc_indices, analysis.paths.ends
-    for stretch, first in procedure.reached.items() if indices else ():
-        for index in indices[bisect_left(indices, first) : bisect_right(indices, ends[stretch])]:
-            register = analysis.code.at(index).operands["dst"].register
-            if register is not None:
-                analysis.solver.schedule(
-                    (_formed, procedure, index, Holder(register, Origin.FORMED))
-                )
+    indices = analysis.get_pc_indices
+    for first, last in procedure.runs if indices else ():
+        for index in indices[bisect_left(indices, first) : bisect_right(indices, last)]:
+            yield from _follow_get_pc(procedure, index)
     if procedure.link not in (None, NO_LINK):
         for _, held in (yield (_passed_in, procedure, Holder(procedure.link, Origin.LINK))):
             _hand_to_callers(procedure, Holder(held.location, Origin.SPENT))
     return {}
+
+
+def _follow_get_pc(procedure: Procedure, index: int) -> Steps[None]:
+    """Follow a get-PC's result, unless it is at once made the address of data with no pointers."""
+    analysis = procedure.analysis
+    register = analysis.code.at(index).operands["dst"].register
+    following = analysis.paths.next_after(index)
+    if register is None or following is None:
+        return
+    uses = list(procedure.walk_on([following], analysis.marks.touching(register)))
+    if len(uses) == 1 and not analysis.paths.control[uses[0]] and procedure.has_reached(uses[0]):
+        for effect in (yield from context.effects_at(procedure, uses[0])):
+            value = effect.scalars.get(register)
+            if (
+                type(value) is Deferred
+                and value.op == "add"
+                and list(inputs_of(value)) == [register]
+            ):
+                low, _ = halves_of(analysis.paths.address_after(index))
+                if not sinks.exposed_code(
+                    analysis.memory, substitute(value, {register: low}, None)
+                ):
+                    return
+                index = uses[0]
+    analysis.solver.schedule((_formed, procedure, index, Holder(register, Origin.FORMED)))
 
 
 def _formed(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:

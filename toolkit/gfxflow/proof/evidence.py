@@ -102,7 +102,9 @@ class _Tracer:
             ):
                 self._pending.append((needed, user))
 
-    def _connect(self, maker: Vertex, user: Vertex, places: tuple[Location, ...], node: Node) -> None:
+    def _connect(
+        self, maker: Vertex, user: Vertex, places: tuple[Location, ...], node: Node
+    ) -> None:
         if maker != user:
             self._graph.add_edge(maker, user, locations=locations_text(places), blamed=False)
         self._rows[maker].update(node.rows)
@@ -116,7 +118,9 @@ class _Tracer:
                 continuation = self._analysis.paths.address_after(caller[1])
                 self._rows[call][halves_of(continuation)] = None
                 locations = locations_text((link, link + 1))
-                self._graph.add_edge(call, self._entry(procedure), locations=locations, blamed=False)
+                self._graph.add_edge(
+                    call, self._entry(procedure), locations=locations, blamed=False
+                )
 
     def _instruction(self, index: int) -> int:
         analysis = self._analysis
@@ -157,7 +161,11 @@ def _blame(graph: nx.DiGraph[Vertex], site: Site) -> list[Vertex]:
     entry = f"entry:{site.blocker:#x}"
     from_entry = site.reason in (Reason.UNSET, Reason.OUTSIDE_ARGUMENT) and entry in graph
     blocker: Vertex = site.blocker if site.blocker in graph and not from_entry else entry
-    if blocker not in graph or blocker == site.address or not nx.has_path(graph, blocker, site.address):
+    if (
+        blocker not in graph
+        or blocker == site.address
+        or not nx.has_path(graph, blocker, site.address)
+    ):
         return []
     graph.nodes[blocker]["role"] = "blocker"
     path: list[Vertex] = nx.shortest_path(graph, blocker, site.address)
@@ -172,7 +180,9 @@ def _destinations_text(site: Site) -> str:
         if place == CALLER:
             places.append("a caller outside the object")
         else:
-            places.append(f"{place:#x} (outside)" if isinstance(place, int) else f"{place} (imported)")
+            places.append(
+                f"{place:#x} (outside)" if isinstance(place, int) else f"{place} (imported)"
+            )
     return listed(places)
 
 
@@ -207,6 +217,8 @@ def _sentences(graph: nx.DiGraph[Vertex], site: Site, path: list[Vertex]) -> Ite
     if steps := having("step", "call"):
         yield f"It passes through {listed(map(named, steps))}."
     if site.assumptions:
-        yield "This assumes that " + "; and that ".join(
-            f"{ASSUMPTIONS[name]} ({name})" for name in site.assumptions
-        ) + "."
+        yield (
+            "This assumes that "
+            + "; and that ".join(f"{ASSUMPTIONS[name]} ({name})" for name in site.assumptions)
+            + "."
+        )

@@ -69,7 +69,9 @@ def place_of(resource: Iterable[Value], pointer: Value, wave_size: int) -> Place
     base, constant = pointer, 0
     if type(pointer) is int:
         base, constant = 0, pointer
-    elif type(pointer) is Deferred and pointer.op == "add" and type(k := pointer.arguments[1]) is int:
+    elif (
+        type(pointer) is Deferred and pointer.op == "add" and type(k := pointer.arguments[1]) is int
+    ):
         base, constant = pointer.arguments[0], k
     constant = signed(constant)
     if not words:
@@ -151,9 +153,8 @@ def _stack_writes(procedure: Procedure) -> Steps[list[_Write]]:
     procedure.waiting.append(analysis.solver.current)
     writes = []
     marks = (STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI)
-    for stretch, first in list(procedure.reached.items()):
-        stop = analysis.paths.ends[stretch] + 1
-        while (first := analysis.marks.first(marks, first, stop)) < stop:
+    for first, last in procedure.runs:
+        while (first := analysis.marks.first(marks, first, last + 1)) <= last:
             effects = yield from context.effects_at(procedure, first)
             writes += [_Write(first, e) for e in effects if e.store or e.moves_stack]
             if not effects:
@@ -229,7 +230,10 @@ def slot_in_caller(procedure: Procedure, index: int, slot: Slot) -> Steps[list[S
     """Return what a slot that a callee reads, such as an argument, is in its caller's terms."""
     # Under recursion each slot asked for leads to another, one frame further up.
     is_argument = slot.lane == PICKED and min(slot.offsets) >= 0
-    if not (is_argument and procedure.analysis.admits(("slots", procedure, index), slot, _MAX_SLOTS_ASKED)):
+    if not (
+        is_argument
+        and procedure.analysis.admits(("slots", procedure, index), slot, _MAX_SLOTS_ASKED)
+    ):
         return [None]
     return [
         place and Slot(place.frame, shifted(slot.offsets, *place.offsets), slot.lane)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ _CLASSES = {
 
 _CHUNK_BITS = 16
 _CHUNK = 1 << _CHUNK_BITS
-_MAX_CACHED_BYTES = 1 << 28
+_MAX_CACHED_BYTES = 1 << 29
 
 
 class Marks:
@@ -40,14 +41,10 @@ class Marks:
         self._code = code
         self._has_indexing = has_indexing
         self._masks: dict[int, bytes] = {}
-        self._accesses = lru_cache(maxsize=16)(self._accesses_of)
+        self._members: dict[int, NDArray[np.bool_]] = {}
+        self._occurring: dict[int, bool] = {}
+        self._touching: dict[Location, tuple[int, ...]] = {}
         self._writing: dict[tuple[Location, ...], tuple[int, ...]] = {}
-
-    @cached_property
-    def _ops_present(self) -> list[str]:
-        present = np.zeros(len(self._code.op_names), np.bool_)
-        present[self._code.op] = True
-        return [self._code.op_names[op] for op in np.flatnonzero(present)]
 
     def writing(self, locations: tuple[Location, ...]) -> tuple[int, ...]:
         """Return the marks of the instructions that may change one of some locations."""
@@ -57,9 +54,10 @@ class Marks:
         return marks
 
     def _occurs(self, mark: int) -> bool:
-        return mark not in _CLASSES or any(
-            op.startswith(_CLASSES[mark]) for op in self._ops_present
-        )
+        if mark in _CLASSES and mark not in self._occurring:
+            ops = [name for name in self._code.op_names if name.startswith(_CLASSES[mark])]
+            self._occurring[mark] = bool(self._code.op_mask(*ops).any())
+        return self._occurring.get(mark, True)
 
     def _find_writing(self, location: Location) -> tuple[int, ...]:
         if isinstance(location, int):
@@ -75,6 +73,11 @@ class Marks:
 
     def touching(self, location: Location) -> tuple[int, ...]:
         """Return the marks of the instructions that may read or change a location."""
+        if (marks := self._touching.get(location)) is None:
+            marks = self._touching[location] = self._find_touching(location)
+        return marks
+
+    def _find_touching(self, location: Location) -> tuple[int, ...]:
         if not isinstance(location, int | Lane):
             return (STORES, LOADS)
         register = location if isinstance(location, int) else location.register
@@ -116,24 +119,24 @@ class Marks:
     def _mask(self, chunk: int, mark: int) -> bytes:
         if len(self._masks) * _CHUNK > _MAX_CACHED_BYTES:
             self._masks.clear()
-        mask = self._masks[chunk << 14 | mark] = self._marked(chunk, mark).tobytes()
+        if mark not in self._members:
+            self._members[mark] = self._find_members(mark)
+        keys = self._code.op if mark in _CLASSES else self._accesses.ids
+        marked = self._members[mark].take(keys[chunk * _CHUNK :][:_CHUNK], mode="clip")
+        mask = self._masks[chunk << 14 | mark] = marked.tobytes()
         return mask
 
-    def _marked(self, chunk: int, mark: int) -> NDArray[np.bool_]:
+    def _find_members(self, mark: int) -> NDArray[np.bool_]:
+        """Return whether each op, for a class, or else each distinct encoding has a mark."""
         if mark in _CLASSES:
-            return self._class_members[mark].take(self._code.op[chunk * _CHUNK :][:_CHUNK])
-        accesses = self._accesses(chunk)
-        if mark < TOUCH:
-            return accesses.writers(mark)
-        return accesses.writers(mark - TOUCH) | accesses.readers(mark - TOUCH)
-
-    def _accesses_of(self, chunk: int) -> Accesses:
-        return self._code.accesses(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(self._code)))
+            return np.array([name.startswith(_CLASSES[mark]) for name in self._code.op_names])
+        each = replace(self._accesses, ids=np.arange(self._accesses.owners, dtype=np.int32))
+        written = each.writers(mark % TOUCH)
+        return written if mark < TOUCH else written | each.readers(mark % TOUCH)
 
     @cached_property
-    def _class_members(self) -> dict[int, NDArray[np.bool_]]:
-        names = self._code.op_names
-        return {c: np.array([n.startswith(ops) for n in names]) for c, ops in _CLASSES.items()}
+    def _accesses(self) -> Accesses:
+        return self._code.accesses(0, len(self._code))
 
 
 def _encodings(register: int) -> tuple[int, ...]:

@@ -1,14 +1,16 @@
 """The direct control flow of an object, arranged for walks that skip most instructions.
 
 A stretch is a run of instructions that fall through, ending at one that does not simply do so.
-Conditional branches stay inside stretches, so that a walk pays for a branch only if it leaves
-the part being searched.
+Conditional branches stay inside stretches, so that a walk pays for a branch only if it leaves the
+part being searched. A skip is an unconditional branch forwards, as at the end of a "then" part.
+Walks pass over skips too where that changes nothing; the other ends of stretches are barriers.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,71 +33,100 @@ class Paths:
         special = (code.control != 0).nonzero()[0]
         control = code.control[special]
         self.site_indices: list[int] = special[_IS_SITE.take(control)].tolist()
+        self._calls = special[control == Control.CALL]
 
-        calls = special[control == Control.CALL]
-        self._call_targets = dict(
-            zip(calls.tolist(), code.branch_targets(calls).tolist(), strict=True)
-        )
-
-        last = np.searchsorted(code.address, np.fromiter(section_ends, np.int64)) - 1
-        self._section_lasts = frozenset(last.tolist())
-        stops = special[control != Control.CONDITIONAL].tolist()
-        self.ends: list[int] = sorted({*stops, *self._section_lasts} - {-1})
-        self._ends = np.array(self.ends, np.int64)
-
-        self._sources = special[(control == Control.BRANCH) | (control == Control.CONDITIONAL)]
-        self._target_addresses = code.branch_targets(self._sources)
+        is_direct = (control == Control.BRANCH) | (control == Control.CONDITIONAL)
+        self._sources = sources = special[is_direct]
+        self._target_addresses = code.branch_targets(sources)
         found = np.searchsorted(code.address, self._target_addresses).clip(max=len(code) - 1)
         self._targets = np.where(code.address[found] == self._target_addresses, found, NOWHERE)
-        self.sources: list[int] = self._sources.tolist()
-        self.targets: list[int] = self._targets.tolist()
-        # Only sites walk backwards, and most objects have none.
-        self._landings: list[int] = []
-        self._origins: list[int] = []
+        self._source_list: list[int] = sources.tolist()
+        self._target_list: list[int] = self._targets.tolist()
+
+        lasts = np.searchsorted(code.address, np.fromiter(section_ends, np.int64)) - 1
+        self._section_lasts = frozenset(lasts.tolist())
+        is_skip = (control[is_direct] == Control.BRANCH) & (self._targets > sources)
+        is_skip &= lasts.take(lasts.searchsorted(sources)) != sources
+        is_barrier = control != Control.CONDITIONAL
+        is_barrier[is_direct.nonzero()[0][is_skip]] = False
+        self.barriers = sorted({*special[is_barrier].tolist(), *self._section_lasts})
+        self._skips: list[int] = sources[is_skip].tolist()
+        self._skip_targets: list[int] = self._targets[is_skip].tolist()
+        self.ends = sorted(self.barriers + self._skips)
+
+        # The earliest point from which the code after a skip is sure to be reached.
+        forward = self._targets > sources
+        feeders = dict(zip(self._targets[forward].tolist(), sources[forward].tolist(), strict=True))
+        self._feeders = [feeders.get(skip + 1, NOWHERE) for skip in self._skips]
 
     def next_after(self, index: int) -> int | None:
         """Return the instruction that follows one in its section."""
         return None if index in self._section_lasts else index + 1
 
-    def call_target(self, index: int) -> int:
-        return self._call_targets[index]
-
     def address_after(self, index: int) -> int:
-        return self.address[index] + int(self._code.size[index])
+        return self.address[index] + self._code.size.item(index)
+
+    @cached_property
+    def call_targets(self) -> dict[int, int]:
+        """The address that each direct call names."""
+        targets = self._code.branch_targets(self._calls)
+        return dict(zip(self._calls.tolist(), targets.tolist(), strict=True))
 
     def branches_out_of(self, first: int, last: int, within: int) -> list[int]:
         """Return where the branches in ``[first, last]`` go, if not into ``[first, within]``."""
-        start = bisect_left(self.sources, first)
-        stop = bisect_right(self.sources, last, start)
-        return [t for t in self.targets[start:stop] if not first <= t <= within and t != NOWHERE]
+        start = bisect_left(self._source_list, first)
+        targets = self._target_list[start : bisect_right(self._source_list, last, start)]
+        return [t for t in targets if (t < first or t > within) and t != NOWHERE]
+
+    @cached_property
+    def _by_target(self) -> tuple[list[int], list[int]]:
+        order = np.argsort(self._targets, kind="stable")
+        return self._targets[order].tolist(), self._sources[order].tolist()
 
     def branches_into(self, first: int, last: int) -> list[int]:
         """Return the branches into ``[first, last]``."""
-        if not self._landings and self.sources:
-            order = np.argsort(self._targets, kind="stable")
-            self._landings = self._targets[order].tolist()
-            self._origins = self._sources[order].tolist()
-        start = bisect_left(self._landings, first)
-        stop = bisect_right(self._landings, last, start)
-        return self._origins[start:stop]
+        targets, sources = self._by_target
+        start = bisect_left(targets, first)
+        return sources[start : bisect_right(targets, last, start)]
 
-    def flood(self, reached: dict[int, int], start: int) -> Iterator[int]:
+    def last_skip_over(self, first: int, point: int) -> int:
+        """Return the last skip from ``first`` on that passes over a point, or ``first - 1``."""
+        start = bisect_left(self._skips, first)
+        stop = bisect_left(self._skips, point, start)
+        if start < stop and max(self._skip_targets[start:stop]) > point:
+            while self._skip_targets[stop - 1] <= point:
+                stop -= 1
+            return self._skips[stop - 1]
+        return first - 1
+
+    def flood(self, reached: dict[int, int], start: int) -> Iterator[tuple[int, int, bool]]:
         """Extend ``reached``, each stretch's first reached instruction, along direct flow.
 
-        Yield the last instruction of each stretch that is reached for the first time.
+        Yield the first and last of each run that is reached, and whether its last is new.
         """
+        ends, skips, feeders = self.ends, self._skips, self._feeders
         pending = [start]
         while pending:
             first = pending.pop()
-            stretch = bisect_left(self.ends, first)
-            end = self.ends[stretch]
-            before = reached.get(stretch)
-            if before is not None and before <= first:
+            stretch = bisect_left(ends, first)
+            if (before := reached.get(stretch)) is not None:
+                if first < before:
+                    reached[stretch] = first
+                    pending += self.branches_out_of(first, before - 1, ends[stretch])
+                    yield first, before - 1, False
                 continue
             reached[stretch] = first
-            pending += self.branches_out_of(first, end if before is None else before - 1, end)
-            if before is None:
-                yield end
+            skip, end = bisect_left(skips, first), ends[stretch]
+            while (
+                skip < len(skips)
+                and skips[skip] == end
+                and feeders[skip] >= first
+                and stretch + 1 not in reached
+            ):
+                skip, stretch = skip + 1, stretch + 1
+                reached[stretch], end = end + 1, ends[stretch]
+            pending += self.branches_out_of(first, end, end)
+            yield first, end, True
 
     def reached_branches(
         self, reached: dict[int, int]
@@ -103,5 +134,5 @@ class Paths:
         """Return the index, target address and validity of each direct branch that is reached."""
         firsts = np.full(len(self.ends), len(self._code), np.int64)
         firsts[list(reached)] = list(reached.values())
-        live = self._sources >= firsts[np.searchsorted(self._ends, self._sources)]
+        live = self._sources >= firsts[np.searchsorted(self.ends, self._sources)]
         return self._sources[live], self._target_addresses[live], self._targets[live] != NOWHERE

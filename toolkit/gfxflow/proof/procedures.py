@@ -46,6 +46,7 @@ class Procedure:
         "landings",
         "link",
         "reached",
+        "runs",
         "sites",
         "suspended",
         "waiting",
@@ -58,6 +59,8 @@ class Procedure:
         self.link = link
         self.reached: dict[int, int] = {}
         """The first reached instruction of each stretch."""
+        self.runs: list[tuple[int, int]] = []
+        """The same as disjoint runs, each a first and a last instruction."""
         self.sites: dict[int, Node] = {}
         """Where each site goes: a callee, an instruction, or None for outside code."""
         self.jumps_to: dict[int, list[int]] = {}
@@ -80,15 +83,17 @@ class Procedure:
     def has_reached(self, index: int) -> bool:
         return self.reached.get(bisect_left(self.analysis.paths.ends, index), index + 1) <= index
 
-    def walk_back(self, point: int, marks: Iterable[int], by_lane: bool, also: Sequence[int] = ()) -> Origins:
+    def walk_back(
+        self, point: int, marks: Iterable[int], by_lane: bool, also: Sequence[int] = ()
+    ) -> Origins:
         """Walk back from just before an instruction to the nearest marked ones and calls.
 
         The instructions in ``also``, which is sorted, count as marked. ``by_lane`` tells the
         branches on exec apart.
         """
         analysis = self.analysis
-        paths, last_marked, reached = analysis.paths, analysis.marks.last, self.reached
-        ends, ops = paths.ends, analysis.ops
+        paths, ops = analysis.paths, analysis.ops
+        barriers = paths.barriers
         writers: Rows = {}
         idle: Rows = {}
         at_entry = incomplete = False
@@ -98,36 +103,35 @@ class Procedure:
         pending = [point]
         while pending:
             top = pending.pop()
-            stretch = bisect_left(ends, top)
-            first = reached.get(stretch, top + 1)
-            if first > top:
+            if not self.has_reached(top):
                 incomplete = True
                 continue
-            bottom = last_marked(marks, first, top) + 1
+            # From every point in [bottom, top] a path leads to top, and passes nothing marked.
+            position = bisect_left(barriers, top)
+            first = barriers[position - 1] + 1 if position else 0
+            stop = analysis.marks.last(marks, first, top)
             if also and (position := bisect_left(also, top)):
-                bottom = max(bottom, also[position - 1] + 1)
+                stop = max(stop, also[position - 1])
+            bottom = paths.last_skip_over(stop + 1, top) + 1
             done = covered.get(bottom, bottom - 1)
             if done >= top:
                 continue
             covered[bottom] = top
-            if bottom > first:
-                is_branch = by_lane and ops[bottom - 1] == analysis.exec_not_zero
-                (idle if is_branch else writers)[bottom - 1] = None
-            elif first > (ends[stretch - 1] + 1 if stretch else 0):
-                incomplete = True
-            elif first and paths.control[first - 1] in _RESUMING:
-                if not self.has_reached(first - 1):
+            if bottom == stop + 1 and (stop >= first or self._resumes_after(stop)):
+                if not self.has_reached(stop):
                     incomplete = True
-                elif paths.next_after(first - 1) is not None:
-                    writers[first - 1] = None
+                elif by_lane and ops[stop] == analysis.exec_not_zero:
+                    idle[stop] = None
+                else:
+                    writers[stop] = None
             at_entry = at_entry or bottom <= self.entry <= top
             for source in paths.branches_into(done + 1, top):
+                if bottom <= source < top:
+                    continue
                 if ops[source] in analysis.writing_branches:
+                    incomplete = True
                     if self.has_reached(source):
                         writers[source] = None
-                    incomplete = True
-                elif bottom <= source < top:
-                    continue
                 elif by_lane and ops[source] == analysis.exec_zero:
                     idle[source] = None
                 else:
@@ -139,6 +143,12 @@ class Procedure:
             self.waiting.append(analysis.solver.current)
         return Origins(writers, idle, at_entry)
 
+    def _resumes_after(self, barrier: int) -> bool:
+        paths = self.analysis.paths
+        return (
+            barrier >= 0 and paths.control[barrier] in _RESUMING and bool(paths.next_after(barrier))
+        )
+
     def _jumps_into(self, first: int, last: int) -> list[int]:
         landings = self.landings
         found = landings[bisect_left(landings, first) : bisect_left(landings, last + 1)]
@@ -149,21 +159,24 @@ class Procedure:
         return sources
 
     def walk_on(self, points: list[int], marks: Iterable[int]) -> Rows:
-        """Walk on from some instructions to the nearest marked ones, sites and unknown words."""
-        paths, first_marked = self.analysis.paths, self.analysis.marks.first
-        ends = paths.ends
+        """Walk on from some instructions to the nearest marked ones, sites and unknown words.
+
+        The walk passes over all skips, so it may also stop where no path from here leads.
+        """
+        paths = self.analysis.paths
+        barriers = paths.barriers
         stops: Rows = {}
         covered: dict[int, int] = {}
         while points:
             first = points.pop()
-            end = ends[bisect_left(ends, first)]
-            stop = first_marked(marks, first, end + 1)
+            end = barriers[bisect_left(barriers, first)]
+            stop = self.analysis.marks.first(marks, first, end + 1)
             done = covered.get(stop, stop + 1)
             if done <= first:
                 continue
             covered[stop] = first
             last = min(stop, end)
-            points += paths.branches_out_of(first, min(done, stop) - 1, last)
+            points += paths.branches_out_of(first, min(done - 1, stop - 1), last)
             if stop <= end or paths.control[end] in _STOPPING:
                 stops[last] = None
         return stops

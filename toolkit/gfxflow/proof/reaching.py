@@ -44,7 +44,7 @@ from gfxflow.proof.values import (
 Locations = tuple[Location, ...]
 
 MAX_LOCATIONS = 8
-_MAX_CONDITIONS = 64  # at one instruction
+_MAX_CONDITIONS = 24  # at one instruction, for one lane
 _MAX_WIDE_QUESTIONS = 32  # at one instruction, about more than a pair
 _NOTHING_ASKED: Rows = {(): None}
 _PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
@@ -58,27 +58,32 @@ def before(
     if condition is not None:
         if not condition.table:
             return {}
-        if not (condition.variables and analysis.admits((procedure, index), condition, _MAX_CONDITIONS)):
+        place = (procedure, index, condition.lane)
+        if not (condition.variables and analysis.admits(place, condition, _MAX_CONDITIONS)):
             condition = None
     if condition is None and not locations:
         return _NOTHING_ASKED
     if analysis.solver.evaluations > analysis.max_evaluations or (
-        len(locations) > 2 and not analysis.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
+        len(locations) > 2
+        and not analysis.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
     ):
         return {(Unknown(Reason.TOO_MANY, index),) * len(locations): None}
     watched = locations if condition is None else (*locations, *condition.variables, condition.exec)
     if analysis.has_indexing and (yield from _writes_are_indexed(procedure, index, watched)):
         if condition is not None:
             return (yield from before(procedure, index, locations, None))
-        values = tuple(INDEXED if type(place) is Lane else Entry(place) for place in locations)
+        values = tuple(INDEXED if type(p) is Lane else Entry(p) for p in locations)
         return (yield from transformed(procedure, index, values, None))
 
     stores: list[int] = []
-    for place in watched:
-        if type(place) is Slot:
-            stores += yield (frames.stores_to, procedure, place.frame, place.offsets)
+    for slot in watched:
+        if type(slot) is Slot:
+            stores += yield (frames.stores_to, procedure, slot.frame, slot.offsets)
     marks = analysis.marks.writing(watched)
-    origins = procedure.walk_back(index, marks, condition is not None, sorted(stores))
+    # That exec is zero on a branch tells which write a pointer comes from. It also makes each
+    # path's condition different, and is not needed to see that a lane was saved and restored.
+    by_lane = condition is not None and condition.lane == PICKED
+    origins = procedure.walk_back(index, marks, by_lane, sorted(stores))
     rows: Rows = {}
     if origins.entry and (condition is None or holds_at_entry(condition)):
         rows.update((yield (at_entry, procedure, locations)))
@@ -140,7 +145,9 @@ def through(
         if procedure.link is not None:
             return picked
         # A kernel's VGPRs hold no address on entry, so the blame stops at the pick.
-        unset = {v: Unknown(Reason.UNSET, index) for v in effect.scalars.values() if type(v) is Entry}
+        unset = {
+            v: Unknown(Reason.UNSET, index) for v in effect.scalars.values() if type(v) is Entry
+        }
         return {tuple(unset.get(value, value) for value in row): None for row in picked}
 
     lanes = dict.fromkeys(
@@ -172,9 +179,7 @@ def through(
     for case in (
         [earlier] if earlier and earlier.lane == lane else [Condition(lane, h) for h in halves]
     ):
-        rows.update(
-            (yield from evaluate(procedure, index, values, given(case, case.exec, True)))
-        )
+        rows.update((yield from evaluate(procedure, index, values, given(case, case.exec, True))))
         idle = given(case, case.exec, False)
         rows.update((yield from transformed(procedure, index, untouched, idle)))
     return rows

@@ -15,7 +15,7 @@ Words: TypeAlias = list[Value]
 Follower: TypeAlias = Callable[[Operands, Effect], bool | None]
 """Writes an instruction's rules into its effect, or returns False if it cannot."""
 
-_HARMLESS_MODIFIERS = frozenset({"cache", "scale_offset"})
+_HARMLESS_MODIFIERS = frozenset({"cache", "scale_offset", "bitop3"})
 
 
 def _op(name: str, *arguments: Value) -> Value:
@@ -146,6 +146,14 @@ def _compare(o: Operands, effect: Effect) -> None:
             )
 
 
+def _two_input_table(o: Operands, effect: Effect) -> bool:
+    """Follow the half of a dual instruction that stands in for an ``and``."""
+    if o.instruction.modifiers.get("bitop3") != 0x40 or "src2" in o:
+        return False
+    _write(o, effect, [_op("and", o.word("src0"), o.word("src1"))])
+    return True
+
+
 def _swap(o: Operands, effect: Effect) -> None:
     _write(o, effect, [o.word("src0")])
     _write(o, effect, [o.word("dst")], "src0")
@@ -234,6 +242,7 @@ _FOLLOWERS: dict[str, Follower] = {
     "v_lshl_add_u64": _shift_and_add_pair,
     "s_bfe_u32": _scalar_field,
     "v_swap_b32": _swap,
+    "v_bitop2_b32": _two_input_table,
     "v_readfirstlane_b32": _read_first_lane,
 }
 for _width in ("b32", "b64"):

@@ -49,10 +49,11 @@ def _with_neighbour(location: Location) -> Row:
     return (Entry(location),)
 
 
-def _exposed_in(procedure: Procedure, rows: Iterable[Row]) -> Steps[list[int]]:
+def _exposed_in(procedure: Procedure, rows: Iterable[Row], links: bool = True) -> Steps[list[int]]:
     memory = procedure.analysis.memory
     candidates = [row for row in rows if type(row[0]) is Low or is_symbolic(row[0])]
-    found = yield from calls.concrete(procedure, candidates)
+    found: Iterable[Row] = yield from calls.concrete(procedure, candidates)
+    found = [row for row in found if links or not (type(row[0]) is Low and row[0].link)]
     return [code for row in found for code in exposed_code(memory, *row)]
 
 
@@ -63,11 +64,11 @@ def escaping(
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
     if certain and not all(type(value) is Low or is_symbolic(value) for (value,) in rows):
         return [UNCERTAIN]
-    if not (yield from _exposed_in(procedure, rows)):
+    if not (yield from _exposed_in(procedure, rows, links=certain)):
         return []
     if type(unless) is not Deferred or PICKED in map(lane_of, inputs_of(unless)):
         rows = yield from calls.in_active_lane(procedure, index, _with_neighbour(location))
-        return (yield from _exposed_in(procedure, rows))
+        return (yield from _exposed_in(procedure, rows, links=certain))
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location), unless))
     # A load is done with its address if what it gives is known.
     return [

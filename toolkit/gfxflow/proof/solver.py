@@ -125,7 +125,7 @@ class Solver:
             sent = needed.rows
 
     def _finish(self, node: Node, rows: Iterable[Any]) -> None:
-        self.evaluations += 1
+        self.evaluations += 1 + len(node.rows) // 4
         if not node.rank:
             # Ranks are a post-order, so a stale node is evaluated after what it reads.
             node.rank = self._finished = self._finished + 1

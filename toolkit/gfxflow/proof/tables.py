@@ -33,7 +33,9 @@ _MAX_STEPS = 12
 _MAX_ALTERNATIVES = 256
 
 
-def loaded(procedure: Procedure, index: int, values: Row, condition: Condition | None) -> Steps[Rows]:
+def loaded(
+    procedure: Procedure, index: int, values: Row, condition: Condition | None
+) -> Steps[Rows]:
     """Like `reaching.transformed`, for the values that a vector load gives an active lane."""
     analysis = procedure.analysis
     is_loaded = [type(value) is Deferred and value.op == "load" for value in values]
@@ -45,7 +47,9 @@ def loaded(procedure: Procedure, index: int, values: Row, condition: Condition |
 
     alternatives = [
         tuple(
-            value._replace(arguments=(*value.arguments, index)) if load and type(value) is Deferred else value
+            value._replace(arguments=(*value.arguments, index))
+            if load and type(value) is Deferred
+            else value
             for value, load in zip(values, is_loaded, strict=True)
         )
     ]

@@ -22,6 +22,7 @@ MODES = (BANK, INDEXING)
 
 # Lanes other than the constant ones, 0 to 63.
 PICKED = -1  # the lane that a v_readfirstlane will pick, or that an instruction will read
+ANY = -3  # any one lane
 EACH = -2  # in an instruction's rules: the lane that is being written
 
 
