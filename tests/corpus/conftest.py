@@ -30,9 +30,9 @@ def in_process(monkeypatch):
     """Analyse without starting processes, for tests that are not about them. Lists the objects."""
     analysed = []
 
-    def directly(self, data, timeout):
-        analysed.append(data)
-        return analyse(data)
+    def directly(self, objects, timeout):
+        analysed.extend(objects)
+        return analyse(objects)
 
     monkeypatch.setattr(Workers, "analyse", directly)
     return analysed

@@ -24,7 +24,7 @@ def strike(monkeypatch, victim, action):
     ask = worker._Child.ask
 
     def struck(self, question, timeout):
-        if question == victim:
+        if question and victim in question:
             action(psutil.Process(self.process.pid))
         return ask(self, question, timeout)
 
@@ -58,13 +58,22 @@ def test_a_lost_worker_costs_one_row(action, reason, five, monkeypatch):
     assert workers_of() == []
 
 
+def test_only_the_object_to_blame_in_a_batch_is_an_error(monkeypatch):
+    objects = [variant(built("proven"), n) for n in range(3)]
+    strike(monkeypatch, objects[1], psutil.Process.kill)
+    workers = worker.Workers()
+    outcomes = [result.facts["outcome"] for result in workers.analyse(objects, 60)]
+    workers.release()
+    assert outcomes == ["proven", "error", "proven"]
+
+
 def test_a_worker_that_dies_while_idle_costs_nothing():
     workers = worker.Workers()
-    first = workers.analyse(built("proven"), 60)
+    first = workers.analyse([built("proven")], 60)
     (child,) = workers_of()
     child.kill()
     eventually(lambda: workers._idle[0].process.poll())
-    assert workers.analyse(built("proven"), 60) == first
+    assert workers.analyse([built("proven")], 60) == first
     workers.release()
 
 

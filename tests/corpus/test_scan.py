@@ -63,7 +63,12 @@ def test_the_tables_agree_with_each_object_loaded_from_its_source(corpus):
             columns = own[name].columns.drop(["sha256", "external_addresses"], errors="ignore")
             assert records(own[name], columns) == records(table, columns), name
             assert getattr(row, name) == len(table)
-        assert dict(records(own["opcodes"], ["op", "count"])) == Counter(obj.instructions().op)
+        counts = own["opcodes"].groupby("op")["count"].sum()
+        assert counts.to_dict() == Counter(obj.instructions().op)
+        mix = own["opcodes"].groupby("category")["count"].sum().drop("padding", errors="ignore")
+        assert mix.sum() == obj.functions().instructions.sum()
+        if set(obj.functions().kind) == {"kernel"}:
+            assert dict(mix) == {c: obj.kernels()[f"{c}_count"].sum() for c in mix.index}
     assert len(corpus.findings) > 0
 
 

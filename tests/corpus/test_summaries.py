@@ -31,7 +31,8 @@ def test_the_grouped_counts(by, corpus, sql):
     once = f"(SELECT DISTINCT sha256, {by} FROM objects)"
     queries = {
         "outcomes": f"SELECT {group}, outcome, count(*) FROM objects",
-        "instruction_mix": f"SELECT {by}, category, sum(count) FROM {once} NATURAL JOIN opcodes",
+        "instruction_mix": f"SELECT {by}, category, sum(count) FROM {once} NATURAL JOIN opcodes"
+        " WHERE category != 'padding'",
         "occupancy": f"SELECT {by}, occupancy, count(*) FROM {once} NATURAL JOIN kernels",
     }
     for name, query in queries.items():

@@ -6,6 +6,7 @@ import copy
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +23,6 @@ from gfxflow.errors import SelectionError
 from gfxflow.view import page
 from gfxflow.view.table import Table, to_html
 from gfxflow.view.text import listed, printable
-
-_IN_MEMORY = "<scan>"
 
 
 class Corpus:
@@ -136,10 +135,9 @@ class Corpus:
             "findings": tables["findings"]["rows"],
             "files passed over": counts["passed_over"] or None,
         }
-        sources = [os.path.basename(given["source"]) for given in manifest["inputs"]]
         return page.card(
             "corpus",
-            listed(sources, 2) if self._scan.label == _IN_MEMORY else self._scan.label,
+            self._scan.label,
             to_html(self.outcomes("package"), 8),
             facts=facts,
             hint="corpus.objects  ·  corpus.outcomes()  ·  corpus.reasons()  ·  corpus.sizes()",
@@ -178,7 +176,9 @@ def scan(
         return Corpus.read(out)
     with tempfile.TemporaryDirectory(prefix="gfxflow-") as folder:
         scan_into(paths, folder, jobs, timeout, scheduler, progress)
-        return Corpus(read_scan(folder, _IN_MEMORY))
+        made = read_scan(folder)
+    names = [os.path.basename(given["source"]) for given in made.manifest["inputs"]]
+    return Corpus(replace(made, label=listed(names, 2)))
 
 
 def _choose(what: str, given: str, choices: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Everything that a scan stores about one code object. It depends on the bytes alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,12 @@ from gfxflow.checks.descriptor import Descriptor
 from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
 from gfxflow.corpus.results import Result, Rows, failure, pack, refusal
-from gfxflow.corpus.schema import SIZE_COLUMNS, TABLES, Cause, Outcome
+from gfxflow.corpus.schema import PADDING, SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
-from gfxflow.isa.instructions import Instructions
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
 
@@ -27,42 +26,60 @@ _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
 _SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, _SHT_GNU_HASH)
 
 
-def analyse(data: bytes) -> Result:
-    """Whatever goes wrong becomes the result's outcome."""
-    try:
-        facts, tables = _analyse(Image(data, _SOURCE))
-        return Result(facts, pack(tables))
-    except Exception as error:
-        return Result(refusal(error, _SOURCE), transient=isinstance(error, MemoryError))
+def analyse(objects: Sequence[bytes]) -> list[Result]:
+    """Each object's result. Whatever goes wrong with one becomes its outcome.
+
+    All take a step before any takes the next, so that its code stays in the processor's caches.
+    """
+    running = dict(enumerate(map(_steps, objects)))
+    results: dict[int, Result] = {}
+    while running:
+        for number, steps in list(running.items()):
+            try:
+                result = next(steps)
+            except Exception as error:
+                result = Result(refusal(error, _SOURCE), transient=isinstance(error, MemoryError))
+            if result:
+                results[number] = result
+                del running[number]
+    return [results[number] for number in range(len(objects))]
 
 
-def _analyse(image: Image) -> tuple[dict[str, Any], dict[str, Rows]]:
+def _steps(data: bytes) -> Iterator[Result | None]:
+    """Yield None after each step of the work, and the result after the last."""
+    image = Image(data, _SOURCE)
     facts: dict[str, Any] = {"code_object_version": image.version, **_sizes(image)}
     program = Program(image)
+    _ = program.named_entries
+    yield None
+    tables: dict[str, Rows]
     try:
         code = program.instructions
     except UnsupportedError as error:
         facts |= failure(Cause.TARGET, refusal(error, _SOURCE)["message"], Outcome.UNSUPPORTED)
-        tables = {"kernels": _kernels(image, {}), "findings": _findings(image, None)}
+        tables = {"kernels": _kernels(image, {}), "findings": check(image, lambda: Layout(program))}
     else:
+        yield None
         proof = prove(program)
+        yield None
         layout = Layout(program, proof.transfers)
+        functions = layout.functions
+        facts |= {"instructions": len(code), **_outcome(layout, proof)}
         tables = {
-            "functions": [
-                (f.name, f.address, f.size, f.kind, f.stop - f.start) for f in layout.functions
-            ],
+            "functions": [(f.name, f.address, f.size, f.kind, f.stop - f.start) for f in functions],
             "kernels": _kernels(image, layout.function_starting),
             "sites": _sites(layout, proof),
             "problems": [
                 (p.address, _function_name(layout, p.address), p.code, p.message)
                 for p in proof.problems
             ],
-            "opcodes": _opcodes(code),
-            "findings": _findings(image, layout),
         }
-        facts |= {"instructions": len(code), **_outcome(layout, proof)}
+        yield None
+        tables["opcodes"] = _opcodes(layout)
+        yield None
+        tables["findings"] = check(image, lambda: layout)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
-    return facts, tables
+    yield Result(facts, pack(tables))
 
 
 def _sizes(image: Image) -> dict[str, int]:
@@ -148,17 +165,25 @@ def _signed(address: int) -> int:
     return (address + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
-def _opcodes(code: Instructions) -> Rows:
+def _opcodes(layout: Layout) -> Rows:
+    """Count the operations. Those outside every function are in a category of their own."""
+    code = layout.code
+    outside = np.ones(len(code), np.bool_)
+    for function in layout.functions:
+        outside[function.start : function.stop] = False
     counts = np.bincount(code.op)
-    present = counts.nonzero()[0]
+    padding = np.bincount(code.op[outside], minlength=len(counts))
     # An operation's name gives its category, unless it changes the flow.
     changing = (code.control != 0).nonzero()[0]
     special = np.full(len(counts), -1)
     special[code.op[changing]] = categories(code, changing)
-    names = [code.op_names[op] for op in present.tolist()]
-    rows = zip(names, special[present].tolist(), counts[present].tolist(), strict=True)
-    return sorted([(op, op_category(op) if c < 0 else CATEGORIES[c], n) for op, c, n in rows])
-
-
-def _findings(image: Image, layout: Layout | None) -> Rows:
-    return [*check(image, lambda: layout or Layout(Program(image)))]
+    present, rows = counts.nonzero()[0], []
+    columns = (present, special[present], counts[present], padding[present])
+    for op, category, count, padded in zip(*(column.tolist() for column in columns), strict=True):
+        name = code.op_names[op]
+        if count > padded:
+            kind = op_category(name) if category < 0 else CATEGORIES[category]
+            rows.append((name, kind, count - padded))
+        if padded:
+            rows.append((name, PADDING, padded))
+    return sorted(rows)

@@ -1,7 +1,7 @@
 """Where objects are analysed. A backend is handed bytes, so it needs no access to the files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Protocol
@@ -11,10 +11,11 @@ from gfxflow.corpus.worker import Workers
 
 
 class Backend(Protocol):
-    def submit(self, sha256: str, data: bytes) -> None: ...
+    def submit(self, batch: Mapping[str, bytes]) -> None:
+        """Hand one worker some objects, by sha256."""
 
-    def collect(self, everything: bool = False) -> Iterator[tuple[str, Result]]:
-        """Yield results by sha256, until there is room for another object or none is left."""
+    def collect(self, everything: bool = False) -> Iterator[dict[str, Result]]:
+        """Yield the results of batches, until there is room for another or none is left."""
 
     def close(self) -> None: ...
 
@@ -26,18 +27,18 @@ class Local:
         self._jobs, self._timeout = jobs or _cores(), timeout
         self._workers = Workers()
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
-        self._running: dict[Future[Result], str] = {}
-        self._done: SimpleQueue[Future[Result]] = SimpleQueue()
+        self._running: dict[Future[list[Result]], list[str]] = {}
+        self._done: SimpleQueue[Future[list[Result]]] = SimpleQueue()
 
-    def submit(self, sha256: str, data: bytes) -> None:
-        future = self._threads.submit(self._workers.analyse, data, self._timeout)
-        self._running[future] = sha256
+    def submit(self, batch: Mapping[str, bytes]) -> None:
+        future = self._threads.submit(self._workers.analyse, [*batch.values()], self._timeout)
+        self._running[future] = list(batch)
         future.add_done_callback(self._done.put)
 
-    def collect(self, everything: bool = False) -> Iterator[tuple[str, Result]]:
+    def collect(self, everything: bool = False) -> Iterator[dict[str, Result]]:
         while len(self._running) >= (1 if everything else self._jobs) or not self._done.empty():
             future = self._done.get()
-            yield self._running.pop(future), future.result()
+            yield dict(zip(self._running.pop(future), future.result(), strict=True))
 
     def close(self) -> None:
         self._workers.kill()

@@ -2,14 +2,14 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import zstandard
 
-from gfxflow.corpus.results import Result, analyser_id
+from gfxflow.corpus.results import Result, analyser_id, pack, unpack
 from gfxflow.corpus.worker import DIED, Workers
 from gfxflow.errors import Error, missing_extra
 
@@ -23,11 +23,11 @@ _MOST_BYTES_IN_FLIGHT = 1 << 30
 _workers = Workers()
 
 
-def _analyse_remotely(packed: bytes, timeout: float, analyser: str) -> Result:
+def _analyse_remotely(packed: bytes, timeout: float, analyser: str) -> list[Result]:
     """The task. A child process does the work, since Dask cannot stop a task that runs."""
     if analyser != analyser_id():
         raise Error("a worker has another version of gfxflow; install the same one everywhere")
-    return _workers.analyse(zstandard.decompress(packed), timeout)
+    return _workers.analyse(unpack(zstandard.decompress(packed)), timeout)
 
 
 def _release() -> None:
@@ -57,14 +57,14 @@ class Cluster:
             raise Error(f"the Dask client is {scheduler.status}")
         self._client, self._address = scheduler, scheduler.scheduler.address
         self._jobs, self._timeout = jobs, timeout
-        self._running: dict[Any, tuple[str, int]] = {}
+        self._running: dict[Any, tuple[list[str], int]] = {}
         self._bytes_in_flight = 0
         self._done: SimpleQueue[Any] = SimpleQueue()
         self._threads, self._polled = 0, -float(_POLL_SECONDS)
         self._deserted_since: float | None = None
 
-    def submit(self, sha256: str, data: bytes) -> None:
-        packed = zstandard.compress(data, 1)
+    def submit(self, batch: Mapping[str, bytes]) -> None:
+        packed = zstandard.compress(pack([*batch.values()]), 1)
         try:
             with warnings.catch_warnings():
                 # Data that is scattered instead would be lost with the worker that holds it.
@@ -73,22 +73,22 @@ class Cluster:
                 future = self._client.submit(*task, pure=False)
         except Exception as error:
             raise self._failed(error) from None
-        self._running[future] = sha256, len(packed)
+        self._running[future] = list(batch), len(packed)
         self._bytes_in_flight += len(packed)
         future.add_done_callback(self._done.put)
 
-    def collect(self, everything: bool = False) -> Iterator[tuple[str, Result]]:
+    def collect(self, everything: bool = False) -> Iterator[dict[str, Result]]:
         while self._running and (everything or self._is_full() or not self._done.empty()):
             self._poll()
             try:
                 future = self._done.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
-            if (result := self._fetch(future)) is not None:
-                sha256, size = self._running.pop(future)
+            if (results := self._fetch(future)) is not None:
+                hashes, size = self._running.pop(future)
                 self._bytes_in_flight -= size
                 future.release()
-                yield sha256, result
+                yield dict(zip(hashes, results, strict=True))
 
     def close(self) -> None:
         with suppress(Exception):  # the cluster may be gone
@@ -103,20 +103,20 @@ class Cluster:
         room = self._jobs or max(_TASKS_PER_THREAD * self._threads, _LEAST_TASKS)
         return len(self._running) >= room or self._bytes_in_flight >= _MOST_BYTES_IN_FLIGHT
 
-    def _fetch(self, future: Any) -> Result | None:
-        """A finished task's result; None if it was lost with its worker, and is being redone."""
+    def _fetch(self, future: Any) -> list[Result] | None:
+        """A finished task's results; None if their worker was lost and they are being redone."""
         from distributed import KilledWorker
 
         try:
-            result: Result = future.result(timeout=_POLL_SECONDS)
+            results: list[Result] = future.result(timeout=_POLL_SECONDS)
         except TimeoutError:
             future.add_done_callback(self._done.put)
             return None
         except KilledWorker:
-            return DIED
+            return [DIED] * len(self._running[future][0])
         except Exception as error:
             raise self._failed(error) from None
-        return result
+        return results
 
     def _poll(self) -> None:
         """Follow the cluster's size, and give up on one that stays without workers."""

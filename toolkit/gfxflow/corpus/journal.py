@@ -64,9 +64,11 @@ class Journal:
     def __contains__(self, sha256: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM results WHERE sha256 = ?", [sha256]).fetchone())
 
-    def add_result(self, sha256: str, result: Result) -> None:
-        row = sha256, analyser_id(), result.transient, pack(result.facts), result.details
-        self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?, ?)", row)
+    def add_results(self, results: Mapping[str, Result]) -> None:
+        rows = [
+            (k, analyser_id(), r.transient, pack(r.facts), r.details) for k, r in results.items()
+        ]
+        self._db.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", rows)
         self._db.commit()
 
     def add_place(self, source: str, name: str, facts: Mapping[str, Any]) -> None:

@@ -18,6 +18,9 @@ from gfxflow.errors import Error
 
 DEFAULT_TIMEOUT = 600.0
 
+_BATCH_OBJECTS = 32
+_BATCH_BYTES = 1 << 20
+_BATCHES_PER_STEP = 4
 _NOT_MACHINE_CODE = {
     EntryKind.BITCODE: (Cause.BITCODE, "LLVM bitcode, not machine code"),
     EntryKind.SPIRV: (Cause.SPIRV, "SPIR-V, not machine code"),
@@ -61,7 +64,7 @@ def run_scan(
                 place.journal.add_file(given.source, file.name, file.sha256())
             else:
                 passed_over += 1
-        scanner.collect(everything=True)
+        scanner.finish()
 
         from gfxflow.corpus.writer import write_scan
 
@@ -84,6 +87,8 @@ class _Scanner:
     ) -> None:
         self._journal, self._backend, self._report = journal, backend, report
         self._running: set[str] = set()
+        self._batch: dict[str, bytes] = {}
+        self._batch_bytes = self._batches = 0
         self.progress = Progress(resumed=len(journal))
 
     def read(self, file: InputFile) -> bool:
@@ -103,17 +108,32 @@ class _Scanner:
             if self._report and entry.blob:
                 reached = start + size * entry.blob.position(0)
                 progress.done_bytes = max(progress.done_bytes, min(reached, start + size))
-            self.collect()
+            self._tell()
+            # Batches start small, so that a few objects are spread over the workers too.
+            most = min(1 + self._batches // _BATCHES_PER_STEP, _BATCH_OBJECTS)
+            if len(self._batch) >= most or self._batch_bytes >= _BATCH_BYTES:
+                self._hand_out()
         progress.done_bytes = start + size
         self._tell()
         return progress.objects > objects
 
-    def collect(self, everything: bool = False) -> None:
-        self._tell()
-        for sha256, result in self._backend.collect(everything):
-            self._journal.add_result(sha256, result)
-            self._running.remove(sha256)
-            self.progress.analysed += 1
+    def finish(self) -> None:
+        self._hand_out()
+        self._collect(everything=True)
+
+    def _hand_out(self) -> None:
+        if self._batch:
+            self._backend.submit(self._batch)
+            self._batches += 1
+            self._batch, self._batch_bytes = {}, 0
+            self._collect()
+
+    def _collect(self, everything: bool = False) -> None:
+        for results in self._backend.collect(everything):
+            self._journal.add_results(results)
+            self._running.difference_update(results)
+            self.progress.analysed += len(results)
+            self._tell()
 
     def _take(self, entry: Entry) -> dict[str, Any]:
         facts: dict[str, Any] = {"target": entry.target and str(entry.target), "size": entry.size}
@@ -126,7 +146,8 @@ class _Scanner:
             return facts | failure(*_NOT_MACHINE_CODE[entry.kind], Outcome.UNSUPPORTED)
         if sha256 not in self._running and sha256 not in self._journal:
             self._running.add(sha256)
-            self._backend.submit(sha256, data)
+            self._batch[sha256] = data
+            self._batch_bytes += len(data)
         return facts
 
     def _note(self, file: InputFile, source: str, facts: dict[str, Any]) -> None:

@@ -43,6 +43,7 @@ class Cause(StrEnum):
 
 OUTCOMES = tuple(outcome.value for outcome in Outcome)
 FAILURES = OUTCOMES[OUTCOMES.index(Outcome.UNRESOLVED) :]
+PADDING = "padding"  # a category of `opcodes`, beside those of the instruction mix
 SIZE_COLUMNS = ("code_size", "data_size", "metadata_size", "symbol_size", "debug_size")
 
 # A type ends in `?` if it may be null, and in `[]` if it is a list.

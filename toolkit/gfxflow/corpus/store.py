@@ -124,7 +124,6 @@ class Scan:
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         """The columns that this release knows, or some of them."""
         import pyarrow as pa
-        import pyarrow.compute as pc
         import pyarrow.parquet as pq
 
         wanted = pa.schema(map(arrow_schema(name).field, columns or TABLES[name]))
@@ -136,16 +135,14 @@ class Scan:
                 raise FormatError(f"not a Parquet file that can be read: {error}") from None
             if not table.schema.equals(wanted):
                 raise FormatError(f"it does not have the columns of the {name} table")
-            if "outcome" in wanted.names and {*pc.unique(table["outcome"]).to_pylist()} - {
-                *OUTCOMES
-            }:
+            if "outcome" in wanted.names and set(table["outcome"].to_pylist()) - set(OUTCOMES):
                 raise FormatError("it has an outcome that the format does not")
         return table
 
 
-def read_scan(path: str | os.PathLike[str], label: str | None = None) -> Scan:
+def read_scan(path: str | os.PathLike[str]) -> Scan:
     """Read a scan's folder, and check every file against the manifest."""
-    folder, label = Path(path), label or os.fspath(path)
+    folder, label = Path(path), os.fspath(path)
     with _reading(label or "''"):
         if not os.fspath(path) or not folder.exists():
             raise Error("No such file or directory")

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO
 
@@ -27,7 +28,7 @@ TIMED_OUT = mishap(Cause.TIMEOUT, "the analysis did not end within the timeout")
 _LENGTH = struct.Struct("<Q")
 _START_ATTEMPTS = 3
 _START_SECONDS = 300
-_FULL_COLLECTION_EVERY = 256
+_FULL_COLLECTION_EVERY = 64
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
     "from gfxflow.corpus.worker import serve; serve()"
@@ -43,17 +44,21 @@ class Workers:
         self._lock = threading.Lock()
         self._killed = False
 
-    def analyse(self, data: bytes, timeout: float) -> Result:
+    def analyse(self, objects: Sequence[bytes], timeout: float) -> list[Result]:
+        """If several objects together cost a child its life, each is tried by itself."""
         child = self._take()
         began = time.monotonic()
-        reply = child.ask(data, timeout)
+        reply = child.ask(pack(objects), timeout)
         late = time.monotonic() - began >= timeout
         if reply is None or late:
             self._retire(child)
-            return TIMED_OUT if late else DIED
-        with self._lock:
-            self._idle.append(child)
-        return Result(*unpack(reply))
+        else:
+            with self._lock:
+                self._idle.append(child)
+            return [Result(*result) for result in unpack(reply)]
+        if len(objects) > 1:
+            return [self.analyse([data], timeout)[0] for data in objects]
+        return [TIMED_OUT if late else DIED]
 
     def release(self) -> None:
         """End the children that have no work."""
@@ -148,7 +153,7 @@ def _receive(stream: IO[bytes]) -> bytes | None:
 
 
 def serve() -> None:
-    """The child's side: answer each object on standard input with its result."""
+    """The child's side: answer each list of objects on standard input with their results."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -158,8 +163,9 @@ def serve() -> None:
     gc.freeze()
     _send(replies, b"")
     served = 0
-    while (data := _receive(sys.stdin.buffer)) is not None:
-        reply = pack(analyse(data))
+    while (question := _receive(sys.stdin.buffer)) is not None:
+        objects, question = unpack(question), None
+        reply = pack(analyse(objects))
         served += 1
         # All that one analysis made is in the youngest generation.
         gc.collect(0 if served % _FULL_COLLECTION_EVERY else 2)

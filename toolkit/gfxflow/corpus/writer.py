@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from gfxflow.binary.records import text
 from gfxflow.corpus import manifest
+from gfxflow.corpus.columns import arrow_array
 from gfxflow.corpus.hashing import listing_hash, set_hash, value_hash
 from gfxflow.corpus.inputs import Input
 from gfxflow.corpus.journal import Journal, raw
@@ -54,7 +55,9 @@ class _TableWriter:
 
     def flush(self) -> None:
         if self._columns[0]:
-            self._writer.write_table(pa.table(self._columns, schema=self._writer.schema))
+            schema = self._writer.schema
+            arrays = list(map(arrow_array, self._columns, schema.types))
+            self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
             self._columns = [[] for _ in self._columns]
 
 

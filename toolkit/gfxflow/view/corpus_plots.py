@@ -125,7 +125,7 @@ def _stacked(
             for bar in bars:
                 bar.sticky_edges.x[:] = [0]
             left += widths
-        spelled = EngFormatter(unit, places=1) if unit or as_shares else "{:,}".format
+        spelled = EngFormatter(unit, places=1) if unit else "{:,}".format
         _write_totals(axes, left, [spelled(total) for total in totals])
         _count_along(axes, label)
         if as_shares:
