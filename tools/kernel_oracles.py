@@ -199,9 +199,10 @@ def occupancies(target: str, count: int) -> Iterator[tuple[int, int, Descriptor]
             text = "".join(_sweep_kernel(n, target, rng) for n in range(count))
             Path(folder, "k.ll").write_text(text)
             command = [zig(), "clang", "-target", TRIPLE, f"-mcpu={target}", *flags, "-nogpulib"]
-            command += ["-O1", "-w", "-Xclang", "-disable-llvm-passes", "-S", "k.ll", "-o", "-"]
-            listing = subprocess.check_output(command, cwd=folder, text=True)
-        found = descriptors(Image(assemble(listing, target), target))
+            command += ["-O1", "-w", "-Xclang", "-disable-llvm-passes", "k.ll", "-o", "-"]
+            listing = subprocess.check_output([*command, "-S"], cwd=folder, text=True)
+            compiled = subprocess.check_output([*command, "-c"], cwd=folder)
+        found = descriptors(Image(compiled, target))
         for n, waves in enumerate(re.findall(r"; Occupancy: (\d+)", listing)):
             yield int(waves), resources(found[f"k{n}"]).occupancy, found[f"k{n}"]
 

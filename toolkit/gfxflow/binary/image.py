@@ -226,7 +226,7 @@ class Image:
 
     def _place_sections(self) -> dict[int, int]:
         if not self.elf.sections:
-            raise UnsupportedError("the section table was removed; ROCm cannot load that either")
+            raise UnsupportedError("a code object with no section table is not supported")
         allocated = [
             (index, section)
             for index, section in enumerate(self.elf.sections)

@@ -107,7 +107,8 @@ class _DebugSections(dict[str, bytes]):
             data = Packed(Memory(bytes(data[24:])), _CODECS[method], size).read()
         if self._image.relocatable:
             index = file.sections.index(section)
-            data = relocations.for_debugger(file, index, data, self._image.section_addresses)
+            addresses = self._image.section_addresses
+            data = memoryview(relocations.for_debugger(file, index, data, addresses))
         self[name] = bytes(data)
         return self[name]
 

@@ -31,7 +31,7 @@ except (ImportError, ValueError, OSError):
     pass
 for n, name in enumerate(sys.stdin.read().split()):
     if n % 32 == 0:
-        faulthandler.dump_traceback_later(2, exit=True)
+        faulthandler.dump_traceback_later(10, exit=True)
     try:
         text = demangle(name) or name
     except ValueError:

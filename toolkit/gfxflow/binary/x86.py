@@ -150,7 +150,7 @@ class Host:
         wanted = np.array(
             sorted(a for a in addresses if 0 <= a < elf.ADDRESS_LIMIT), dtype=np.int64
         )
-        found = set()
+        found: set[HostFunction] = set()
         for section in self._code if len(wanted) else ():
             if section.name.startswith((".plt", ".iplt")):
                 continue

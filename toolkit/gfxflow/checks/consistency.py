@@ -64,6 +64,8 @@ def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:
     for field in descriptor.fields:
         if field.rule and (value := descriptor.value(field)):
             message = f"bits {field.high}:{field.low} hold {value:#x}, but {field.rule}"
+            if field.high == field.low:
+                message = f"bit {field.low} is set, but {field.rule}"
             if field.severity is Severity.NOTE:
                 message += " (harmless: compilers filled them until 2025)"
             name = descriptor.kernel.name

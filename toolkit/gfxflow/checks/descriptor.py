@@ -16,7 +16,7 @@ SGPR_BLOCK = 8
 ALL_SGPRS = 106  # what gfx10 and later give every wave
 
 _ENTRY_OFFSET = "KERNEL_CODE_ENTRY_BYTE_OFFSET"
-_ACCUM_BLOCK = _BARRIER_BLOCK = 4
+_ACCUM_BLOCK = 4
 _NAMEABLE_SGPRS = 102
 _PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
 
@@ -43,8 +43,8 @@ class Descriptor:
 
     def finding(self, code: str, severity: Severity, name: str | None, message: str) -> Finding:
         field = self._named.get(name or "")
-        place = (field.name, field.bits) if field else (None, None)
-        return Finding(self.kernel.name, code, severity, *place, message)
+        name, bits = (field.name, field.bits) if field else (None, None)
+        return Finding(self.kernel.name, code, severity, name, bits, message)
 
     @property
     def vgprs(self) -> int:
@@ -78,8 +78,6 @@ class Descriptor:
                 value = min(self.sgprs - (4 if self.family is Family.GFX6 else 6), _NAMEABLE_SGPRS)
             case "accum_offset":
                 value = self.first_agpr
-            case "named_barrier_count":
-                value *= _BARRIER_BLOCK
         return f".amdhsa_{field.directive} {value}"
 
     def directives(self) -> str:

@@ -29,7 +29,7 @@ class Family(Flag):
     ARCHITECTED_SCRATCH = GFX94 | GFX11_UP  # the hardware sets up FLAT_SCRATCH
 
 
-_LARGE_VGPR_FILE = {"gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"}
+_LARGE_VGPR_FILE = {"gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"}
 
 
 @dataclass(frozen=True)

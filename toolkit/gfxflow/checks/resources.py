@@ -60,6 +60,10 @@ def resources(descriptor: Descriptor) -> Resources:
         wgp_mode = bool(descriptor["WGP_MODE"])
         demand = Demand(used, descriptor.vgprs, lds, kernel.wave_size, either, wgp_mode)
         waves, limits = occupancy(hardware, demand)
+        # Compilers pad the grant up to what another limit leaves anyway. That is no cause.
+        if vgprs is not None:
+            unpadded_waves, causes = occupancy(hardware, demand._replace(vgprs=vgprs))
+            limits = causes if unpadded_waves == waves else limits
         limit = "+".join(limits)
         sgprs = granted if sgprs is None else sgprs
         vgprs = descriptor.vgprs if vgprs is None else vgprs
