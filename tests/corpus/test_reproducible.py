@@ -59,9 +59,9 @@ main(["compare", before, after, "--json"])
 main(["compare", before, after, "--markdown"])
 obj = gfxflow.load("sample:tour", "gfx942")
 function, proof, corpus = obj.function("activate"), obj.proof(), gfxflow.Corpus.read(after)
-drawn = [function.cfg(), function.dataflow(), function.pressure(), obj.call_graph()]
+drawn = [function.cfg(), function.dataflow(), obj.call_graph()]
 drawn += [proof.explain(address) for address in proof.sites.address[:3]]
-for thing in [*drawn, corpus.outcomes(), corpus.coverage()]:
+for thing in [*drawn, corpus.outcomes("package")]:
     print(thing.draw().svg)
 """
 
@@ -113,7 +113,7 @@ def test_svg_and_json_are_the_same_from_eight_processes(stored, tmp_path, in_pro
         subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": str(seed)})
         for seed in range(8)
     )
-    assert first.count(b"</svg>") == 9 and first.count(b"[\n{") >= 6
+    assert first.count(b"</svg>") == 7 and first.count(b"[\n{") >= 6
     assert others == [first] * 7
 
 

@@ -31,7 +31,7 @@ _SERIES_HUES = (*_HUES, *(f"{hue}wash" for hue in _HUES))
 
 
 def outcomes_plot(title: str, table: pd.DataFrame) -> Picture:
-    return _stacked(title, table, _OUTCOME_HUES, "code objects")
+    return _stacked(title, table, _OUTCOME_HUES, "share of code objects", as_shares=True)
 
 
 def shares_plot(title: str, table: pd.DataFrame) -> Picture:
