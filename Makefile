@@ -31,6 +31,7 @@ lab: $(VENV)/.lab ## open the tour in JupyterLab; FILE=... loads a file of yours
 	$(BIN)/gfxflow lab --dir build/tour $(if $(FILE),"$(FILE)")
 
 test: $(VENV)/.dev ## run the tests
+	@$(BIN)/python -m compileall -q toolkit
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev ## check style, types and layers
@@ -54,14 +55,16 @@ conformance: $(VENV)/.dev ## compare the decoder with LLVM 22; ARGS=--whole-corp
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)
 
-bench: $(VENV)/.dev corpus ## measure against llvm-objdump 22; ONLY=prove picks one
+bench: $(VENV)/.dev corpus ## measure against llvm-objdump 22; ONLY=commands picks one
 	$(BIN)/python -m benchmarks $(ONLY)
 
 samples: $(VENV)/.dev ## rebuild the bundled samples
 	$(BIN)/python data/build_samples.py
 
-notebooks: $(VENV)/.dev ## run the notebooks and store their outputs
+notebooks: $(VENV)/.dev ## store the notebooks' outputs and the README's pictures
 	$(BIN)/python -m tools.refresh_notebooks
+	$(BIN)/gfxflow cfg $(SAMPLE) --function saxpy -o docs/saxpy.svg
+	$(BIN)/gfxflow prove sample:fallthrough --explain 0x1340 -o docs/evidence.svg
 
 clean: ## remove the environment and build products
 	rm -rf $(VENV) build dist

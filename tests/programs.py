@@ -36,10 +36,8 @@ def big_function(diamonds: int = 100) -> gfxflow.Function:
     """A chain of if-then blocks, with a loop in a loop halfway and a long block at the end."""
 
     def chain(prefix: str, number: int) -> str:
-        return "".join(
-            f"s_cbranch_scc0 .L{prefix}{n}\nv_add_f32 v0, v0, v1\n.L{prefix}{n}: s_cmp_eq_u32 s0, {n}\n"
-            for n in range(number)
-        )
+        diamond = "s_cbranch_scc0 .L{0}{1}\nv_add_f32 v0, v0, v1\n.L{0}{1}: s_cmp_eq_u32 s0, {1}\n"
+        return "".join(diamond.format(prefix, n) for n in range(number))
 
     text = chain("a", diamonds // 2)
     text += ".Louter: s_mov_b32 s1, 0\n.Linner: v_mul_f32 v2, v2, v0\n" + chain("b", 2)

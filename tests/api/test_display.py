@@ -149,3 +149,14 @@ def test_the_explorer_opens_what_is_folded():
     explorer.address = address
     assert f'data-address="{address}"' in explorer._view["svg"]
     assert explorer._view["partial"]
+
+
+def test_the_explorer_follows_a_long_functions_values_on_demand(tour, monkeypatch):
+    address = address_of(tour.function("saxpy"), "v_fmac_f32")
+    everything = tour.explore("saxpy")._view["flows"]
+    monkeypatch.setattr("gfxflow.api.views.EAGER_LIMIT", 10)
+    explorer = tour.explore("saxpy")
+    assert (explorer._view["flows"], explorer._flows) == ([], {})
+    explorer.address = address
+    own = [flow for flow in everything if address in flow]
+    assert [flow for flow in explorer._flows["flows"] if address in flow] == own != []

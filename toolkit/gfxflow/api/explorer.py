@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from gfxflow.api.function import Function
 from gfxflow.api.selection import is_address, parse_address
 from gfxflow.api.views import FunctionViews
 from gfxflow.binary.names import demangle_all
@@ -19,7 +20,6 @@ except ImportError:
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
-    from gfxflow.api.function import Function
     from gfxflow.api.graphs import ControlFlowGraph
 
 _SEARCHED_LENGTH = 600  # characters of a name that the search box is given
@@ -39,14 +39,18 @@ class Explorer(anywidget.AnyWidget):
     shade = traitlets.Enum(["none", "pressure", "depth", "class"], "none").tag(sync=True)
     _functions: Any = traitlets.List().tag(sync=True)
     _view: Any = traitlets.Dict().tag(sync=True)
+    _flows: Any = traitlets.Dict().tag(sync=True)
     _message = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, owner: CodeObject, start: str | int | None = None) -> None:
+    def __init__(self, owner: CodeObject, start: Function | str | int | None = None) -> None:
         functions = owner._layout.functions
         if not functions:
             raise owner._refusal("there is no function to explore")
-        kernel = next((f for f in functions if f.kind == "kernel"), functions[0])
-        first = owner.function(kernel.address if start is None else start)
+        if start is None:
+            start = owner._function(
+                next((f for f in functions if f.kind == "kernel"), functions[0])
+            )
+        first = start if isinstance(start, Function) else owner.function(start)
         names = map(printable, demangle_all(function.name for function in functions))
         super().__init__()
         self._owner = owner
@@ -57,7 +61,7 @@ class Explorer(anywidget.AnyWidget):
         self._views = FunctionViews(first)
         self._show(self._views.whole)
         self.on_msg(self._on_request)
-        if start is not None and is_address(start):
+        if start is not first and is_address(start):
             self.address = parse_address(start, owner.source)
 
     @property
@@ -79,6 +83,11 @@ class Explorer(anywidget.AnyWidget):
         self._go(address)
         return address
 
+    @traitlets.observe("address")
+    def _send_flows(self, _: object) -> None:
+        if self._view["deferred"] and self.address is not None:
+            self._flows = {"address": self.address, **self._views.flows(self.address)}
+
     def _go(self, address: int) -> None:
         """Show a graph in which an instruction is drawn: the whole function if that will do."""
         if self._views.whole._holder(address) is None:
@@ -90,7 +99,7 @@ class Explorer(anywidget.AnyWidget):
     def _show(self, graph: ControlFlowGraph) -> None:
         scene = graph._scene(False)
         self._drawn = {row.address for box in scene.boxes for row in box.rows}
-        self._view = self._views.view(graph, scene)
+        self._view = self._views.view(graph, scene, live=True)
 
     def _on_request(self, _: object, request: dict[str, Any], __: object) -> None:
         """Answer the front end. A failure is shown in the widget, where the user is looking."""

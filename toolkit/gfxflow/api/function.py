@@ -104,7 +104,9 @@ class Function:
 
     def explore(self) -> Explorer:
         """Return the interactive view of the code object, open at this function."""
-        return self._owner.explore(self.address)
+        from gfxflow.api.explorer import Explorer
+
+        return Explorer(self._owner, self)
 
     def __repr__(self) -> str:
         return f"<Function {shorten(self.demangled)} at {self.address:#x}, {self.size:,} bytes>"

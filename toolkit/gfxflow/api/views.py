@@ -15,11 +15,12 @@ from gfxflow.view.text import printable, shorten
 
 if TYPE_CHECKING:
     from gfxflow.api.function import Function
-    from gfxflow.api.graphs import ControlFlowGraph
+    from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph
     from gfxflow.view.scene import Scene
 
-# Past these numbers of instructions an analysis would keep a click waiting for seconds.
-DATAFLOW_LIMIT = 20_000
+# Past these numbers of instructions an analysis would keep a click waiting too long.
+EAGER_LIMIT = 3_000  # the widget follows definitions and uses only once they are asked for
+DATAFLOW_LIMIT = 50_000
 PRESSURE_LIMIT = 200_000
 _MOST_SITES = 200  # that come with their evidence
 _MOST_ITEMS = 40  # of a site's targets or evidence
@@ -37,7 +38,8 @@ class FunctionViews:
     def whole(self) -> ControlFlowGraph:
         return self.function.cfg()
 
-    def view(self, graph: ControlFlowGraph, scene: Scene) -> dict[str, Any]:
+    def view(self, graph: ControlFlowGraph, scene: Scene, *, live: bool) -> dict[str, Any]:
+        """Describe a graph. With ``live``, Python is there to answer `flows` later."""
         placement = place(scene)
         blocks = [[graph.nodes[block] for block in box.blocks] for box in scene.boxes]
         small = self._size <= DATAFLOW_LIMIT
@@ -55,6 +57,7 @@ class FunctionViews:
             notes.append("Too long to follow definitions and uses here: fn.dataflow() does it.")
         if self._size > PRESSURE_LIMIT:
             notes.append("Too long to count live registers here: fn.pressure() does it.")
+        deferred = live and small and self._size > EAGER_LIMIT
         strokes = {arrow.stroke.name: arrow.stroke for arrow in scene.arrows}
         return {
             "title": scene.title,
@@ -68,7 +71,8 @@ class FunctionViews:
             "boxes": [self._shades(graph, members) for members in blocks],
             "instructions": [[a, printable(text), n, self._live.get(a)] for a, text, n in held],
             "sites": self._sites({address for address, _, _ in held}, set(drawn)),
-            **(self._dataflow if small else {"flows": None, "values": []}),
+            "deferred": deferred,
+            **(self.flows() if small and not deferred else {"flows": [], "values": []}),
         }
 
     @cached_property
@@ -80,8 +84,15 @@ class FunctionViews:
         return dict(zip(live.address.tolist(), counts, strict=True))
 
     @cached_property
-    def _dataflow(self) -> dict[str, Any]:
-        graph = self.function.dataflow()
+    def _dataflow(self) -> DataflowGraph:
+        return self.function.dataflow()
+
+    def flows(self, address: int | None = None) -> dict[str, Any]:
+        """Return the definitions, uses and known values of one instruction, or of all."""
+        graph = self._dataflow
+        if address is not None:
+            near = [address, *graph.pred[address], *graph.succ[address]] if address in graph else []
+            graph = graph._part(near, "")
         return {
             "flows": [
                 [tail if isinstance(tail, int) else None, head, edge["label"]]
@@ -157,4 +168,6 @@ class FunctionViews:
 
 def explorer_page(function: Function, graph: ControlFlowGraph, scene: Scene) -> str:
     """Return the explorer for one graph as a page that needs neither Python nor a network."""
-    return explorer.page(FunctionViews(function).view(graph, scene), graph.graph.get("focus"))
+    return explorer.page(
+        FunctionViews(function).view(graph, scene, live=False), graph.graph.get("focus")
+    )

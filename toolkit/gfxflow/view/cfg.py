@@ -19,7 +19,8 @@ from gfxflow.view.text import clip, count, listed, printable, shorten
 from gfxflow.view.theme import VERDICT_SIGNS
 
 MOST_BLOCKS = 120  # a graph with more is drawn as an overview
-OVERVIEW_BOXES = 40
+OVERVIEW_BOXES = 32
+OVERVIEW_ROWS = 12  # of one block in an overview
 MOST_ROWS = 400  # instructions in the whole picture, unless each block is down to LEAST_ROWS
 LEAST_ROWS = 6
 MOST_STUBS = 5  # destinations outside the function that one block shows
@@ -62,6 +63,8 @@ def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
         groups = folds(graph, OVERVIEW_BOXES)
     lengths = [len(blocks[fold.blocks[0]]["text"]) for fold in groups if len(fold.blocks) == 1]
     most = size if unfold else rows_per_block(lengths, MOST_ROWS, LEAST_ROWS)
+    if len(groups) < len(blocks):
+        most = min(most, OVERVIEW_ROWS)
     for fold in groups:
         single = len(fold.blocks) == 1
         scene.boxes.append(_block(graph, fold.blocks[0], most) if single else _fold(graph, fold))
@@ -72,7 +75,9 @@ def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
         scene.notes.append(f"Folded: {hidden}, into the {len(folded)} dashed boxes.")
     if long := [length for length in lengths if length > most + 1]:
         hidden = count(sum(long) - most * len(long), "instruction")
-        scene.notes.append(f"Folded: {hidden} inside {count(len(long), 'long block')}.")
+        scene.notes.append(
+            f"{'Also' if folded else 'Folded:'} {hidden} inside {count(len(long), 'long block')}."
+        )
     if scene.notes:
         scene.notes.append("See more with around, loop or unfold.")
         scene.notes[:] = [" ".join(scene.notes)]
@@ -155,9 +160,9 @@ def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
     for verdict, number in sorted(verdicts.items()):
         note = f"{VERDICT_SIGNS[verdict]} {verdict}"
         rows.append(Row(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
-    start, end = min(fold.blocks), max(block["end"] for block in blocks)
+    start = fold.loop.header if fold.loop else fold.blocks[0]
     badge, hue = ("folded loop", Hue.AMBER) if fold.loop else ("folded", Hue.GREY)
-    title = f"{start:#x} to {end:#x}"
+    title = f"{start:#x} …"
     return Box(fold.blocks[0], title, tuple(rows), badge, hue, "folded", "", start, fold.blocks)
 
 
@@ -170,8 +175,9 @@ def _connect(scene: Scene, graph: "nx.DiGraph[Any]", groups: Sequence[Fold], unf
     for tail, head, edge in graph.edges(data=True):
         if tail in home and head in home:
             ends = home[tail], home[head]
-            if ends[0] != ends[1] or ends[0] not in folded:
-                between.setdefault(ends, _arrow(*ends, edge))
+            inside = ends[0] == ends[1] and ends[0] in folded
+            if not inside and (ends not in between or edge["kind"] == "fall-through"):
+                between[ends] = _arrow(*ends, edge)
         elif tail in home:
             leaving[home[tail]].setdefault(head, edge)
         elif head in home:
@@ -209,6 +215,8 @@ def _stubs(
         if kind == "return" and edge.get("targets"):
             title = f"return to {listed(map(hex, edge['targets']), 2)}"
             whole = listed(map(hex, edge["targets"]), 32)
+        elif kind == "function" and edge["kind"] == "fall-through":
+            title = f"falls into {title}"
         elif kind == "elsewhere":
             title = f"{'to' if outward else 'from'} {title}"
         style = "" if kind in ("function", "return") else "outside"

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -42,8 +42,6 @@ def folds(graph: "nx.DiGraph[Any]", boxes: int) -> list[Fold]:
         start, stop = spans[loop.header]
         if len(cuts) + stop - start <= boxes // 2:
             cuts.update(range(start, stop + 1))
-    if not spans:
-        cuts.update(range(min(boxes // 3, len(order))))
 
     edges = [(position[a], position[b]) for a, b in graph.edges if a in position and b in position]
     crossing = _coverage([(min(edge), max(edge)) for edge in edges], len(order))
@@ -68,9 +66,9 @@ def folds(graph: "nx.DiGraph[Any]", boxes: int) -> list[Fold]:
 def _nested_order(
     graph: "nx.DiGraph[Any]", loops: Mapping[int, Loop]
 ) -> tuple[list[int], dict[int, tuple[int, int]]]:
-    """Order the blocks by address, but with each loop's together; give the loops' spans."""
+    """Order the blocks as control flows, with each loop's together; give the loops' spans."""
     members: defaultdict[int | None, list[tuple[int, bool]]] = defaultdict(list)
-    for block in sorted(node for node in graph if isinstance(node, int)):
+    for block in _flow_order(graph):
         member, header = (block, False), graph.nodes[block].get("loop")
         while header is not None and header not in members:
             members[header].append(member)
@@ -92,6 +90,18 @@ def _nested_order(
             if header is not None and len(order) - start == len(loops[header].blocks):
                 spans[header] = (start, len(order))
     return order, spans
+
+
+def _flow_order(graph: "nx.DiGraph[Any]") -> list[int]:
+    """Return the blocks in reverse postorder, and after them those that the entry misses."""
+
+    def later_first(nodes: Iterable[Any]) -> list[int]:
+        return sorted((node for node in nodes if isinstance(node, int)), reverse=True)
+
+    blocks = later_first(graph)[::-1]
+    entry = graph.graph["entry"] if graph.graph.get("entry") in graph else blocks[0]
+    reached = list(nx.dfs_postorder_nodes(graph, entry, sort_neighbors=later_first))
+    return list(dict.fromkeys([*reversed(reached), *blocks]))
 
 
 def _coverage(ranges: Sequence[tuple[int, int]], size: int) -> "np.ndarray[Any, Any]":

@@ -126,7 +126,8 @@ def _rows(data: Node) -> tuple[Row, ...]:
         values = ", ".join(f"{register} = {value}" for register, value in values.items())
     if values:
         tip = values * (len(values) > _TEXT_WIDTH)
-        rows.append(Row(clip(printable(values), _TEXT_WIDTH), tone="value", tip=tip))
+        tone = "dim" if data.get("role") == "blocker" else "value"
+        rows.append(Row(clip(printable(values), _TEXT_WIDTH), tone=tone, tip=tip))
     return tuple(rows)
 
 

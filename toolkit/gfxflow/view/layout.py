@@ -131,7 +131,8 @@ def _read(scene: Scene, drawn: dict[str, Any]) -> Placement:
     for edge in drawn["edges"]:
         tip, *points = edge["pos"].split()
         curve = tuple(map(point, reversed(points) if tip.startswith("s") else points))
-        routes[int(edge["id"])] = Route(curve, point(tip), point(edge.get("lp", tip)))
+        x, y = point(edge.get("lp", tip))
+        routes[int(edge["id"])] = Route(curve, point(tip), (x, y - 4 * scene.sideways))
     frames = {box.key: (box, corner) for box, corner in zip(scene.boxes, corners, strict=True)}
     ordered = [
         _self_loop(*frames[arrow.tail])

@@ -15,6 +15,7 @@ from gfxflow.view.text import printable
 
 _CHUNK = 1 << 14  # instructions; small enough for the work to stay in cache
 _LINE_START = np.frombuffer(b"%s\t%-59s// ", np.uint8)
+_DIGIT_PAIRS = np.frombuffer(bytes(range(256)).hex().upper().encode(), np.uint16)
 _LINE_END = np.frombuffer(b"%s\n", np.uint8)
 
 
@@ -34,22 +35,27 @@ def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
             yield f"\nDisassembly of section {printable(section.name)}:\n"
         for first in range(max(start, low), min(stop, high), _CHUNK):
             last = min(first + _CHUNK, stop, high)
-            fields = np.full((last - first, 3), "", dtype=object)
-            fields[:, 1] = layout.texts(first, last)
+            fields = np.empty((last - first, 3), dtype=object)  # label, text, comment
+            fields[:, 1] = np.fromiter(layout.texts(first, last), object, last - first)
+            given = np.zeros(fields.shape, dtype=np.bool_)
+            given[:, 1] = True
             begin = bisect_left(places, code.address[first])
             end = bisect_right(places, code.address[last - 1])
             for label, index in enumerate(indices_at(code, places[begin:end]).tolist(), begin):
                 if index >= 0:
                     fields[index - first, 0] = f"\n{places[label]:016x} <{names[label]}>:\n"
+                    given[index - first, 0] = True
             control = code.control[first:last]
             branches = np.flatnonzero((control >= Control.BRANCH) & (control <= Control.CALL))
             targets = code.branch_targets(branches + first)
             fields[branches, 1] = list(map(printable, fields[branches, 1]))  # may hold a label
             fields[branches, 2] = _destinations(targets, places, names)
+            given[branches, 2] = True
             for index, formula in formula_notes(code, first, last).items():
                 fields[index - first, 2] = f" ; {formula}"
-            template = _template(section, code.address[first:last], code.size[first:last])
-            yield template % tuple(fields.ravel().tolist())
+                given[index - first, 2] = True
+            template = _template(section, code.address[first:last], code.size[first:last], given)
+            yield template % tuple(fields[given].tolist())
 
 
 def _destinations(targets: NDArray[np.int64], places: list[int], names: Sequence[str]) -> list[str]:
@@ -66,12 +72,16 @@ def _destinations(targets: NDArray[np.int64], places: list[int], names: Sequence
 
 def _hexadecimal(values: NDArray[np.generic]) -> NDArray[np.uint8]:
     """Return a row of digits for each big-endian integer."""
-    digits = values.tobytes().hex().upper().encode()
-    return np.frombuffer(digits, np.uint8).reshape(len(values), -1)
+    return _DIGIT_PAIRS.take(values.view(np.uint8)).view(np.uint8).reshape(len(values), -1)
 
 
-def _template(section: Section, addresses: NDArray[np.int64], sizes: NDArray[np.uint8]) -> str:
-    """Return the lines, with places for a label, the text and a branch's destination."""
+def _template(
+    section: Section,
+    addresses: NDArray[np.int64],
+    sizes: NDArray[np.uint8],
+    given: NDArray[np.bool_],
+) -> str:
+    """Return the lines, with a place for each field that is ``given``."""
     counts = (sizes + 3) // 4
     most, begin = int(counts.max()), int(addresses[0]) - section.address
     data = bytes(section.data[begin : int(addresses[-1]) - section.address + int(sizes[-1])])
@@ -91,4 +101,6 @@ def _template(section: Section, addresses: NDArray[np.int64], sizes: NDArray[np.
         lines[rows, column] = ord(" ")
         lines[rows, column + 1 : column + 9] = _hexadecimal(words.astype(">u4"))
     lines[:, -len(_LINE_END) :] = _LINE_END
-    return str(lines[lines != 0].tobytes(), "ascii")
+    lines[:, :2] *= given[:, :1]
+    lines[:, -3:-1] *= given[:, 2:]
+    return str(lines.tobytes().translate(None, b"\0"), "ascii")

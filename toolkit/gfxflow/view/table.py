@@ -103,9 +103,9 @@ def _extent(frame: pd.DataFrame, shown: int) -> str:
 def _alignment(column: object, values: "pd.Series[Any]") -> str:
     if column in _CODE_COLUMNS:
         return ' class="gf-code"'
-    if column in _PROSE_COLUMNS:
-        return ' class="gf-prose"'
-    return ' class="gf-number"' if pd.api.types.is_numeric_dtype(values) else ""
+    if pd.api.types.is_numeric_dtype(values):
+        return ' class="gf-number"'
+    return ' class="gf-prose"' if column in _PROSE_COLUMNS else ""
 
 
 def _whole(column: object, value: object) -> str:
@@ -120,7 +120,7 @@ def _plain(column: object, value: object) -> str:
         return clip(text, 13)
     if column == "source":
         return text if len(text) <= 64 else "…" + text[-63:]
-    is_whole = column in _PROSE_COLUMNS or str(column).startswith("text")
+    is_whole = column in _PROSE_COLUMNS or str(column).startswith(("text", "field"))
     return text if is_whole else shorten(text, _NAME_WIDTH)
 
 

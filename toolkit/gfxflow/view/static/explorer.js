@@ -12,19 +12,21 @@ function svgElement(tag, attributes, text = "") {
   return element;
 }
 
-function index(view) {
+function indexFlows({ flows, values }) {
   const definitions = new Map(), uses = new Map();
   const add = (map, key, item) => map.has(key) ? map.get(key).push(item) : map.set(key, [item]);
-  for (const [definition, use, registers] of view.flows ?? []) {
+  for (const [definition, use, registers] of flows) {
     add(definitions, use, [definition, registers]);
     add(uses, definition, [use, registers]);
   }
+  return { definitions, uses, values: new Map(values) };
+}
+
+function index(view) {
   return {
     instructions: new Map(view.instructions.map(([address, text, box, live]) => [address, { text, box, live }])),
     sites: new Map(view.sites.map((site) => [site.address, site])),
-    values: new Map(view.values),
-    definitions,
-    uses,
+    ...indexFlows(view),
   };
 }
 
@@ -86,13 +88,13 @@ function shadeBoxes(stage, boxes, shade) {
   boxes.forEach((box, number) => {
     if (!box || shade === "none" || box[shade] === null || (shade === "depth" && !box.depth)) return;
     const [hue, strength, label] = {
-      pressure: ["red", (box.pressure / top) ** 2, `${box.pressure} live vector registers`],
+      pressure: ["red", (box.pressure / top) ** 2, `${box.pressure} live`],
       depth: ["amber", box.depth / top, `loop depth ${box.depth}`],
       class: [CLASS_HUES[box.category] ?? "red", box.share, `${Math.round(box.share * 100)}% ${box.category}`],
     }[shade];
     const body = stage.querySelector(`[data-box="${number}"] .body`), tint = body.cloneNode();
     tint.setAttribute("class", `gf-shade mark ${hue}`);
-    tint.setAttribute("fill-opacity", 0.03 + 0.22 * strength);
+    tint.setAttribute("fill-opacity", 0.02 + 0.17 * strength);
     body.after(tint, svgElement("text", { class: `gf-shade mark ${hue}`, x: 2, y: -5 }, label));
   });
 }
@@ -196,13 +198,15 @@ function mount(el, model, standalone) {
     const holder = (at) => rows.get(at) ?? stage.querySelector(`[data-box="${facts.instructions.get(at)?.box}"] > .frame`);
     for (const element of stage.querySelectorAll("[data-role]")) delete element.dataset.role;
     const mark = (role) => ([at]) => holder(at)?.setAttribute("data-role", role);
+    const sent = model.get("_flows"), pending = view.deferred && sent.address !== address;
+    if (view.deferred) Object.assign(facts, indexFlows(pending ? { flows: [], values: [] } : sent));
     if (known) {
       facts.uses.get(address)?.forEach(mark("use"));
       facts.definitions.get(address)?.forEach(mark("definition"));
       mark("selected")([address]);
       if (frame.clientWidth) camera.reveal(holder(address));
     }
-    fill(side, known ? panel.instruction(address) : panel.overview());
+    fill(side, known ? panel.instruction(address, pending) : panel.overview());
     side.scrollTop = 0;
   }
 
@@ -234,6 +238,7 @@ function mount(el, model, standalone) {
 
   model.on("change:_view", draw);
   model.on("change:address", showSelection);
+  model.on("change:_flows", showSelection);
   model.on("change:shade", showShade);
   model.on("change:_message", () => { message.textContent = model.get("_message"); });
   model.on("msg:custom", () => { root.ariaBusy = false; });

@@ -65,7 +65,7 @@ function createPanel(facts, canGo, go) {
     ];
   }
 
-  function instruction(address) {
+  function instruction(address, pending) {
     const { text, live } = facts.instructions.get(address);
     const counts = live && ["SGPRs", "VGPRs", "AGPRs"]
       .map((name, index) => (index < 2 || live[index]) && `${live[index]} ${name}`).filter(Boolean);
@@ -73,6 +73,7 @@ function createPanel(facts, canGo, go) {
       h("h3", {}, h("span", { className: "gf-dim" }, `${hex(address)} `), text),
       counts && h("p", { className: "gf-dim" }, `Live before it: ${counts.join(", ")}`),
       facts.sites.has(address) && site(facts.sites.get(address)),
+      pending && h("p", { className: "gf-dim" }, "Following definitions and uses…"),
       section("values", "Known values", (facts.values.get(address) ?? []).map((v) => link(null, v))),
       section("definitions", "Definitions that reach it", flows(facts.definitions.get(address) ?? [])),
       section("uses", "Uses of its result", flows(facts.uses.get(address) ?? [])),
@@ -93,8 +94,13 @@ function createPanel(facts, canGo, go) {
       h("p", { className: "gf-dim" }, "Drag to pan. Ctrl and the wheel zoom. The arrow keys step."),
       section("peak", "Most live vector registers", peak && link(peak[0], peak[1].text, `${vectors(peak[1].live)} live`)),
       section("sites", "Calls, returns and jumps", links([...facts.sites.values()], (found) =>
-        link(found.address, found.kind, [verdictBadge(found.verdict), " ", found.targets[0]?.[1] ?? found.external[0]]))),
+        link(found.address, found.kind, [verdictBadge(found.verdict), " ", destinations(found)]))),
     ];
+  }
+
+  function destinations({ targets, moreTargets, external }) {
+    const [first, ...rest] = [...targets.map(([, name]) => name), ...external];
+    return rest.length ? `${first} and ${rest.length + moreTargets} more` : first;
   }
 
   const vectors = (live) => live[1] + live[2];
