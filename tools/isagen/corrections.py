@@ -26,7 +26,10 @@ CONTROL = {
 ABORT_TRAP = 2
 IGNORES_ABORT_TRAP = frozenset({"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx11-generic"})
 
-# m0 displaces these operands. LLVM gives the movreld family no definition at all.
+# The first operand is written, though LLVM may give it no definition.
+UNDECLARED_RESULT = r"[sv]_movrel(d|sd|sd_2)_b\d+|s_subvector_loop_.*"
+
+# m0 displaces these operands.
 INDEXED_DESTINATION = r"[sv]_movrel(d|sd|sd_2)_b\d+|v_swaprel_b32"
 INDEXED_SOURCE = r"[sv]_movrel(s|sd|sd_2)_b\d+|v_swaprel_b32"
 
@@ -36,11 +39,11 @@ PARTIAL_RESULT = (
     r"s_bitset[01]_.*|v_writelane_b32|v_cvt_pkaccum_u8_f32|v_(mad|fma)_mix(lo|hi)_.*"
     r"|.*_(load|read)_.*d16(_hi)?(_x|_xyz|_format_x|_format_xyz)?|.*_load_d16_.*[ub](8|16)"
     r"|v_cvt_(scalef32_)?(pk|sr|sr_pk)_(fp8|bf8|fp4)_.*|v_cvt_(scalef32|sr)_b?f16_.*"
-    r"|v_ashr_pk_[iu]8_i32"
+    r"|v_ashr_pk_[iu]8_i32|v_permlane\d+_swap_b32"
 )
 # A 16-bit result leaves the other half alone from gfx10 on, and on gfx9 in these operations.
 HALF_RESULT = (
-    r"v_(?!pk_|cvt_|cmp|dot|sad|mfma|smfmac|wmma|swmmac|pack|.*_[iu]32_)\w+_(b?f|[iub])16(_\w+)?"
+    r"v_(?!pk_|cvt_|cmp|dot|m?q?sad|interp_p1|fma_mix|mfma|smfmac|wmma|swmmac|pack|.*_[iu]32_)\w+_(b?f|[iub])16(_\w+)?"
     r"|v_cvt_(norm_)?(b?f|[iu])16_\w+|v_dot2_b?f16_b?f16|v_sat_pk4?_[iu][48]_\w+"
 )
 HALF_RESULT_GFX9 = r"v_(mad|fma|div_fixup|interp_p2|m..3|m..imum3|bitop3)_.16|v_(add|sub)_i16"
@@ -77,12 +80,22 @@ PARTIAL_M0 = r"s_set_gpr_idx_.*"
 
 # AMD's hand-written gfx1250 kernels leave unused fields at 0, where LLVM demands these bits.
 NON_CANONICAL = {
-    r"tensor_.*": 0x7C << 56 | 0x7C << 32 | 0x7C << 41 | 1 << 22 | 1,
+    r"tensor_.*": 0x7C << 56 | 1 << 22 | 1,
     r"v_wmma_(ld_)?scale.*": 0x1FF << 50,
 }
 
 # One operation has one name, though a later generation has renamed it.
-RENAMED = {"s_add_nc_u64": "s_add_u64", "s_sub_nc_u64": "s_sub_u64"}
+RENAMED = {
+    "s_add_nc_u64": "s_add_u64",
+    "s_sub_nc_u64": "s_sub_u64",
+    "v_add_nc_u16": "v_add_u16",
+    "v_sub_nc_u16": "v_sub_u16",
+    "v_add_nc_u64": "v_add_u64",
+    "v_sub_nc_u64": "v_sub_u64",
+    "v_max_num_f64": "v_max_f64",
+    "v_min_num_f64": "v_min_f64",
+    "v_dot2acc_f32_bf16": "v_dot2c_f32_bf16",
+}
 
 
 def is_misread(generation: str, opcode_name: str) -> bool:
@@ -90,9 +103,15 @@ def is_misread(generation: str, opcode_name: str) -> bool:
     return generation != "gfx9" and matches(r"V_FMA_MIX\w+_vi", opcode_name)
 
 
-def garbles_dpp8(opcode_name: str, lanes: int) -> bool:
-    """In some opcodes LLVM takes these lane selects for an inline constant or a literal."""
-    return "dpp8" in opcode_name and 128 <= lanes <= 255
+def may_garble_dpp(opcode_name: str, last_word: int) -> bool:
+    """In some opcodes LLVM takes a DPP control of 128 to 255 for a constant or a literal."""
+    control = last_word >> 8 if "dpp8" in opcode_name else last_word >> 8 & 0x1FF
+    return "dpp" in opcode_name and 128 <= control <= 255
+
+
+def refuses_literals(generation: str, opcode_name: str) -> bool:
+    """A 96-bit ALU encoding has no literal. LLVM reads one from its middle on gfx1250."""
+    return generation == "gfx125" and matches(r"V_.*(_e96|_e64_dpp|MIX.*_dpp).*", opcode_name)
 
 
 def matches(pattern: str, op: str) -> bool:

@@ -5,9 +5,9 @@ from gfxflow.isa.pieces import Meaning, Spec
 from gfxflow.isa.registers import M0, MODE, VCC_LO, range_name
 from tools.isagen import corrections as fix
 from tools.isagen.corrections import matches
+from tools.isagen.encodings import BitField
 from tools.isagen.images import SILENT
 from tools.isagen.operands import INVALID, OperandLearner
-from tools.isagen.encodings import BitField
 from tools.isagen.shapes import Shape, Slot
 from tools.isagen.subject import Subject
 from tools.isagen.tokens import SECOND_MNEMONIC, is_modifier, is_operand, parse_register
@@ -30,6 +30,8 @@ def describe(
     }
     if control := fix.lookup(fix.CONTROL, ops[0]):
         record["control"] = control.name
+    if shape.fallback or "fake16" in subject.opcode.name:
+        record["fallback"] = True
     if "_sdwa" in subject.opcode.name:
         record["modifiers"] = ["sdwa"]
     pieces = []
@@ -113,8 +115,8 @@ class _Half:
         facts: Spec = {}
         if slot.role == "alu":
             first = not self._results and not self._sources
-            if first and matches(fix.INDEXED_DESTINATION, op):
-                written, read = True, read and written
+            if first and matches(fix.UNDECLARED_RESULT, op) and not written:
+                written, read = True, not matches(fix.INDEXED_DESTINATION, op)
             swapped = "swap" in op and op != "s_swappc_b64" and not first
             roles = [self._role(written and not swapped)]
         elif slot.role == "attribute":

@@ -144,7 +144,7 @@ _EXP = Format(
     fixed=1 << 10,
 )
 _VOPD = Format("VOPD", "110010", (17, 9), "alu@0:9 alu@9:8 alu@32:9 alu@41:8 alu@49:7 alu@56:8")
-_VINTERP = Format("VINTERP", "11001101", (16, 7), f"alu@0:8 {_SOURCES}")
+_VINTERP = Format("VINTERP", "11001101", (16, 5), f"alu@0:8 {_SOURCES}")
 _LDSDIR = Format("LDSDIR", "11001110", (20, 2), "alu@0:8 attribute@8:8", 4)
 _VIMAGE = Format(
     "VIMAGE",

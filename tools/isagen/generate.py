@@ -76,6 +76,7 @@ class Generator:
             # Images take long to learn, and a signature tells much about them.
             self._shapes = {k: s for k, s in self._shapes.items() if k[0] in ("MIMG", "VIMAGE")}
             self._operands.known.clear()
+            self._operands.modifiers.clear()
             samples, forms = seeds(self._generation, opcodes), []
             for processor in processors:
                 for wave_size in waves:
@@ -93,13 +94,13 @@ class Generator:
         held: dict[str, list[_Form]] = defaultdict(list)
         for form, answer in zip(forms, probe.decode(form.base for form in forms), strict=True):
             name = opcodes[form.answer.opcode].name
-            if answer == form.answer and form.wave_size in (None, probe.wave_size):
-                if not _PER_PROCESSOR.match(name):
-                    form.holders.add(reader)
-                    held[identity(name)].append(form)
+            same = answer == form.answer and form.wave_size in (None, probe.wave_size)
+            if same and not _PER_PROCESSOR.match(name):
+                form.holders.add(reader)
+                held[identity(name)].append(form)
         found = [(s, a) for s, a in zip(samples, probe.decode(samples), strict=True) if a]
         # An opcode's own sample is best: another's may have stray bits in ignored fields.
-        found.sort(key=lambda pair: _is_foreign(opcodes[pair[1].opcode], pair[0]))
+        found.sort(key=lambda pair: (opcodes[pair[1].opcode].sample ^ pair[0]).bit_count())
         for sample, answer in found:
             if corrections.is_misread(self._generation, opcodes[answer.opcode].name):
                 continue
@@ -107,13 +108,13 @@ class Generator:
             if any((sample ^ form.base) & form.mask == 0 for form in known):
                 continue
             subject = Subject(probe, opcodes, format_of(self._generation, sample), sample, answer)
-            if subject.size > subject.format.size and re.search(r"lit|0x", answer.text):
-                if not subject.has_literal and "dpp" not in subject.opcode.name:
-                    continue
+            optional = not subject.has_literal and "dpp" not in subject.opcode.name
+            if optional and subject.size > subject.format.size and re.search("lit|0x", answer.text):
+                continue  # another opcode's sample, which happens to ask for a literal
             try:
                 learned = self._learn(subject)
-            except Exception as error:
-                self.failures.append(f"{probe.processor} {subject.opcode.name}: {error!r}")
+            except LearningError as error:
+                self.failures.append(f"{probe.processor} {subject.opcode.name}: {error}")
                 continue
             for form in learned:
                 form.holders.add(reader)
@@ -135,7 +136,7 @@ class Generator:
         opcode = subject.opcode
         answer = subject.ask([subject.base])[0].answer
         mnemonics = [half.split()[0] for half in answer.text.split(" :: ")]
-        op = self._names.op(opcode, mnemonics[0])
+        op = self._names.op(self._generation, mnemonics[0], opcode if len(mnemonics) == 1 else None)
         ops = [self._half_op(mnemonic) for mnemonic in mnemonics] if len(mnemonics) == 2 else [op]
         record, pieces = describe(subject, shape, ops, self._generation, self._operands)
         if self._generation != "gfx125":
@@ -146,7 +147,9 @@ class Generator:
         return _Form(mnemonics, op, subject.base, answer, shape.mask, record, wave_size)
 
     def _half_op(self, mnemonic: str) -> str:
-        return self._op_of_stem.setdefault(mnemonic, self._names.half_op(mnemonic))
+        return self._op_of_stem.setdefault(
+            mnemonic, self._names.op(self._generation, mnemonic.replace("v_dual_", "v_"))
+        )
 
     def _derived(self, form: _Form) -> Iterator[tuple[int, Spec, set[int]]]:
         """Yield (match, shape, holders) for a form and for what the corrections add to it."""
@@ -197,10 +200,6 @@ class Generator:
             for name, items in sections.items()
         )
         return "{\n" + ",\n".join(blocks) + "\n}\n"
-
-
-def _is_foreign(opcode: Opcode, sample: int) -> int:
-    return (opcode.sample ^ sample).bit_count()
 
 
 def _signature(subject: Subject) -> Hashable:

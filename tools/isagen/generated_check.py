@@ -6,13 +6,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gfxflow.isa.instruction import Control
-from tools.isagen.corrections import garbles_dpp8, is_misread
-from tools.isagen.operands import LITERAL_WORDS
+from gfxflow.isa.instruction import Control, Instruction
+from tools.isagen.corrections import is_misread, may_garble_dpp, refuses_literals
 from tools.isagen.encodings import GENERATIONS, WAVE_SIZES, format_of, generation_of
 from tools.isagen.generate import seeds
 from tools.isagen.llvm import Answer, Opcode, Probe
 from tools.isagen.mutation import mutants, noise
+from tools.isagen.operands import LITERAL_WORDS
 from tools.isagen.oracle import compare, decode_each, words_of
 
 
@@ -48,9 +48,11 @@ def generate_encodings(probe: Probe, rounds: int, seed: int) -> list[int]:
     return encodings + list(noise(generation, len(encodings) // 4, generator))
 
 
-def refused(generation: str, bits: int, answer: Answer) -> bool:
-    """Tell whether this is one of the encodings that LLVM accepts and no hardware does."""
+def is_listed(generation: str, bits: int, answer: Answer, instruction: Instruction) -> bool:
+    """Tell whether an encoding is of a kind that docs/decoder.md lists as differing."""
     name, format = opcodes_of(generation)[answer.opcode].name, format_of(generation, bits)
+    if instruction.control != Control.INVALID:
+        return may_garble_dpp(name, bits >> 8 * format.size & 0xFFFFFFFF)
     if is_misread(generation, name):
         return True
     if generation != "gfx125" or not format.is_alu:
@@ -59,7 +61,7 @@ def refused(generation: str, bits: int, answer: Answer) -> bool:
     widths = {LITERAL_WORDS[value] for value in values & LITERAL_WORDS.keys()}
     if re.search(r"FMA[AM]K", name):
         widths.add(2 if "K_F64" in name else 1)
-    return len(widths) > (format.name != "VOPD3")
+    return len(widths) > (not refuses_literals(generation, name))
 
 
 def check_encodings(probe: Probe, encodings: list[int]) -> Report:
@@ -75,12 +77,8 @@ def check_encodings(probe: Probe, encodings: list[int]) -> Report:
             if instruction.control != Control.INVALID and instruction.canonical:
                 doubtful.append((bits, instruction))
             continue
-        if instruction.control == Control.INVALID and refused(generation, bits, answer):
-            report.counts["listed"] += 1
-            continue
         lines = compare(instruction, answer, opcodes_of(generation), wave_size)
-        lanes = bits >> 8 * instruction.size - 24 & 0xFFFFFF
-        if lines and garbles_dpp8(opcodes_of(generation)[answer.opcode].name, lanes):
+        if lines and is_listed(generation, bits, answer, instruction):
             report.counts["listed"] += 1
             continue
         report.counts["accepted"] += 1

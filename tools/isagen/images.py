@@ -5,16 +5,15 @@ import re
 from dataclasses import replace
 
 from gfxflow.isa.instruction import AccessKind
-from gfxflow.isa.pieces import CASE_ZERO, Entry, Meaning
+from gfxflow.isa.pieces import CASE_ZERO
 from tools.isagen.encodings import BitField
 from tools.isagen.llvm import Opcode
-from tools.isagen.operands import OperandLearner
+from tools.isagen.operands import ABSENT, OperandLearner
 from tools.isagen.shapes import Shape, Slot
 from tools.isagen.subject import Reading, Subject, positions, scatter
-from tools.isagen.tokens import is_operand, parse_register
+from tools.isagen.tokens import parse_register
 
 SILENT = "silent"  # the key of a piece that writes registers and prints nothing
-_ABSENT = Entry(Meaning.OTHER, "", 0, 0)
 
 
 def complete_image(subject: Subject, shape: Shape, operands: OperandLearner) -> list[Shape]:
@@ -22,7 +21,7 @@ def complete_image(subject: Subject, shape: Shape, operands: OperandLearner) -> 
     shapes = [shape]
     if subject.resizes_operands and (reading := _unsized_reading(subject, shape)):
         slots = [_as_in(reading, slot, operands) for slot in shape.slots]
-        shapes.append(replace(shape, slots=slots))
+        shapes.append(replace(shape, slots=slots, fallback=True))
     result = next((slot for slot in shape.slots if slot.written), None)
     if result and subject.opcode.name.startswith("IMAGE") and "BVH" not in subject.opcode.name:
         shapes = [
@@ -51,16 +50,14 @@ def _unsized_reading(subject: Subject, shape: Shape) -> Reading | None:
 
 
 def _as_in(reading: Reading, slot: Slot, operands: OperandLearner) -> Slot:
-    if not slot.key[0].isdigit() or "select" not in slot.spec:
+    if not slot.key[0].isdigit() or slot.role in ("resource", "sampler"):
         return slot
     text = reading.tokens.get(slot.key, "")
-    if not is_operand(slot.key):
+    if "tables" not in slot.spec:
         return replace(slot, spec={"texts": [text]})
     field = BitField("", *slot.spec["field"])
     table = (
-        operands.vector(field, parse_register(text)[1])
-        if text
-        else operands.uniform(field, _ABSENT)
+        operands.vector(field, parse_register(text)[1]) if text else operands.uniform(field, ABSENT)
     )
     return replace(slot, spec={"field": slot.spec["field"], "tables": [table]})
 
@@ -88,23 +85,20 @@ def _whole_result(
     select = sorted({bit for slot in chosen for bit in slot.spec.get("select", ())})
     select = sorted({*select, *result.spec.get("select", ())})
     field = BitField("", *result.spec["field"])
-    made: dict[tuple[int, int], int] = {}
+    sized &= "Align" not in subject.opcode.operands[0].register_class  # nor is an odd register
+    made: dict[tuple[int, int, int], int] = {}
     cases = []
     readings = subject.vary(subject.base, select, range(1 << len(select)))
     lwe = next((slot.spec.get("select", []) for slot in shape.slots if slot.key == "lwe"), [])
     select += lwe
     for extra, reading in itertools.product(("", " lwe")[: 1 + len(lwe)], readings):
-        where = (0, 0)
+        where = (1, 0, 256)  # count, file, and the first register at which it applies
         if reading:
             first, shown = parse_register(reading.tokens[result.key])
             needed = image_result_words(reading.answer.text + extra, subject.opcode)
-            where = (first & ~255, needed) if needed > (shown if sized else 0) else where
+            where = needed, first & ~255, 257 - needed if sized and needed <= shown else 0
         if where not in made:
-            made[where] = (
-                operands.vector(field, where[1], "", where[0])
-                if where[1]
-                else operands.uniform(field, _ABSENT)
-            )
+            made[where] = operands.vector(field, where[0], "", *where[1:])
         cases.append(made[where])
     tables = list(dict.fromkeys(cases))
     spec = {

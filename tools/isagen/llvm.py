@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LLVM_MAJOR = "22"
-WINDOW = 24  # bytes offered per question: more than the longest instruction
+WINDOW = 28  # bytes offered per question: the longest instruction and a literal
 SOURCE = Path(__file__).with_name("probe.cpp")
 BUILD = Path(__file__).parents[2] / "build"
 

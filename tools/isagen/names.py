@@ -4,6 +4,7 @@ import functools
 import re
 
 from tools.isagen.corrections import RENAMED
+from tools.isagen.encodings import generation_of
 from tools.isagen.llvm import Opcode, Probe
 
 # The first of these that has an operation spells it.
@@ -21,8 +22,8 @@ def stem(mnemonic: str) -> str:
 def _operation(pseudo: str) -> str:
     """Strip from a pseudo opcode what tells its encodings and addressing modes apart."""
     suffixes = (
-        r"e32|e64|dpp8?|sdwa|t16|fake16|gfx\d+\w?|vi|si|ci|V\d+|nsa|pseudo|w32|w64|twoaddr|threeaddr"
-        r"|VBUFFER|OFFSET|OFFEN|IDXEN|BOTHEN|TFE|SADDR|SVS|ST|IMM|SGPR|M0|vgprcd|mac|[av]cd|agpr"
+        r"e32|e64|dpp8?|sdwa|t16|fake16|(?<!16_)gfx9|gfx\d\d+\w?|vi|si|ci|V\d+|nsa|pseudo|w32|w64|twoaddr|threeaddr"
+        r"|VBUFFER|OFFSET|OFFEN|IDXEN|BOTHEN|TFE|SADDR|SVS|ST|(?<!TTRACEDATA_)IMM|SGPR|M0|vgprcd|mac|[av]cd|agpr"
     )
     name = re.sub(rf"_({suffixes})(?=_|$)", "", pseudo)
     return name if name.startswith(("DS_", "S_SENDMSG", "IMAGE")) else name.replace("_RTN", "")
@@ -31,7 +32,7 @@ def _operation(pseudo: str) -> str:
 class Names:
     def __init__(self) -> None:
         self._spelling: dict[str, str] = {}
-        self._by_mnemonic: dict[str, str] = {}
+        self._by_mnemonic: dict[tuple[str, str], str] = {}  # by generation and stem
         with Probe(*SPELLERS[0]) as probe:
             opcodes = probe.opcodes()
         samples = sorted({opcode.sample for opcode in opcodes.values()})
@@ -40,16 +41,12 @@ class Names:
                 for answer in filter(None, probe.decode(samples)):
                     operation = _operation(opcodes[answer.opcode].pseudo)
                     mnemonic = stem(answer.text.split()[0])
-                    op = self._spelling.setdefault(operation, mnemonic)
-                    self._by_mnemonic.setdefault(mnemonic, op)
+                    if opcodes[answer.opcode].pseudo != opcodes[answer.opcode].name:
+                        op = self._spelling.setdefault(operation, mnemonic)
+                        self._by_mnemonic.setdefault((generation_of(speller[0]), mnemonic), op)
 
-    def op(self, opcode: Opcode, mnemonic: str) -> str:
-        if mnemonic.startswith("v_dual_"):
-            return mnemonic
-        name = self._spelling.get(_operation(opcode.pseudo), stem(mnemonic))
+    def op(self, generation: str, mnemonic: str, opcode: Opcode | None = None) -> str:
+        """Name an operation by its pseudo opcode, or else as others with its mnemonic are."""
+        name = opcode and self._spelling.get(_operation(opcode.pseudo))
+        name = name or self._by_mnemonic.get((generation, stem(mnemonic)), stem(mnemonic))
         return RENAMED.get(name, name)
-
-    def half_op(self, mnemonic: str) -> str:
-        """Name the operation of one half of a VOPD."""
-        plain = mnemonic.replace("v_dual_", "v_")
-        return self._by_mnemonic.get(plain, plain)

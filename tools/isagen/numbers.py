@@ -6,7 +6,7 @@ import re
 
 from gfxflow.isa.immediates import STYLES
 from gfxflow.isa.pieces import Number, Spec
-from tools.isagen.corrections import garbles_dpp8
+from tools.isagen.corrections import may_garble_dpp
 from tools.isagen.subject import LearningError, Subject, positions
 
 # Where a style takes symbolic names from LLVM: the values to look at, and the name in the text.
@@ -26,7 +26,9 @@ def learn_number(subject: Subject, key: str, mask: int) -> Spec:
     generator = random.Random(0)
     values = [0, 1, 15, 16, 64, 65, *(-n & (1 << width) - 1 for n in (1, 16, 17))]
     values += [1 << bit for bit in range(width)] + [generator.getrandbits(width) for _ in range(24)]
-    values = [v for v in values if not v >> width and not garbles_dpp8(subject.opcode.name, v)]
+    values = [
+        v for v in values if not v >> width and not may_garble_dpp(subject.opcode.name, v << 8)
+    ]
 
     def observe(values: list[int] | range) -> dict[int, str]:
         readings = subject.vary(subject.base, selected, values)

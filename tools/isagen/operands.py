@@ -15,6 +15,7 @@ HALF_WORD_TYPES = frozenset({15, 18, 19, 27, 30, 31, 39})
 TELLING_VALUES = (0, 1, 31, 63, 102, 104, 106, 107, 124, 125, 126, 127, 128, 129, 193, 235, 242)
 TELLING_VALUES += (248, 251, 253, 254, 255, 256, 257, 384, 511)
 LITERAL_WORDS = {255: 1, 254: 2}
+ABSENT = Entry(Meaning.OTHER, "", 0, 0)
 INVALID = Entry(Meaning.INVALID, "", 0, 0)
 
 _FLOATS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0)
@@ -51,17 +52,21 @@ class OperandLearner:
         self.tables, self.literals = Pool(), Pool()
         self.runtime_tables: list[OperandTable] = []
         self.runtime_literals: list[Literal] = []
-        self.known: dict[Hashable, int] = {}  # cleared for each family of processors
+        # Both are cleared for each family of processors.
+        self.known: dict[Hashable, int] = {}
+        self.modifiers: dict[Hashable, list[str | None]] = {}
 
     def uniform(self, field: BitField, entry: Entry) -> int:
         return self._add([entry] * (1 << field.width), 32, max(entry.width, 1))
 
-    def vector(self, field: BitField, count: int, text: str = "{}", file: int = VGPR0) -> int:
-        """Add the table of a field that names ``count`` vector registers."""
+    def vector(
+        self, field: BitField, count: int, text: str = "{}", file: int = VGPR0, start: int = 0
+    ) -> int:
+        """Add the table of a field that names ``count`` vector registers, from ``start`` on."""
         entries = [
-            Entry(Meaning.REGISTER, text, file + first, min(count, 256 - first))
-            if not text or first + count <= 256
-            else INVALID
+            Entry(Meaning.REGISTER, text, file + first, count if text else min(count, 256 - first))
+            if first >= start
+            else ABSENT
             for first in range(1 << field.width)
         ]
         return self._add(entries, 32, count)
@@ -84,7 +89,7 @@ class OperandLearner:
         signature = (
             info[:3],
             field.width,
-            subject.format.name == "VOPD3",
+            subject.refuses_literals,
             tuple(r and (r.tokens.get(key), r.answer.size - subject.size) for r in telling),
         )
         if signature not in self.known:
@@ -123,7 +128,7 @@ class OperandLearner:
             return Entry(Meaning.STATUS, text, *STATUS_SOURCES[name])
         if name == "null":
             return Entry(Meaning.CONSTANT, text, 0, 0)
-        if subject.format.name == "VOPD3" and value in LITERAL_WORDS:
+        if subject.refuses_literals and value in LITERAL_WORDS:
             return INVALID
         if f"{MARKER & 0xFFFF:x}" in name:
             words = reading.answer.size // 4 - subject.literal_shift // 32

@@ -53,9 +53,10 @@ def llvm_facts(answer: Answer, opcode: Opcode, op: str, wave_size: int) -> Facts
     if op in ("exp", "export"):  # LLVM keeps operands for the channels that are off
         names = answer.text.replace(",", " ").split()
     written, read = names[: opcode.definitions], names[opcode.definitions :]
-    if corrections.matches(corrections.INDEXED_DESTINATION, op) and not written:
+    if corrections.matches(corrections.UNDECLARED_RESULT, op) and not written:
         first = next(n for n, info in enumerate(opcode.operands) if info.register_class)
-        written = [read.pop(first)]
+        indexed = corrections.matches(corrections.INDEXED_DESTINATION, op)
+        written = [read.pop(first) if indexed else read[first]]
     if corrections.matches(corrections.ACCUMULATES, op):
         read = [*read, written[0]]
     sides = []

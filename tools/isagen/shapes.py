@@ -8,18 +8,20 @@ import graphlib
 import itertools
 import random
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gfxflow.isa.pieces import CASE_ZERO, Entry, Field, Meaning, Spec, make_piece
+from gfxflow.isa.pieces import CASE_ZERO, Field, Meaning, Spec, make_piece
+from tools.isagen.corrections import may_garble_dpp
 from tools.isagen.encodings import BitField
 from tools.isagen.numbers import learn_number
-from tools.isagen.operands import INVALID, OperandLearner
+from tools.isagen.operands import ABSENT, INVALID, OperandLearner
 from tools.isagen.subject import LearningError, Subject, positions, scatter
 from tools.isagen.tokens import SECOND_MNEMONIC, is_modifier, is_operand, parse_register, unwrap
 
 MOST_TABLE_BITS = 11
 ROUNDS = 12
-TRIALS = 48
+TRIALS = 32
 _WRAPPERS = {"-{}": "neg", "|{}|": "abs", "sext({})": "sext"}
 _NO_FIELD = BitField("alu", 0, 0)
 
@@ -41,6 +43,7 @@ class Shape:
     slots: list[Slot]
     hidden: list[tuple[str, bool]]  # registers that are operands to LLVM only; whether written
     encloses_vcc: bool
+    fallback: bool = False  # tried only after the others
 
 
 class ShapeLearner:
@@ -85,6 +88,9 @@ class ShapeLearner:
             if after is None:
                 continue
             self._free |= 1 << bit
+            resized = subject.resizes_operands and after.answer.opcode != before.answer.opcode
+            if resized and not subject.format.shaping >> bit & 1:
+                continue  # the registers no longer fit: `images` deals with that
             for key, _ in sorted(before.tokens.items() ^ after.tokens.items()):
                 old, new = before.tokens.get(key, ""), after.tokens.get(key, "")
                 if not is_operand(key) or unwrap(old) != unwrap(new) or not old:
@@ -177,9 +183,26 @@ class ShapeLearner:
             offset = key == "offset" and not spec["style"].startswith("swizzle")
             return Slot(key, spec, "offset" if offset else "")
         select = self._selector(key, depends)
-        readings = subject.vary(subject.base, select, range(1 << len(select)))
-        spec = {"texts": [reading and reading.tokens.get(key, "") for reading in readings]}
+        spec = {"texts": self._texts(key, select)}
         return Slot(key, {"select": select, **spec} if select else spec)
+
+    def _texts(self, key: str, select: list[int]) -> list[str | None]:
+        """Tabulate a token. A long modifier's table is reused where samples of it agree."""
+
+        def observe(values: Sequence[int]) -> list[str | None]:
+            readings = self._subject.vary(self._subject.base, select, values)
+            return [reading and reading.tokens.get(key, "") for reading in readings]
+
+        values = range(1 << len(select))
+        if len(values) <= 32 or not is_modifier(key):
+            return observe(values)
+        signature = key, len(select), tuple(observe(values[1::19]))
+        if signature not in self._operands.modifiers:
+            texts = self._operands.modifiers[signature] = observe(values)
+            if key == "dpp" and "quad_perm" in texts[0]:  # see may_garble_dpp
+                lanes = (",".join(str(n >> at & 3) for at in (0, 2, 4, 6)) for n in range(256))
+                texts[:256] = [f" quad_perm:[{selects}]" for selects in lanes]
+        return self._operands.modifiers[signature]
 
     def _selector(self, key: str, mask: int) -> list[int]:
         if mask.bit_count() > MOST_TABLE_BITS:
@@ -192,6 +215,8 @@ class ShapeLearner:
         witness = self._witness[key] & ~scatter(-1, wrappers.values())
         indices = self._link(key, witness, field)
         self._linked.update(indices)
+        opcode = subject.opcodes[subject.ask([witness])[0].answer.opcode]
+        witness = subject.base if subject.format.is_image else witness
         readings = subject.vary(witness, select, range(1 << len(select)))
         by_text: dict[str | None, int] = {}
         cases = []
@@ -202,7 +227,7 @@ class ShapeLearner:
                 if text:
                     by_text[text] = self._operands.table(subject, bits, key, field, indices[0])
                 else:
-                    entry = INVALID if text is None else Entry(Meaning.OTHER, "", 0, 0)
+                    entry = INVALID if text is None else ABSENT
                     by_text[text] = self._operands.uniform(field, entry)
             cases.append(by_text[text])
         tables = list(dict.fromkeys(cases))
@@ -215,7 +240,6 @@ class ShapeLearner:
         runs = (run for table in tables for run in self._operands.tables.items[table]["runs"])
         if any(run[1] == Meaning.LITERAL for run in runs):
             spec["literal"] = subject.literal_shift
-        opcode = subject.opcodes[subject.ask([witness])[0].answer.opcode]
         banks = [opcode.operands[i].bank for i in indices if opcode.operands[i].bank >= 0]
         if banks:
             spec["bank"] = 2 * banks[0]
@@ -253,9 +277,11 @@ class ShapeLearner:
         settings = self._free & ~self._operand_bits()
         trials = [subject.base ^ self._random.getrandbits(160) & settings for _ in range(TRIALS)]
         for bits, reading in zip(trials, subject.ask(trials), strict=True):
-            if reading is None:
+            if reading is None or may_garble_dpp(
+                subject.opcode.name, bits >> 8 * subject.format.size & 0xFFFFFFFF
+            ):
                 continue
-            fields = (piece for piece in pieces if isinstance(piece, Field))
+            fields = [piece for piece in pieces if isinstance(piece, Field)]
             rejected = any(field.lookup(bits)[1].meaning == Meaning.INVALID for field in fields)
             text = "".join(piece.render(bits) for piece in pieces)
             if rejected or text != "".join(reading.tokens.values()):

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tools.isagen.encodings import Format
+from tools.isagen.corrections import refuses_literals
+from tools.isagen.encodings import Format, generation_of
 from tools.isagen.llvm import Answer, Opcode, Probe
 from tools.isagen.tokens import tokenize
 
@@ -25,8 +26,8 @@ class Reading(NamedTuple):
 
 @functools.cache
 def identity(name: str) -> str:
-    """LLVM has an opcode for each width of an image's or a matrix's operands: count them as one."""
-    return re.sub(r"_V\d+(?=_|$)|_f[468]_f[468](?=_)", "", name)
+    """Count as one the opcodes that differ in an operand's width, or in an ignored field."""
+    return re.sub(r"_V\d+(?=_|$)|_f[468]_f[468](?=_)|_format$", "", name)
 
 
 def positions(mask: int) -> list[int]:
@@ -60,6 +61,7 @@ class Subject:
         )
         # LLVM sizes an image's data and addresses together, and gives up if one does not fit.
         self.resizes_operands = format.is_image and not probe.processor.startswith(("gfx8", "gfx9"))
+        self.refuses_literals = refuses_literals(generation_of(probe.processor), self.opcode.name)
         self.seen: dict[int, Reading | None] = {}
         self.neighbours: dict[tuple[str, str], None] = {}  # keys seen one after the other
         self.encloses_vcc = False

@@ -56,6 +56,8 @@ def tokenize(text: str, has_operands: bool, whole: bool) -> dict[str, str]:
             if item and word.count("]") > word.count("["):
                 tokens[key], tokens[f"{position}>"], item = word[:-1], "]", 0
         else:
+            if index == 0 and lead == "  ":  # the first space belongs to no modifier
+                tokens["0<"] = lead = " "
             key = _modifier_key(word)
             tokens[key] = tokens.get(key, "") + lead + word
     return tokens

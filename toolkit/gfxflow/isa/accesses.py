@@ -26,7 +26,7 @@ class Ranges(NamedTuple):
     kind: NDArray[np.uint8]  # an AccessKind
 
     def where(self, kept: NDArray[np.bool_]) -> "Ranges":
-        return Ranges(*(column[kept] for column in self))
+        return Ranges._make(column[kept] for column in self)
 
 
 @dataclass(frozen=True)

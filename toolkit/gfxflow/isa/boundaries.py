@@ -49,6 +49,7 @@ class SizeGuesser:
                 row += (low >> 1 & 3 if generation == "gfx10" else low & 1).astype(np.uint8)
             guesses[prefix_range(prefix)] = row
         self._guesses = guesses.reshape(-1)
+        self._has_vector_literals = bool((guesses & _VECTOR_SOURCES).any())
 
         # Opcodes that are always long (a literal, a scale prefix), by the top half of the word.
         self._least = np.zeros(1 << 16, np.uint8)
@@ -68,18 +69,21 @@ class SizeGuesser:
         index &= 0x1FF << 9
         index |= first & 0x1FF
         guesses: NDArray[np.uint8] = self._guesses.take(index)
-        sizes = guesses & _SIZE_MASK
-        at = np.flatnonzero((guesses & _SCALAR_SOURCE) != 0)
+        sizes = guesses & np.uint8(_SIZE_MASK)
+        at = ((guesses & _SCALAR_SOURCE) != 0).nonzero()[0]
         sizes[at] = np.maximum(sizes[at], 1 + self._literals.take(first[at] >> 8 & 0xFF))
-        at = np.flatnonzero((guesses & _VECTOR_SOURCES) != 0)
+        np.maximum(sizes, self._least.take(first >> 16), out=sizes)
+        if not self._has_vector_literals:
+            return sizes
+        at = ((guesses & _VECTOR_SOURCES) != 0).nonzero()[0]
         second = words[at + 1]
         literals = self._literals.take(second >> 9 & 0x1FF) | self._literals.take(
             second >> 18 & 0x1FF
         )
-        sizes[at] += np.maximum(literals, self._extras.take(second & 0x1FF))
-        at = np.flatnonzero((guesses & _DUAL_SOURCES) != 0)
+        sizes[at] = np.maximum(sizes[at], 2 + (literals | self._extras.take(second & 0x1FF)))
+        at = ((guesses & _DUAL_SOURCES) != 0).nonzero()[0]
         sizes[at] = np.maximum(sizes[at], 2 + self._literals.take(words[at + 1] & 0x1FF))
-        return np.maximum(sizes, self._least.take(first >> 16), out=sizes)
+        return sizes
 
 
 size_guesser = functools.cache(SizeGuesser)
@@ -98,7 +102,7 @@ def instruction_starts(steps: NDArray[np.uint8]) -> Ints:
     visited = np.ones(count + MOST_WORDS, bool)
     for distance in range(1, min(MOST_WORDS, count)):
         visited[distance:count] &= steps[: count - distance] <= distance
-    frontier = np.flatnonzero(visited[:count] & (steps > 1))
+    frontier = (visited[:count] & (steps > 1)).nonzero()[0]
     for _ in range(MOST_ROUNDS):
         frontier += steps.take(frontier)
         frontier = frontier[~visited.take(frontier)]
@@ -110,4 +114,4 @@ def instruction_starts(steps: NDArray[np.uint8]) -> Ints:
         for index in frontier.tolist():
             while not seen[index := index + step[index]]:
                 seen[index] = True
-    return np.flatnonzero(visited[:count])
+    return visited[:count].nonzero()[0]

@@ -16,13 +16,14 @@ from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.encodings import UNDECODABLE, Encodings
 from gfxflow.isa.fields import Ints
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.matching import matcher
+from gfxflow.isa.matching import first_pairs, matcher
 from gfxflow.isa.tables import MOST_WORDS, Tables, load_tables
 
 __all__ = ["Instructions", "decode"]
 
 Buffer = bytes | bytearray | memoryview
 STRETCH_WORDS = 1 << 18  # its working arrays stay in the cache
+_REACH = np.arange(1, MOST_WORDS)[:, None]
 _PAIR_MASKS = np.array([0, 0xFFFFFFFF, *[(1 << 64) - 1] * (MOST_WORDS - 1)], np.uint64)
 
 
@@ -53,7 +54,9 @@ def decode(
     words = arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, "<u4"), *arrays])
     bases = np.array([address for address, _ in ordered], np.int64)
     bounds = np.cumsum([0, *map(len, arrays)])
-    fences = np.union1d(bounds, _word_indices(np.asarray(restarts, np.int64), bases, bounds))
+    fences = np.sort(
+        np.append(bounds, _word_indices(np.asarray(restarts, np.int64), bases, bounds))
+    )
 
     # Pages of these that are never written take no memory.
     addresses, ids = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
@@ -78,7 +81,7 @@ def _word_indices(addresses: Ints, bases: Ints, bounds: Ints) -> Ints:
     addresses, section = addresses[section >= 0], section[section >= 0]
     offsets = addresses - bases[section]
     indices: Ints = bounds[section] + offsets // 4
-    return indices[(offsets % 4 == 0) & (indices < bounds[section + 1])]
+    return indices.compress((offsets % 4 == 0) & (indices < bounds[section + 1]))
 
 
 def _stretches(
@@ -109,19 +112,17 @@ def _decode_stretch(
         room = limits[np.searchsorted(limits, places, "right")] - places
         sizes[places] = np.where(exact <= room, exact, 0)
 
-    crossing = []
-    for distance in range(1, MOST_WORDS):
-        near = fences[(fences >= distance) & (fences < count + distance)] - distance
-        crossing.append(near[sizes[near] > distance])
-    if len(places := np.concatenate(crossing)):
-        settle(places)
+    near = fences - _REACH
+    crossing = (near >= 0) & (near < count) & (sizes.take(near, mode="clip") > _REACH)
+    if crossing.any():
+        settle(near[crossing])
 
     for attempt in range(3):
         starts = instruction_starts(np.maximum(sizes, 1))
         held = sizes.take(starts)
         ids, encodings = _distinct_encodings(words, starts, held)
         forms, exact = match(encodings)
-        wrong = np.flatnonzero(exact.take(ids) != held)
+        wrong = (exact.take(ids) != held).nonzero()[0]
         if not len(wrong):
             break
         # Text or data would need a round for each word: after one try, settle them all.
@@ -134,11 +135,11 @@ def _distinct_encodings(
 ) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:
     pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,))
     keys = pairs[starts] & _PAIR_MASKS.take(sizes)
-    invalid = np.flatnonzero(sizes == 0)
+    invalid = (sizes == 0).nonzero()[0]
     keys[invalid] = words[starts[invalid]].astype(np.uint64) << np.uint64(32) | np.uint64(
         UNDECODABLE
     )
-    long = np.flatnonzero(sizes > 2)
+    long = (sizes > 2).nonzero()[0]
     rest = words[starts[long] + np.arange(2, MOST_WORDS)[:, None]]
     rest[np.arange(2, MOST_WORDS)[:, None] >= sizes[long]] = 0
     ids, examples = number(_equal_encodings(keys, long, rest))
@@ -163,14 +164,15 @@ def _merge(
     tables: Tables, stretches: list[_Stretch], ids: NDArray[np.int32]
 ) -> tuple[NDArray[np.int32], Encodings]:
     """Give an encoding that occurs in several stretches one id."""
+    if len(stretches) == 1:
+        return ids, Encodings(tables, *stretches[0][2:])
     words = np.hstack([np.empty((MOST_WORDS, 0), np.uint32), *(s.words for s in stretches)])
     forms = np.concatenate([np.empty(0, np.intp), *(s.forms for s in stretches)])
     sizes = np.concatenate([np.empty(0, np.uint8), *(s.sizes for s in stretches)])
-    if len(stretches) > 1:
-        keys = words[0] | words[1].astype(np.uint64) << np.uint64(32)
-        long = np.flatnonzero(sizes > 2)
-        merged, examples = number(_equal_encodings(keys, long, words[2:, long]))
-        for start in range(0, len(ids), STRETCH_WORDS):
-            ids[start : start + STRETCH_WORDS] = merged.take(ids[start : start + STRETCH_WORDS])
-        words, forms, sizes = words.take(examples, axis=1), forms[examples], sizes[examples]
+    keys = first_pairs(words)
+    long = (sizes > 2).nonzero()[0]
+    merged, examples = number(_equal_encodings(keys, long, words[2:, long]))
+    for start in range(0, len(ids), STRETCH_WORDS):
+        ids[start : start + STRETCH_WORDS] = merged.take(ids[start : start + STRETCH_WORDS])
+    words, forms, sizes = words.take(examples, axis=1), forms[examples], sizes[examples]
     return ids, Encodings(tables, words, forms, sizes)

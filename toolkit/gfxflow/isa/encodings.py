@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gfxflow.isa.fields import Ints
 from gfxflow.isa.forms import in_either_wave_size, invalid_instruction, invalid_text
 from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.matching import matcher
+from gfxflow.isa.matching import first_pairs, matcher
 from gfxflow.isa.tables import INVALID_FORM, MOST_WORDS, Tables
 
 UNDECODABLE = 0xFFFFFFFF  # no format starts so: it stands before an invalid word in `words`
@@ -80,9 +80,7 @@ class Encodings:
         texts, known = self._texts
         missing = np.unique(readings[~known.take(readings)])
         ids = missing // len(WAVE_SIZES)
-        values = (
-            self.words[0, ids] | self.words[1, ids].astype(np.uint64) << np.uint64(32)
-        ).tolist()
+        values = first_pairs(self.words[:2, ids]).tolist()
         for index in np.flatnonzero(self.sizes[ids] > 8).tolist():
             values[index] = self.bits(ids.item(index))
         forms = self.forms_of(missing).tolist()

@@ -17,7 +17,7 @@ _REJECT: Spec = {"runs": [[1, Meaning.INVALID, "", 0, 0, 1, 0]]}
 
 
 class Lists(NamedTuple):
-    """A list of numbers for each shape, end to end."""
+    """A list of numbers for each shape (or bucket, or piece), end to end."""
 
     starts: Ints
     lengths: Ints
@@ -32,9 +32,10 @@ class Lists(NamedTuple):
     def expand(self, shapes: Ints) -> tuple[Ints, Ints]:
         """Return (index into ``shapes``, item) for every item of every shape given."""
         lengths = self.lengths.take(shapes)
-        owners = np.repeat(np.arange(len(shapes)), lengths)
-        first = self.starts.take(shapes) - (np.cumsum(lengths) - lengths)
-        return owners, self.items.take(first.take(owners) + np.arange(len(owners)))
+        owners = np.arange(len(shapes)).repeat(lengths)
+        places = (self.starts.take(shapes) + lengths - lengths.cumsum()).take(owners)
+        places += np.arange(len(owners))
+        return owners, self.items.take(places)
 
 
 class FieldArrays:
@@ -63,7 +64,8 @@ class FieldArrays:
             chosen = _tables_by_case(spec, len(tables) - 2, len(tables) - 1)
             rows.append((shift >> 5, shift & 31, (1 << width) - 1, len(cases)))
             cases += [first_entries[table] for table in chosen]
-            selects.append(spec["select"] if len(chosen) > 1 else [])
+            select = enumerate(spec["select"] if len(chosen) > 1 else ())
+            selects.append([bit >> 5 << 16 | (bit & 31) << 8 | weight for weight, bit in select])
             checked.append(any(demanding[table] for table in set(chosen)))
         word, shift, mask, first_case = np.array(rows).T
         self._word, self._first_case = word.copy(), first_case.copy()
@@ -80,14 +82,11 @@ class FieldArrays:
         values >>= self._shift.take(pieces)
         values &= self._mask.take(pieces)
         cases = self._first_case.take(pieces)
-        lengths = self._selects.lengths.take(pieces)
-        selecting, index = np.flatnonzero(lengths), 0
-        while len(selecting):
-            bits = self._selects.items.take(self._selects.starts.take(pieces[selecting]) + index)
-            word = flat.take((bits >> 5) * stride + owners[selecting])
-            cases[selecting] += (word >> (bits & 31) & 1) << index
-            index += 1
-            selecting = selecting[lengths[selecting] > index]
+        selecting = self._selects.lengths.take(pieces).nonzero()[0]
+        rows, packed = self._selects.expand(pieces.take(selecting))
+        word = flat.take((packed >> 16) * stride + owners.take(selecting).take(rows))
+        weighted = (word >> (packed >> 8 & 31) & 1) << (packed & 0xFF)
+        cases[selecting] += np.bincount(rows, weighted, len(selecting)).astype(np.intp)
         entries: Ints = self._cases.take(cases) + values
         return entries
 

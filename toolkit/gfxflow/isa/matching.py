@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa.fields import REJECTED, Ints
-from gfxflow.isa.tables import INVALID_FORM, MOST_WORDS, Tables
+from gfxflow.isa.fields import REJECTED, Ints, Lists
+from gfxflow.isa.tables import INVALID_FORM, Tables
 
 PREFIX_SHIFT = 23  # the top nine bits of the first word tell the format
 
@@ -15,7 +15,7 @@ class Matcher:
     """The format and opcode field pick a bucket, whose few forms are tried in turn.
 
     Forms of the preferred wave size come first, so an encoding that is valid only in the other
-    size is still decoded. Then the form with the most fixed bits wins.
+    size is still decoded. Fallbacks come last; otherwise the most fixed bits win.
     """
 
     def __init__(self, tables: Tables, wave_size: int) -> None:
@@ -31,8 +31,11 @@ class Matcher:
         bucket = self._buckets(tables.match[0])
         bucket[INVALID_FORM] = buckets
         fixed_bits = np.bitwise_count(tables.mask).sum(axis=0, dtype=np.intp)
-        self._order = np.lexsort((-fixed_bits, tables.waves & wave_size == 0, bucket))
-        self._bounds = np.searchsorted(bucket[self._order], np.arange(buckets + 1))
+        other_wave = tables.waves & wave_size == 0
+        order = np.lexsort((-fixed_bits, tables.fallback, other_wave, bucket))
+        bounds = np.searchsorted(bucket[order], np.arange(buckets + 1))
+        self._candidates = Lists(bounds[:-1], np.diff(bounds), order)
+        self._pair_mask, self._pair_match = first_pairs(tables.mask), first_pairs(tables.match)
 
     def _buckets(self, first: NDArray[np.uint32]) -> Ints:
         top = (first >> PREFIX_SHIFT).astype(np.intp)
@@ -43,43 +46,24 @@ class Matcher:
 
     def match(self, words: NDArray[np.uint32]) -> tuple[Ints, NDArray[np.uint8]]:
         """Return the form of each column of ``words``, and its size in words: 0 if invalid."""
-        bucket = self._buckets(words[0])
-        place, end = self._bounds.take(bucket), self._bounds.take(bucket + 1)
-        forms = np.full(len(bucket), INVALID_FORM, np.intp)
-        sizes = np.zeros(len(bucket), np.uint8)
-        pending = np.flatnonzero(place < end)
-        while len(pending):
-            self._advance(words, pending, place, end)
-            pending = pending[place[pending] < end[pending]]
-            tried = self._order.take(place[pending])
-            measured = self._measure(words, pending, tried)
-            sizes[pending] = measured
-            forms[pending] = np.where(measured, tried, INVALID_FORM)
-            pending = pending[measured == 0]
-            place[pending] += 1
-            pending = pending[place[pending] < end[pending]]
-        return forms, sizes
-
-    def _advance(self, words: NDArray[np.uint32], pending: Ints, place: Ints, end: Ints) -> None:
-        """Move each place on to a form whose fixed bits match, or to the end of its bucket."""
         tables = self._tables
-        while len(pending):
-            forms = self._order.take(place.take(pending))
-            wrong = words[0].take(pending) & tables.mask[0].take(forms) ^ tables.match[0].take(
-                forms
-            )
-            longer = np.flatnonzero((wrong == 0) & (tables.words.take(forms) > 1))
-            for index in range(1, MOST_WORDS):
-                if not len(longer):
-                    break
-                form, word = forms.take(longer), words[index].take(pending.take(longer))
-                wrong[longer] |= word & tables.mask[index].take(form) ^ tables.match[index].take(
-                    form
-                )
-                longer = longer[tables.words.take(form) > index + 1]
-            pending = pending[wrong != 0]
-            place[pending] += 1
-            pending = pending[place[pending] < end[pending]]
+        owners, tried = self._candidates.expand(self._buckets(words[0]))
+        fixed = first_pairs(words).take(owners) & self._pair_mask.take(tried)
+        fitting = (fixed == self._pair_match.take(tried)).nonzero()[0]
+        owners, tried = owners.take(fitting), tried.take(fitting)
+        measured = self._measure(words, owners, tried)
+        if len(long := (tables.words.take(tried) > 2).nonzero()[0]):
+            fixed = words[2:, owners[long]] & tables.mask[2:, tried[long]]
+            measured[long[(fixed != tables.match[2:, tried[long]]).any(axis=0)]] = 0
+        valid = measured.nonzero()[0]
+        owners = owners.take(valid)
+        leading = np.ones(len(valid), bool)
+        leading[1:] = owners[1:] != owners[:-1]
+        owners, valid = owners[leading], valid[leading]
+        forms = np.full(words.shape[1], INVALID_FORM, np.intp)
+        sizes = np.zeros(words.shape[1], np.uint8)
+        forms[owners], sizes[owners] = tried.take(valid), measured.take(valid)
+        return forms, sizes
 
     def _measure(self, words: NDArray[np.uint32], columns: Ints, forms: Ints) -> NDArray[np.uint8]:
         """Check the operands: one may be invalid, or ask for a literal."""
@@ -88,12 +72,19 @@ class Matcher:
         sizes: NDArray[np.uint8] = tables.words.take(forms)
         owners, pieces = fields.checks.expand(tables.shape.take(forms))
         demands = fields.demand.take(fields.entries(words, columns.take(owners), pieces))
-        literal = np.flatnonzero((demands != 0) & (demands != REJECTED))
-        ends = fields.literal_word[pieces[literal]] + demands[literal]
-        np.maximum.at(sizes, owners[literal], ends)
-        sizes[owners[literal][ends != sizes[owners[literal]]]] = 0  # a short and a long literal
-        sizes[owners[demands == REJECTED]] = 0
+        odd = demands.nonzero()[0]
+        owners, demands = owners.take(odd), demands.take(odd)
+        ends = fields.literal_word.take(pieces.take(odd)) + demands
+        sizes[owners] = ends
+        # Two operands share a literal only if they agree on its length.
+        sizes[owners[(demands == REJECTED) | (ends != sizes.take(owners))]] = 0
         return sizes
+
+
+def first_pairs(words: NDArray[np.uint32]) -> NDArray[np.uint64]:
+    """Join the first two words of each column."""
+    pairs: NDArray[np.uint64] = words[1].astype(np.uint64) << np.uint64(32) | words[0]
+    return pairs
 
 
 def prefix_range(prefix: str) -> slice:

@@ -189,7 +189,8 @@ class Field(Piece):
         _, (meaning, text, number, width) = self.lookup(bits)
         if meaning == Meaning.LITERAL:
             literal = self._literals[number]
-            text = text.replace("{}", literal.text(bits >> self._literal_shift & literal.mask))
+            shown = literal.text(bits >> self._literal_shift & literal.mask)
+            text = shown if shown.startswith("lit") else text.replace("{}", shown)
         elif banks and meaning == Meaning.REGISTER and (shift := self._bank_of(number)) is not None:
             text = _with_bank(text, number, width, banks >> shift & 3)
         text += self._enclosed

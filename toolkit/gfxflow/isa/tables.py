@@ -76,12 +76,13 @@ class Tables:
                 self.format_names.index(shape["format"]),
                 Control[shape["control"]] if "control" in shape else 0,
                 shape.get("canonical", True),
+                "fallback" in shape,
             )
             for shape in generation.shapes
         ]
         columns = np.array(facts, np.uint8).T[:, self.shape]
         self.words, self.format, self.control = (column.copy() for column in columns[:3])
-        self.canonical = columns[3].astype(bool)
+        self.canonical, self.fallback = columns[3:].astype(bool)
         self._forms: dict[int, Form] = {}
 
     def form(self, number: int) -> Form:
