@@ -1,8 +1,8 @@
 """Compare peak register pressure with the counts that compilers declared, over the real corpus.
 
-    python -m tools.pressure [--every N]
+    python -m tools.pressure [--all]
 
-It takes every Nth kernel of cupy's large objects, and every kernel of the other compiled packages.
+Of the large packages it takes every few kernels, unless told to take all.
 """
 
 import argparse
@@ -17,31 +17,31 @@ from gfxflow.checks.resources import resources
 from gfxflow.flow.liveness import pressure
 from tools.corpus import fetch
 
+STEPS = {"jax": 1, "aiter": 1, "rocrand": 4, "cupy": 60}
+
 
 def measure(package: str, every: int) -> Iterator[dict[str, object]]:
-    binary = gfxflow.open(fetch(package))
-    for position, source in enumerate(binary.table().source):
+    for obj in gfxflow.open(fetch(package)):
         # The rest of aiter is hand-written assembly.
-        if package == "aiter" and not source.endswith(".hsaco"):
+        if package == "aiter" and not obj.source.endswith(".hsaco"):
             continue
-        obj = binary[position]
         for kernel in obj._image.kernels[::every]:
             descriptor = Descriptor(kernel, obj._image.target)
             declared = resources(descriptor)
             live = pressure(obj._layout, obj._layout.function_starting[kernel.entry])
             # With one file for both, the declared count takes in the AGPRs.
             vectors = live.vgprs + live.agprs * (descriptor.family in Family.UNIFIED)
-            place = {"package": package, "source": source, "kernel": kernel.name}
+            place = {"package": package, "source": obj.source, "kernel": kernel.name}
             yield {**place, "file": "vector", "peak": vectors.max(), "declared": declared.vgprs}
             yield {**place, "file": "scalar", "peak": live.sgprs.max(), "declared": declared.sgprs}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--every", type=int, default=40)
+    parser.add_argument("--all", action="store_true")
     parser.add_argument("--csv", help="also write a row for each kernel here")
     options = parser.parse_args()
-    steps = {"jax": 1, "rocrand": 1, "aiter": 1, "cupy": options.every}
+    steps = dict.fromkeys(STEPS, 1) if options.all else STEPS
     table = pd.DataFrame(row for package, every in steps.items() for row in measure(package, every))
     table = table[table.declared > 0]
     table = table.assign(ratio=table.peak / table.declared, above=table.peak > table.declared)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ _FAMILIES = (
 )
 
 
+@cache
 def op_category(op: str) -> str:
     """Return the category of an operation that does not change control flow."""
     return next((name for name, prefixes in _FAMILIES if op.startswith(prefixes)), "other")
