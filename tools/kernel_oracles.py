@@ -19,7 +19,7 @@ from benchmarks.harness import objdump
 from gfxflow.binary.assembler import TRIPLE, assemble, zig
 from gfxflow.binary.image import Image
 from gfxflow.binary.target import PROCESSORS, TargetId
-from gfxflow.checks.consistency import check_descriptor
+from gfxflow.checks.consistency import check_descriptors
 from gfxflow.checks.descriptor import Descriptor
 from gfxflow.checks.hardware import hardware
 from gfxflow.checks.resources import resources
@@ -109,7 +109,7 @@ def named_by_gfxflow(image: Image, severities: tuple[str, ...] = ("error", "note
     return sorted(
         int(name[1:])
         for name, descriptor in descriptors(image).items()
-        for finding in check_descriptor(image, descriptor)
+        for finding in check_descriptors(image, [descriptor])
         if finding.code == "reserved-bits"
         and finding.severity in severities
         and finding.bits[1] <= int(name[1:]) <= finding.bits[0]

@@ -101,6 +101,11 @@ def test_two_lone_files_match_whatever_they_are_called(scan):
         assert [kind for kind, _ in changes(before, after)] == ["regression"]
 
 
+def test_a_lone_file_is_not_matched_with_another_of_a_folder(scan):
+    before, after = scan({"a": library(("proven",))}, "a"), scan({"b": library(("assumed",))})
+    assert changes(before, after) == [("added", "b::gfx900"), ("removed", "a::gfx900")]
+
+
 def test_a_wheel_matches_its_unpacked_folder(scan):
     before = scan({"p-1-py3-none-any.whl": zipped({"p/k.co": built("proven")})})
     assert changes(before, scan({"p/k.co": built("assumed")})) == [("regression", "p/k.co")]

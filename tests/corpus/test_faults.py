@@ -24,7 +24,7 @@ def strike(monkeypatch, victim, action):
     ask = worker._Child.ask
 
     def struck(self, question, timeout):
-        if question and victim in question:
+        if victim in question:
             action(psutil.Process(self.process.pid))
         return ask(self, question, timeout)
 

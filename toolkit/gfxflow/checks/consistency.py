@@ -1,6 +1,6 @@
 """The checks of a kernel that need only its descriptor and metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
 from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
@@ -32,13 +32,26 @@ _COUNTS = (
 )
 
 
-def check_descriptor(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
-    yield from _placement(image, descriptor)
+def check_descriptors(image: Image, descriptors: Iterable[Descriptor]) -> Iterator[Finding]:
+    by_likeness: dict[Hashable, list[Finding]] = {}
+    for descriptor in descriptors:
+        yield from _placement(image, descriptor)
+        if (shared := by_likeness.get(likeness := descriptor.likeness())) is None:
+            shared = by_likeness[likeness] = list(_values(descriptor))
+        for finding in shared:
+            yield Finding(descriptor.kernel.name, *finding[1:])
+        yield from _argument_types(descriptor)
+
+
+def _values(descriptor: Descriptor) -> Iterator[Finding]:
     if descriptor.hardware:
         yield from _reserved_bits(descriptor)
         yield from _user_sgprs(descriptor)
         yield from _limits(descriptor, descriptor.hardware.lds_per_workgroup)
-    yield from _metadata_types(descriptor)
+    metadata = descriptor.kernel.metadata
+    for key in _COUNTS:
+        if key in metadata and number(metadata, key) is None:
+            yield _bad_metadata(descriptor, f"{key} is not a count")
     yield from _metadata_agreement(descriptor)
 
 
@@ -94,20 +107,21 @@ def _limits(descriptor: Descriptor, most_lds: int) -> Iterator[Finding]:
         yield descriptor.finding("wave-size", Severity.ERROR, field, message)
 
 
-def _metadata_types(descriptor: Descriptor) -> Iterator[Finding]:
-    metadata = descriptor.kernel.metadata
-    faults = [
-        f"{k} is not a count" for k in _COUNTS if k in metadata and number(metadata, k) is None
-    ]
-    if not isinstance(listed := metadata.get(".args", []), list):
-        faults.append(".args is not a list")
-    elif not all(
-        isinstance(a, dict) and number(a, ".offset") is not None and number(a, ".size") is not None
-        for a in listed
-    ):
-        faults.append("an argument lacks its .offset or .size")
-    for fault in faults:
-        yield descriptor.finding("bad-metadata", Severity.ERROR, None, f"in the metadata, {fault}")
+def _argument_types(descriptor: Descriptor) -> Iterator[Finding]:
+    if not isinstance(listed := descriptor.kernel.metadata.get(".args", []), list):
+        yield _bad_metadata(descriptor, ".args is not a list")
+        return
+    for argument in listed:
+        if isinstance(argument, dict):
+            offset, size = argument.get(".offset"), argument.get(".size")
+            if isinstance(offset, int) and isinstance(size, int) and not (offset | size) >> 32:
+                continue
+        yield _bad_metadata(descriptor, "an argument lacks its .offset or .size")
+        return
+
+
+def _bad_metadata(descriptor: Descriptor, fault: str) -> Finding:
+    return descriptor.finding("bad-metadata", Severity.ERROR, None, f"in the metadata, {fault}")
 
 
 def _metadata_agreement(descriptor: Descriptor) -> Iterator[Finding]:

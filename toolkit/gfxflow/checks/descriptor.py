@@ -1,7 +1,9 @@
 """A kernel descriptor's values, and the `.amdhsa_*` directives that give them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+
+import msgpack
 
 from gfxflow.binary.image import Kernel
 from gfxflow.binary.records import printable
@@ -40,6 +42,19 @@ class Descriptor:
     def value(self, field: Field) -> int:
         value = field.value(self._bits)
         return value - (value >> 63 << 64) if field.name == _ENTRY_OFFSET else value
+
+    def likeness(self) -> Hashable:
+        """Equal for an object's kernels that differ only in name, entry and arguments.
+
+        Templates make thousands of kernels, of far fewer sorts.
+        """
+        descriptor, metadata = self.kernel.descriptor, dict(self.kernel.metadata)
+        for key in (".name", ".symbol", ".args"):
+            metadata.pop(key, None)
+        try:
+            return descriptor[:16], descriptor[24:], msgpack.packb(metadata)
+        except (TypeError, ValueError, OverflowError):
+            return self
 
     def finding(self, code: str, severity: Severity, name: str | None, message: str) -> Finding:
         field = self._named.get(name or "")

@@ -6,7 +6,7 @@ import numpy as np
 
 from gfxflow.binary.image import Image
 from gfxflow.binary.lines import NO_FILE
-from gfxflow.checks.consistency import check_descriptor
+from gfxflow.checks.consistency import check_descriptors
 from gfxflow.checks.descriptor import Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.usage import Usage, check_registers
@@ -24,8 +24,7 @@ def check(image: Image, layout: Callable[[], Layout]) -> list[Finding]:
     ]
     findings += _line_faults(image)
     descriptors = [Descriptor(kernel, image.target) for kernel in image.kernels]
-    for descriptor in descriptors:
-        findings += check_descriptor(image, descriptor)
+    findings += check_descriptors(image, descriptors)
     try:
         if descriptors and image.code_sections and len((code := layout()).code):
             usage = Usage(code)

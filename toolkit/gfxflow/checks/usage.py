@@ -72,14 +72,9 @@ class _Walk:
     def __init__(self, layout: Layout, named: NDArray[np.int16]) -> None:
         self._layout = layout
         blocks = layout.blocks
-        # A count and its instruction in one number, so that a maximum finds both.
-        indices = np.arange(len(layout.code))[::-1]
-        self._peaks = np.stack(
-            [
-                np.maximum.reduceat(row.astype(np.int64) << _INDEX_BITS | indices, blocks.start)
-                for row in named
-            ]
-        )
+        # A count and its block in one number, so that a maximum finds both.
+        counts = np.maximum.reduceat(named, blocks.start, axis=1).astype(np.int64)
+        self._named, self._peaks = named, counts << _INDEX_BITS | np.arange(len(blocks))[::-1]
         self._taken, self._next = blocks.taken.tolist(), blocks.next.tolist()
         self._sites = {blocks.block_of(index): site for index, site in layout.sites.items()}
         self._bodies: dict[int, tuple[NDArray[np.int64], set[int]]] = {}
@@ -95,9 +90,13 @@ class _Walk:
             seen |= callees
         if not found:
             return None
-        addresses = self._layout.code.address[::-1]
-        packed = [divmod(value, 1 << _INDEX_BITS) for value in np.max(found, axis=0).tolist()]
-        return [Peak(count, int(addresses[index])) for count, index in packed]
+        blocks, located = self._layout.blocks, []
+        for named, packed in zip(self._named, np.max(found, axis=0).tolist(), strict=True):
+            count, from_end = divmod(packed, 1 << _INDEX_BITS)
+            start, stop = blocks.start[~from_end], blocks.stop[~from_end]
+            index = start + named[start:stop].argmax()
+            located.append(Peak(count, int(self._layout.code.address[index])))
+        return located
 
     def _blocks_at(self, addresses: list[int] | tuple[int, ...]) -> list[int]:
         return [block for block in map(self._layout.block_at, addresses) if block is not None]

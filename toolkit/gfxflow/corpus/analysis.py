@@ -1,6 +1,7 @@
 """Everything that a scan stores about one code object. It depends on the bytes alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
 
 _SOURCE = "<object>"
-_RESOURCE_COLUMNS = tuple(TABLES["kernels"])[5:]
+_stored_resources = attrgetter(*tuple(TABLES["kernels"])[5:])
 _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
 _SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, _SHT_GNU_HASH)
 
@@ -132,12 +133,14 @@ def _function_name(layout: Layout, address: int) -> str | None:
 
 def _kernels(image: Image, functions: Mapping[int, Function]) -> Rows:
     rows = []
+    costs: dict[Hashable, tuple[Any, ...]] = {}
     for kernel in image.kernels:
         function = functions.get(kernel.entry)
         extent = (function.size, function.stop - function.start) if function else (None, None)
-        used = resources(Descriptor(kernel, image.target))
-        costs = (getattr(used, column) for column in _RESOURCE_COLUMNS)
-        rows.append((kernel.name, kernel.entry, *extent, *costs))
+        descriptor = Descriptor(kernel, image.target)
+        if (likeness := descriptor.likeness()) not in costs:
+            costs[likeness] = _stored_resources(resources(descriptor))
+        rows.append((kernel.name, kernel.entry, *extent, *costs[likeness]))
     return rows
 
 

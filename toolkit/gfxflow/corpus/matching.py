@@ -41,19 +41,17 @@ Pair = tuple[Item | None, Item | None]
 
 
 class _Side:
-    def __init__(self, scan: Scan) -> None:
-        self._scan = scan
-        inputs = scan.manifest["inputs"]
-        self._one_file = len(inputs) == 1 and inputs[0]["kind"] == "file"
+    def __init__(self, scan: Scan, lone_files: bool) -> None:
+        self._scan, self._lone_files = scan, lone_files
         self._plain = cache(without_version)
         self.items = list(map(self._item, scan.table("objects", COLUMNS).to_pylist()))
 
     def _item(self, row: Mapping[str, Any]) -> Item:
         path, numbers = _split(row["source"])
         name, inside = _split(row["name"])[0], _split(SEPARATOR + _steps(row["name"]))[0]
-        # A package is known by its members, and so is a file that was scanned by itself.
+        # A package is known by its members, and so is a file if each scan has just one.
         file = name[-len(inside) - 1] if len(name) > len(inside) else ""
-        own = len(inside) if self._one_file or (inside and is_package(file)) else len(name)
+        own = len(inside) if self._lone_files or (inside and is_package(file)) else len(name)
         return Item(row, self, path, tuple(map(self._plain, path)), numbers, own)
 
     @cached_property
@@ -83,7 +81,9 @@ def _split(source: str) -> tuple[Path, Path]:
 
 def match(before: Scan, after: Scan) -> list[Pair]:
     """Pair the rows of two scans. An object that has no partner is paired with None."""
-    matcher = _Matcher(_Side(before).items, _Side(after).items)
+    kinds = [[given["kind"] for given in scan.manifest["inputs"]] for scan in (before, after)]
+    lone_files = kinds == [["file"], ["file"]]
+    matcher = _Matcher(_Side(before, lone_files).items, _Side(after, lone_files).items)
     matcher.by_path(least_depth=1)
     matcher.by_container()
     matcher.by_path(least_depth=0)

@@ -16,6 +16,8 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
 from typing import IO
 
 from gfxflow.corpus.results import Result, mishap, pack, unpack
@@ -48,7 +50,7 @@ class Workers:
         """If several objects together cost a child its life, each is tried by itself."""
         child = self._take()
         began = time.monotonic()
-        reply = child.ask(pack(objects), timeout)
+        reply = child.ask(objects, timeout)
         late = time.monotonic() - began >= timeout
         if reply is None or late:
             self._retire(child)
@@ -86,7 +88,7 @@ class Workers:
                 if self._killed:
                     raise Error("the scan was stopped")
                 self._all.add(child := _Child())
-            if child.ask(None, _START_SECONDS) is not None:
+            if child.ask((), _START_SECONDS) is not None:
                 return child
             complaint = self._retire(child)
         raise Error(f"cannot start a worker process: {complaint or 'it was killed'}")
@@ -112,15 +114,15 @@ class _Child:
         except OSError as error:
             raise Error(f"cannot start a worker process: {error.strerror}") from None
 
-    def ask(self, question: bytes | None, timeout: float) -> bytes | None:
-        """Send a message, if any, and return the next one; None if the child ends first."""
+    def ask(self, objects: Sequence[bytes], timeout: float) -> bytes | None:
+        """Send some objects, and return the next message; None if the child ends first."""
         assert self.process.stdin and self.process.stdout
         timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), self.process.kill)
         timer.daemon = True
         timer.start()
         try:
-            if question is not None:
-                _send(self.process.stdin, question)
+            if objects:
+                _send(self.process.stdin, *objects, b"")
             return _receive(self.process.stdout)
         except OSError:
             return None
@@ -137,9 +139,10 @@ class _Child:
             return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
-def _send(stream: IO[bytes], message: bytes) -> None:
-    stream.write(_LENGTH.pack(len(message)))
-    stream.write(message)
+def _send(stream: IO[bytes], *messages: bytes) -> None:
+    for message in messages:
+        stream.write(_LENGTH.pack(len(message)))
+        stream.write(message)
     stream.flush()
 
 
@@ -153,7 +156,7 @@ def _receive(stream: IO[bytes]) -> bytes | None:
 
 
 def serve() -> None:
-    """The child's side: answer each list of objects on standard input with their results."""
+    """The child's side: answer each run of objects, which an empty message ends, with results."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -163,9 +166,9 @@ def serve() -> None:
     gc.freeze()
     _send(replies, b"")
     served = 0
-    while (question := _receive(sys.stdin.buffer)) is not None:
-        objects, question = unpack(question), None
+    while objects := list(takewhile(bool, iter(partial(_receive, sys.stdin.buffer), None))):
         reply = pack(analyse(objects))
+        objects.clear()
         served += 1
         # All that one analysis made is in the youngest generation.
         gc.collect(0 if served % _FULL_COLLECTION_EVERY else 2)

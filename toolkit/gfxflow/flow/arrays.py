@@ -33,4 +33,4 @@ def with_control(code: Instructions, *controls: Control) -> Indices:
 
 def end_address(code: Instructions, index: int) -> int:
     """Return the address just past an instruction."""
-    return int(code.address[index]) + int(code.size[index])
+    return code.address.item(index) + code.size_at(index)

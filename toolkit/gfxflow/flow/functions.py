@@ -70,11 +70,11 @@ def find_functions(program: Program, transfers: Transfers) -> tuple[Function, ..
     limits = sorted({*addresses, *section_ends})
 
     functions = []
-    for address, start in zip(addresses, indices_at(code, addresses).tolist(), strict=True):
+    ends = [declared_ends.get(a) or limits[bisect_right(limits, a)] for a in addresses]
+    starts, stops = indices_at(code, addresses).tolist(), code.address.searchsorted(ends).tolist()
+    for address, start, stop in zip(addresses, starts, stops, strict=True):
         if start < 0:
             continue
-        end = declared_ends.get(address) or limits[bisect_right(limits, address)]
-        stop = int(code.address.searchsorted(end))
         if address not in declared_ends:
             stop = max(padding_start(code, start, stop), start + 1)
         kind, (name, *aliases) = _identify(address, kernels.get(address, []), symbols[address])

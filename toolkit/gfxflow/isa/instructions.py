@@ -105,6 +105,10 @@ class Instructions:
         vars(other).update({name: vars(self)[name] for name in _COLUMNS if name in vars(self)})
         return other
 
+    def size_at(self, index: int) -> int:
+        """One item of ``size``, without making the column."""
+        return self._encodings.sizes.item(self._ids.item(index))
+
     def index_of(self, address: int) -> int | None:
         """Return the index of the instruction that starts at an address."""
         if not 0 <= address < 1 << 63:
