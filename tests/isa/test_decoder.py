@@ -67,6 +67,12 @@ def test_sections_are_decoded_apart_and_listed_by_address():
     assert [code.index_of(a) for a in (0x200, 0x204, -4, 1 << 64)] == [2, None, None, None]
 
 
+def test_the_next_word_can_decide_the_size():
+    # The same first word is an SDWA v_nop if its extension is 0, and a plain one otherwise.
+    code = decode("gfx1030", [(0, words(f"7E0000F9 00000000 7E0000F9 {NOP}"))])
+    assert code.size.tolist() == [8, 4, 4]
+
+
 def test_a_restart_cuts_the_instruction_that_crosses_it():
     data = words(f"BE8000FF {NOP}")
     assert len(decode("gfx942", [(8, data)], [0, 8, 13, 16, 400])) == 1

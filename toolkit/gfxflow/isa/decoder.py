@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.boundaries import instruction_starts, size_guesser
 from gfxflow.isa.distinct import first_equal, number
-from gfxflow.isa.encodings import UNDECODABLE, Encodings
+from gfxflow.isa.encodings import Encodings
 from gfxflow.isa.fields import Ints
 from gfxflow.isa.instructions import Instructions
 from gfxflow.isa.matching import first_pairs, matcher
@@ -23,8 +23,7 @@ __all__ = ["Instructions", "decode"]
 
 Buffer = bytes | bytearray | memoryview
 STRETCH_WORDS = 1 << 18  # its working arrays stay in the cache
-_REACH = np.arange(1, MOST_WORDS)[:, None]
-_PAIR_MASKS = np.array([0, 0xFFFFFFFF, *[(1 << 64) - 1] * (MOST_WORDS - 1)], np.uint64)
+_PLACES = np.arange(MOST_WORDS)[:, None]  # of the words in an instruction
 
 
 class _Stretch(NamedTuple):
@@ -107,57 +106,57 @@ def _decode_stretch(
     sizes = size_guesser(tables).guess(words, count)  # 0 where a word is known to be invalid
 
     def settle(places: Ints) -> None:
-        exact = match(words[places + np.arange(MOST_WORDS)[:, None]])[1]
+        exact = match(words[places + _PLACES])[1]
         limits = np.append(fences, count + MOST_WORDS)
         room = limits[np.searchsorted(limits, places, "right")] - places
         sizes[places] = np.where(exact <= room, exact, 0)
 
-    near = fences - _REACH
-    crossing = (near >= 0) & (near < count) & (sizes.take(near, mode="clip") > _REACH)
+    near = fences - _PLACES[1:]
+    crossing = (near >= 0) & (near < count) & (sizes.take(near, mode="clip") > _PLACES[1:])
     if crossing.any():
         settle(near[crossing])
 
     for attempt in range(3):
         starts = instruction_starts(np.maximum(sizes, 1))
-        held = sizes.take(starts)
-        ids, encodings = _distinct_encodings(words, starts, held)
-        forms, exact = match(encodings)
-        wrong = (exact.take(ids) != held).nonzero()[0]
-        if not len(wrong):
+        ids, encodings, assumed = _distinct_encodings(words, starts, sizes.take(starts))
+        forms, exact = match(encodings, assumed)
+        wrong = exact != assumed
+        if not wrong.any():
             break
         # Text or data would need a round for each word: after one try, settle them all.
-        settle(np.arange(count) if attempt else starts[wrong])
+        settle(np.arange(count) if attempt else starts[wrong.take(ids)])
     return _Stretch(starts, ids, encodings, forms, exact)
 
 
 def _distinct_encodings(
     words: NDArray[np.uint32], starts: Ints, sizes: NDArray[np.uint8]
-) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:
-    pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,))
-    keys = pairs[starts] & _PAIR_MASKS.take(sizes)
-    invalid = (sizes == 0).nonzero()[0]
-    keys[invalid] = words[starts[invalid]].astype(np.uint64) << np.uint64(32) | np.uint64(
-        UNDECODABLE
-    )
+) -> tuple[NDArray[np.int32], NDArray[np.uint32], NDArray[np.uint8]]:
+    """Return an id for each start, and the words and size of each id."""
+    pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,))[starts]
     long = (sizes > 2).nonzero()[0]
-    rest = words[starts[long] + np.arange(2, MOST_WORDS)[:, None]]
-    rest[np.arange(2, MOST_WORDS)[:, None] >= sizes[long]] = 0
-    ids, examples = number(_equal_encodings(keys, long, rest))
+    rest = words[starts[long] + _PLACES[2:]] * (sizes[long] > _PLACES[2:])
+    ids, examples = _number_encodings(pairs, sizes, long, rest)
+    chosen, sizes = pairs.take(examples), sizes.take(examples)
     encodings = np.zeros((MOST_WORDS, len(examples)), np.uint32)
-    chosen = keys.take(examples)
-    encodings[0], encodings[1] = chosen, chosen >> np.uint64(32)
+    encodings[0], encodings[1] = chosen, (chosen >> np.uint64(32)) * (sizes > 1)
     encodings[2:, ids[long]] = rest
-    return ids, encodings
+    return ids, encodings, sizes
 
 
-def _equal_encodings(keys: NDArray[np.uint64], long: Ints, rest: NDArray[np.uint32]) -> Ints:
-    """``keys`` holds each encoding's first two words, and ``rest`` the others of the long ones."""
+def _number_encodings(
+    pairs: NDArray[np.uint64], sizes: NDArray[np.uint8], long: Ints, rest: NDArray[np.uint32]
+) -> tuple[NDArray[np.int32], Ints]:
+    """``pairs`` holds each encoding's first two words, and ``rest`` the others of the long ones.
+
+    A two-word encoding is its own key. Other keys have a low half of 0, 1 or 2, which starts no
+    two-word instruction.
+    """
+    keys = pairs << ((sizes < 2).view(np.uint8) << np.uint8(5))
+    keys |= sizes == 0
     if len(long):
-        whole = first_equal([keys[long], *rest.astype(np.uint64)])
-        # No format starts with this word, so the stand-ins equal no short encoding.
-        keys = keys.copy()
-        keys[long] = whole.astype(np.uint64) << np.uint64(32) | np.uint64(UNDECODABLE - 1)
-    return first_equal([keys])
+        whole = first_equal([pairs[long], *np.vstack([rest, sizes[long]]).astype(np.uint64)])
+        keys[long] = whole.astype(np.uint64) << np.uint64(32) | np.uint64(2)
+    return number(first_equal([keys]))
 
 
 def _merge(
@@ -169,9 +168,8 @@ def _merge(
     words = np.hstack([np.empty((MOST_WORDS, 0), np.uint32), *(s.words for s in stretches)])
     forms = np.concatenate([np.empty(0, np.intp), *(s.forms for s in stretches)])
     sizes = np.concatenate([np.empty(0, np.uint8), *(s.sizes for s in stretches)])
-    keys = first_pairs(words)
     long = (sizes > 2).nonzero()[0]
-    merged, examples = number(_equal_encodings(keys, long, words[2:, long]))
+    merged, examples = _number_encodings(first_pairs(words), sizes, long, words[2:, long])
     for start in range(0, len(ids), STRETCH_WORDS):
         ids[start : start + STRETCH_WORDS] = merged.take(ids[start : start + STRETCH_WORDS])
     words, forms, sizes = words.take(examples, axis=1), forms[examples], sizes[examples]

@@ -11,7 +11,6 @@ from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.matching import first_pairs, matcher
 from gfxflow.isa.tables import INVALID_FORM, MOST_WORDS, Tables
 
-UNDECODABLE = 0xFFFFFFFF  # no format starts so: it stands before an invalid word in `words`
 WAVE_SIZES = (0, 32, 64)
 Texts = NDArray[np.object_]
 
@@ -36,7 +35,9 @@ class Encodings:
         forms = self.forms
         narrow = np.flatnonzero((self.tables.waves.take(forms) == 32) & (forms != INVALID_FORM))
         if 64 in self.tables.wave_sizes and len(narrow):
-            wide, sizes = matcher(self.tables, 64).match(self.words.take(narrow, axis=1))
+            wide, sizes = matcher(self.tables, 64).match(
+                self.words.take(narrow, axis=1), self.sizes[narrow] // 4
+            )
             forms = forms.copy()
             forms[narrow] = np.where(4 * sizes == self.sizes[narrow], wide, forms[narrow])
         return forms
@@ -63,7 +64,7 @@ class Encodings:
         bits, size, form = self.bits(id), self.sizes.item(id), self.forms.item(id)
         wide = form if WAVE_SIZES[wave] == 32 else self.wide_forms.item(id)
         if form == INVALID_FORM:
-            found = invalid_instruction(bits >> 32)
+            found = invalid_instruction(bits)
         else:
             found = self.tables.form(wide if wave else form).instruction(bits, size)
             if not wave and wide != form:
@@ -85,7 +86,7 @@ class Encodings:
             values[index] = self.bits(ids.item(index))
         forms = self.forms_of(missing).tolist()
         printers = {f: self.tables.form(f).text for f in set(forms) if f != INVALID_FORM}
-        printers[INVALID_FORM] = lambda bits: invalid_text(bits >> 32)
+        printers[INVALID_FORM] = invalid_text
         texts[missing] = [printers[form](bits) for form, bits in zip(forms, values, strict=True)]
         known[missing] = True
         return texts.take(readings)

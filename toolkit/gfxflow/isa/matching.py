@@ -44,8 +44,13 @@ class Matcher:
         )
         return buckets
 
-    def match(self, words: NDArray[np.uint32]) -> tuple[Ints, NDArray[np.uint8]]:
-        """Return the form of each column of ``words``, and its size in words: 0 if invalid."""
+    def match(
+        self, words: NDArray[np.uint32], most: NDArray[np.uint8] | None = None
+    ) -> tuple[Ints, NDArray[np.uint8]]:
+        """Return the form of each column of ``words``, and its size in words: 0 if invalid.
+
+        Where the columns are cut off after ``most`` words, longer forms are passed over.
+        """
         tables = self._tables
         owners, tried = self._candidates.expand(self._buckets(words[0]))
         fixed = first_pairs(words).take(owners) & self._pair_mask.take(tried)
@@ -55,6 +60,8 @@ class Matcher:
         if len(long := (tables.words.take(tried) > 2).nonzero()[0]):
             fixed = words[2:, owners[long]] & tables.mask[2:, tried[long]]
             measured[long[(fixed != tables.match[2:, tried[long]]).any(axis=0)]] = 0
+        if most is not None:
+            measured *= measured <= most.take(owners)
         valid = measured.nonzero()[0]
         owners = owners.take(valid)
         leading = np.ones(len(valid), bool)
