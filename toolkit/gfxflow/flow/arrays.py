@@ -28,7 +28,8 @@ def with_control(code: Instructions, *controls: Control) -> Indices:
     wanted = np.zeros(len(Control), np.bool_)
     wanted[[control.value for control in controls]] = True
     changing = (code.control != 0).nonzero()[0]
-    return changing[wanted.take(code.control[changing])]
+    chosen: Indices = changing[wanted.take(code.control[changing])]
+    return chosen
 
 
 def end_address(code: Instructions, index: int) -> int:
