@@ -84,6 +84,12 @@ def test_sites_and_unreachable_blocks_are_marked():
     assert helper.edges[at["leave"], "return"]["targets"] == (at["back"],)
 
 
+def test_a_branch_is_printed_with_a_label_but_not_with_a_function():
+    layout = build(CALLS)
+    branches = [text for text in layout.texts(0, len(layout.code)) if "cbranch" in text]
+    assert branches == ["s_cbranch_scc0 done", "s_cbranch_scc1 loop", "s_cbranch_scc0 1"]
+
+
 def test_call_graph_has_calls_branches_and_falls():
     layout = build(CALLS)
     assert [

@@ -169,7 +169,7 @@ def test_a_bitop3_is_shown_with_its_formula(chains, run, tmp_path):
     path.write_bytes(chains.data)
     first = function.instructions().iloc[0]
     assert (first.text, first.formula) == ("v_bitop3_b32 v0, v0, v1, v2 bitop3:0xa0", "a & c")
-    assert "a &amp; c" in function.cfg().draw().svg
+    assert "v0 &amp; v2" in function.cfg().draw().svg
     assert "a & c\n" in run("disasm", path, "-f", "ignoring").out
     assert "ignores-input" in run("bitwise", path).out
     check = ("bitwise", path, "-f", "ignoring", "--check")

@@ -113,7 +113,13 @@ class Layout:
 
     def texts(self, start: int, stop: int) -> list[str]:
         """Return the text of the instructions ``[start, stop)``, with labels and VGPR banks."""
-        return list(self.code.texts(start, stop, labels=self.labels, banks=self.banks))
+        return list(self.code.texts(start, stop, labels=self._branch_labels, banks=self.banks))
+
+    @cached_property
+    def _branch_labels(self) -> Mapping[int, str]:
+        """llvm-objdump names a branch's target by its first label, and never by a function."""
+        symbols = reversed(self.program.image.symbols)
+        return {s.address: s.name for s in symbols if s.kind is SymbolKind.LABEL and s.name}
 
     @cached_property
     def _function_addresses(self) -> list[int]:
