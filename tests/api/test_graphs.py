@@ -47,6 +47,13 @@ def test_copies_of_a_graph_draw_the_same(tour):
         assert copy._scene(False) == graph._scene(False)
 
 
+def test_a_graph_that_a_user_has_changed_still_draws(tour):
+    saxpy = tour.function("saxpy")
+    for graph in (saxpy.cfg(), saxpy.dataflow(), tour.call_graph(), gfxflow.Graph()):
+        graph.add_edge("mine", saxpy.address)
+        assert {"mine", hex(saxpy.address)} <= set(svg_texts(graph.draw().svg))
+
+
 def test_the_hottest_loop_is_the_inner_product(tour):
     matmul = tour.function("matmul")
     loops = matmul.loops()

@@ -24,7 +24,7 @@ def test_a_binary_is_a_sequence_of_its_objects():
     assert binary.targets == [obj.target for obj in binary] == ["gfx942", "gfx1100", "gfx1250"]
     assert isinstance(binary.table(), pd.DataFrame)
     assert list(binary.table()["size"]) == [len(obj.data) for obj in binary]
-    assert len(binary) == 3
+    assert (len(binary), [obj.target for obj in binary[1:]]) == (3, ["gfx1100", "gfx1250"])
     assert binary[-1].sha256 == hashlib.sha256(binary[2].data).hexdigest()
 
 

@@ -107,7 +107,9 @@ def test_cfg_draws_a_function_or_a_part(run, tour):
     hottest = run("cfg", TOUR, "-f", "matmul", "--loop", "hottest").out
     assert min(drawn_addresses(hottest)) == header
     assert run("cfg", TOUR, "--loop", hex(header)).out == hottest
-    assert "◀" in svg_texts(run("cfg", TOUR, "--around", hex(header)).out)
+    around = run("cfg", TOUR, "--around", hex(tour.function("matmul").pressure().peak.address)).out
+    assert "◀" in svg_texts(around)
+    assert run("cfg", TOUR, "-f", "matmul", "--around", "peak").out == around
 
 
 @pytest.mark.parametrize("command", ["ls", "kernels", "disasm", "cfg", "prove", "lab"])
@@ -171,12 +173,13 @@ def test_a_command_imports_no_heavy_library(command):
     assert not imported & {"pandas", "networkx", "pyarrow", "rich", "graphviz", "matplotlib"}
 
 
-def test_a_closed_pipe_is_no_error():
+@pytest.mark.parametrize(("line", "status"), [("disasm", 0), ("prove --fail-on assumed", 141)])
+def test_a_closed_pipe_is_quiet_and_passes_no_gate(line, status):
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([*GFXFLOW, "disasm", TOUR], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run([*GFXFLOW, *line.split(), TOUR], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert (done.returncode, done.stderr) == (status, b"")
 
 
 def test_output_does_not_depend_on_the_hash_seed(tmp_path):

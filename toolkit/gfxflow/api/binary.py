@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 from weakref import WeakValueDictionary
 
 from gfxflow.api.code_object import CodeObject
@@ -70,7 +70,13 @@ class Binary:
     def __len__(self) -> int:
         return len(self._code)
 
-    def __getitem__(self, index: int) -> CodeObject:
+    @overload
+    def __getitem__(self, index: int) -> CodeObject: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[CodeObject]: ...
+    def __getitem__(self, index: int | slice) -> CodeObject | list[CodeObject]:
+        if isinstance(index, slice):
+            return list(map(self._object, self._code[index]))
         return self._object(self._code[index])
 
     def __iter__(self) -> Iterator[CodeObject]:

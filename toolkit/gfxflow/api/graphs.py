@@ -39,7 +39,10 @@ class Graph(_DiGraph):
 
     def draw(self, *, unfold: bool = False) -> Picture:
         """Return the picture. A big graph is folded or cut, and says so, unless ``unfold``."""
-        return picture(self._scene(unfold))
+        try:
+            return picture(self._scene(unfold))
+        except KeyError:  # a user has added nodes or edges that lack the usual attributes
+            return picture(graphs.plain_scene(self, unfold=unfold))
 
     def save(self, path: str | os.PathLike[str], *, unfold: bool = False) -> None:
         """Write the picture as ``.svg``, ``.html`` or ``.dot``."""
@@ -63,7 +66,7 @@ class Graph(_DiGraph):
         return self.draw()._repr_mimebundle_()
 
     def _scene(self, unfold: bool) -> Scene:
-        raise NotImplementedError
+        return graphs.plain_scene(self, unfold=unfold)
 
     def _part(self, nodes: Iterable[Any], description: str) -> Self:
         """Copy some nodes in the graph's own order; a subgraph view may use that of a set."""
@@ -82,11 +85,6 @@ class Graph(_DiGraph):
 class CallGraph(Graph):
     def _scene(self, unfold: bool) -> Scene:
         return graphs.call_scene(self, unfold=unfold)
-
-
-class DominatorTree(Graph):
-    def _scene(self, unfold: bool) -> Scene:
-        return graphs.dominator_scene(self, unfold=unfold)
 
 
 class ControlFlowGraph(Graph):
@@ -110,7 +108,9 @@ class ControlFlowGraph(Graph):
         """
         ranked = hottest_first([loop for h, loop in self.graph["loops"].items() if h in self])
         if not ranked:
-            raise self._refusal("there is no loop")
+            raise self._refusal(
+                "there is no loop, or it was unrolled; draw around an address instead"
+            )
         chosen = ranked[0]
         if address is not None:
             address = parse_address(address, self.graph["source"])
@@ -230,7 +230,7 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
         names = np.array(CATEGORIES, dtype=object)[categories(layout.code, slice(start, stop))]
         addresses = tuple(layout.code.address[start:stop].tolist())
         texts, kinds = tuple(layout.texts(start, stop)), tuple(names.tolist())
-        notes = formula_notes(layout.code, start, stop)
+        notes = formula_notes(layout.code, start, stop, with_operands=True)
         lines = layout.program.image.lines
         places = lines.places(layout.code.address[start:stop]) if lines.files else None
         for member in blocks[run:position]:
@@ -251,7 +251,7 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
 
 
 def dominator_tree(graph: ControlFlowGraph) -> Graph:
-    return DominatorTree(loops.dominator_tree(graph))
+    return Graph(loops.dominator_tree(graph), title="Dominators")
 
 
 def call_graph(layout: Layout) -> Graph:

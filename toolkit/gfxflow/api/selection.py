@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 MOST_CHOICES = 30
 _MOST_NAMES = 12
+_NAME_WIDTH = 96
 
 
 def parse_address(value: object, where: str) -> int:
@@ -58,5 +59,7 @@ def function_choices(functions: Sequence[Function]) -> str:
     """List functions by name and address: the address selects one whose name is cut short."""
     first = functions[:_MOST_NAMES]
     names = demangle_all(function.name for function in first)
-    text = "; ".join(f"{shorten(n)} at {f.address:#x}" for n, f in zip(names, first, strict=True))
+    text = "; ".join(
+        f"{shorten(n, _NAME_WIDTH)} at {f.address:#x}" for n, f in zip(names, first, strict=True)
+    )
     return text if first == functions else f"{text} and {len(functions) - len(first):,} more"

@@ -10,7 +10,11 @@ from gfxflow.cli.output import warn, writing
 @options.source
 @options.target
 @options.function
-@click.option("--around", metavar="ADDRESS", help="Only the blocks near this address.")
+@click.option(
+    "--around",
+    metavar="ADDRESS|peak",
+    help="Only the blocks near this address, or near the peak of register pressure.",
+)
 @click.option(
     "--loop",
     metavar="ADDRESS|hottest",
@@ -39,8 +43,9 @@ def command(
 
     if around is not None and loop is not None:
         raise click.UsageError("--around and --loop exclude each other")
-    place = around if loop in (None, "hottest") else loop
-    address = None if place is None else parse_address(place, source)
+    place = around if loop is None else loop
+    is_word = around == "peak" or loop == "hottest"
+    address = None if place is None or is_word else parse_address(place, source)
     wanted = function if function is not None else address
     obj = load(source, target, wanted)
     if wanted is None:
@@ -53,8 +58,8 @@ def command(
     graph = chosen.cfg()
     if loop is not None:
         graph = graph.loop(address)
-    elif address is not None:
-        graph = graph.around(address)
+    elif around is not None:
+        graph = graph.around(chosen.pressure().peak.address if address is None else address)
 
     scene = graph._scene(unfold)
     if output is None or output == "-":

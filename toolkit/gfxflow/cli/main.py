@@ -28,6 +28,7 @@ COMMANDS = (
 )
 
 _INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 class _Commands(click.Group):
@@ -39,13 +40,16 @@ class _Commands(click.Group):
             ctx.fail(f"no command {cmd_name!r}; choose from {', '.join(COMMANDS)}")
         command: click.Command = importlib.import_module(f"gfxflow.cli.{cmd_name}").command
         command.name = cmd_name
+        command.short_help = (command.help or "").partition("\n")[0]  # else click cuts it short
         return command
 
     def invoke(self, ctx: click.Context) -> object:
+        gated = any(argument.startswith("--fail-on") for argument in ctx.args)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # click would make it status 1, which says that a gate failed
-            return _reader_left()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED if gated else 0  # a gate that was cut short has not passed
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -78,12 +82,6 @@ def main(arguments: list[str] | None = None) -> int:
         except MemoryError:
             warn("out of memory")
     return BAD_INPUT
-
-
-def _reader_left() -> int:
-    """End quietly when the reader of standard output, such as `head`, has had enough."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
 
 
 def run() -> NoReturn:

@@ -46,7 +46,3 @@ class Selection:
             raise held
         if held:
             warn(str(held))
-
-    def function_addresses(self, obj: CodeObject) -> set[int] | None:
-        """Return the entries of the functions that ``--function`` matches; None without it."""
-        return None if self.function is None else {f.address for f in obj._matches(self.function)}

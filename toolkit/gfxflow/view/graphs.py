@@ -1,4 +1,4 @@
-"""The scenes of call graphs, dataflow graphs, evidence and dominator trees."""
+"""The scenes of call graphs, dataflow graphs, evidence and any other graph."""
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
@@ -109,12 +109,15 @@ def evidence_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     return _fill(scene, graph, nodes, box, arrow, unfold)
 
 
-def dominator_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
+def plain_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
+    """Describe any graph by its nodes' names alone, with its roots marked."""
+
     def box(node: Any, _: Node) -> Box:
-        return Box(node, f"{node:#x}", hue=Hue.GREY if graph.in_degree(node) else Hue.BLUE)
+        name = hex(node) if isinstance(node, int) else str(node)
+        return Box(node, shorten(name), hue=Hue.GREY if graph.in_degree(node) else Hue.BLUE)
 
     nodes = sorted(graph, key=graph.in_degree)
-    scene = _scene(graph, "Dominators", "block")
+    scene = _scene(graph, graph.graph.get("title", "Graph"), "node")
     return _fill(scene, graph, nodes, box, lambda tail, head, _: Arrow(tail, head), unfold)
 
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable
 from numbers import Integral
 
+from gfxflow.binary.records import printable as printable
+
 NAME_WIDTH = 56
 
 # Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
@@ -14,17 +16,6 @@ ADDRESS_COLUMNS = frozenset(
 )
 
 _BRACKETS = {"<": ">", "(": ")"}
-
-
-def printable(text: str) -> str:
-    r"""Spell out the characters that a terminal or an XML parser would act on.
-
-    >>> print(printable("a\x1b[2Jb"))
-    a\x1b[2Jb
-    """
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def escape(text: str) -> str:
