@@ -97,7 +97,7 @@ class Proof:
         rows = [
             (
                 *(site.address, self._function_name(site.address)),
-                code.at(code.address.searchsorted(site.address)).text,
+                code.at(int(code.address.searchsorted(site.address))).text,
                 *(site.kind.value, site.verdict.value, site.targets, site.external),
                 *(site.assumptions, site.reason and site.reason.value, site.blocker),
             )
