@@ -81,7 +81,10 @@ def _body(random, labels):
         return [
             random.choice(WORK).format(
                 **{name: pick(32) for name in "vwx"},
-                **{"e": 2 * pick(16), "s": pick(4, 20), "p": 2 * pick(2, 10), "k": 4 * pick(64)},
+                e=2 * pick(16),
+                s=pick(4, 20),
+                p=2 * pick(2, 10),
+                k=4 * pick(64),
             )
             for _ in range(pick(4, 20))
         ]

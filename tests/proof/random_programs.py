@@ -89,11 +89,19 @@ class Writer:
             [*one, *two, self.compare()]
             + [f"s_cselect_b32 s{p + w}, s{p + w}, s{q + w}" for w in (1, 0)],
             [*one, self.compare(), f"s_cbranch_scc1 {skip}", *self.address(p, "f3"), f"{skip}:"],
-            [*one, f"s_add_u32 s{p}, s{p}, 64", f"s_addc_u32 s{p + 1}, s{p + 1}, 0"]
-            + [f"s_sub_u32 s{p}, s{p}, 64", f"s_subb_u32 s{p + 1}, s{p + 1}, 0"],
-            self.address(p, "table")
-            + [f"s_and_b32 s{q}, s50, {random.choice([1, 1, 3])}", f"s_lshl_b32 s{q}, s{q}, 3"]
-            + [f"s_load_dwordx2 {pair(p)}, {pair(p)}, s{q}"],
+            [
+                *one,
+                f"s_add_u32 s{p}, s{p}, 64",
+                f"s_addc_u32 s{p + 1}, s{p + 1}, 0",
+                f"s_sub_u32 s{p}, s{p}, 64",
+                f"s_subb_u32 s{p + 1}, s{p + 1}, 0",
+            ],
+            [
+                *self.address(p, "table"),
+                f"s_and_b32 s{q}, s50, {random.choice([1, 1, 3])}",
+                f"s_lshl_b32 s{q}, s{q}, 3",
+                f"s_load_dwordx2 {pair(p)}, {pair(p)}, s{q}",
+            ],
             [*two, *(f"v_writelane_b32 v{v}, s{q + w}, {4 + w}" for w in (0, 1))]
             + self.widened(
                 [self.spill("store", v, 8), f"v_mov_b32 v{v}, 0", self.spill("load", v, 8)]

@@ -91,7 +91,7 @@ BREAKAGES = {
     "callees keep everything": (calls, "_keeps", always(True)),
     "callees miss the stack": (frames, "survives_call", always(True)),
     "exec is ignored": (reaching, "_is_active", always(True)),
-    "branches bring no values": (Paths, "branches_into", lambda *_: []),
+    "branches bring no values": (Paths, "_branches_into", lambda *_: []),
     "nothing escapes": (escapes, "sources", always({})),
 }
 

@@ -16,14 +16,14 @@ from gfxflow.proof.paths import Paths
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Problem, Reason
 from gfxflow.proof.solver import Key, Node, Rows, Solver
-from gfxflow.proof.values import Deferred, High, Low, Row, Unknown
+from gfxflow.proof.values import Deferred, Entry, High, Low, Row, Unknown
 
 if TYPE_CHECKING:
     from gfxflow.proof.effects import Effect
 
 MAX_ROWS = 1024
 MAX_GROWTHS = 40
-MAX_EXPRESSIONS = 16
+MAX_VAGUE_ROWS = 16
 _EVALUATIONS = 400_000
 _EVALUATIONS_PER_SITE = 400
 _TOO_MANY = Unknown(Reason.TOO_MANY)
@@ -36,7 +36,7 @@ class Analysis:
         self.paths = Paths(code, (s.address + s.size for s in image.code_sections))
         self.marks = Marks(code, lambda: self.has_indexing)
         self.memory = Memory(image)
-        self.solver = Solver(self._widen, MAX_EXPRESSIONS)
+        self.solver = Solver(self._widen, MAX_VAGUE_ROWS)
 
         self.procedures: dict[tuple[int, int | None], Procedure] = {}
         self.problems: set[Problem] = set()
@@ -53,7 +53,6 @@ class Analysis:
         number = code.op_number
         self.exec_zero = number("s_cbranch_execz")
         self.exec_not_zero = number("s_cbranch_execnz")
-        self.get_pc = number("s_getpc_b64")
         self.writing_branches = {number("s_subvector_loop_begin"), number("s_subvector_loop_end")}
 
     @cached_property
@@ -99,9 +98,9 @@ class Analysis:
         """Let a set of values that grows too large become unknown. Links have no limit."""
         if type(next(iter(gained))) is not tuple:
             return gained  # rows of other kinds are finite by construction
-        if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_EXPRESSIONS:
+        if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_VAGUE_ROWS:
             return gained
-        expressions = sum(Deferred in map(type, row) for row in node.rows)
+        vague = sum(map(_is_vague, node.rows))
         held = sum(not _is_link(row) for row in node.rows)
         widened: Rows = {}
         for row in gained:
@@ -110,14 +109,17 @@ class Analysis:
                 if held > MAX_ROWS or node.growths > MAX_GROWTHS:
                     self.dropped.update((v.offset, None) for v in row if type(v) is Low)
                     row = (_TOO_MANY,) * len(row)
-                elif (
-                    Deferred in map(type, row)
-                    and (expressions := expressions + 1) > MAX_EXPRESSIONS
-                ):
-                    row = tuple(_TOO_MANY if type(v) is Deferred else v for v in row)
+                elif _is_vague(row) and (vague := vague + 1) > MAX_VAGUE_ROWS:
+                    row = (next((v for v in row if type(v) is Unknown), _TOO_MANY),) * len(row)
             if row not in node.rows:
                 widened[row] = None
         return widened
+
+
+def _is_vague(row: Row) -> bool:
+    """Whether a row is arithmetic on entry values, or combines values that are not all known."""
+    kinds = set(map(type, row))
+    return Deferred in kinds or (len(row) > 1 and (Entry in kinds or Unknown in kinds))
 
 
 def _is_link(row: Row) -> bool:

@@ -199,7 +199,9 @@ def concrete(procedure: Procedure, rows: Iterable[Row]) -> Steps[Rows]:
         if not inputs:
             found[row] = None
             continue
-        for passed in (yield (arguments, procedure, inputs)):
+        passed_rows = yield (arguments, procedure, inputs)
+        procedure.analysis.solver.evaluations += len(passed_rows) // 4
+        for passed in passed_rows:
             known = dict(zip(inputs, passed, strict=True))
             found[tuple(_blamed(substitute(v, known, memory), procedure) for v in row)] = None
     return found

@@ -16,11 +16,11 @@ from gfxflow.isa.registers import EXEC_LO
 from gfxflow.proof.values import (
     ENTRY_EXEC,
     WORD,
-    Deferred,
     Entry,
     Location,
     Value,
     inputs_of,
+    is_bitwise,
 )
 
 MAX_VARIABLES = 12
@@ -94,7 +94,7 @@ def rewritten(condition: Condition, sources: tuple[Value, ...]) -> Condition:
             return _column(positions[value.location], count)
         if (bit := _constant_bit(value, condition.lane)) is not None:
             return true * bit
-        if type(value) is not Deferred or value.op not in _BITWISE:
+        if not is_bitwise(value):
             return _column(next(unknowns), count)
         a, *rest = map(column, value.arguments)
         if value.op == "not":
@@ -106,9 +106,6 @@ def rewritten(condition: Condition, sources: tuple[Value, ...]) -> Condition:
     return _reduced(condition, names, _compose(condition.table, [*map(column, sources)], true))
 
 
-_BITWISE = ("and", "or", "xor", "not")
-
-
 def _constant_bit(value: Value, lane: int) -> int | None:
     if type(value) is not int:
         return None
@@ -118,7 +115,7 @@ def _constant_bit(value: Value, lane: int) -> int | None:
 
 
 def _unknown_bits(value: Value, lane: int) -> int:
-    if type(value) is Deferred and value.op in _BITWISE:
+    if is_bitwise(value):
         return sum(_unknown_bits(argument, lane) for argument in value.arguments)
     return type(value) is not Entry and _constant_bit(value, lane) is None
 

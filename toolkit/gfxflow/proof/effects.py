@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 from gfxflow.isa.instruction import Access, AccessKind, Instruction
 from gfxflow.isa.registers import (
@@ -33,6 +34,7 @@ from gfxflow.proof.values import (
     Unknown,
     Value,
     deferred,
+    is_bitwise,
 )
 
 OVERWRITTEN = Unknown(Reason.OVERWRITTEN)
@@ -48,6 +50,9 @@ class Rule(NamedTuple):
     value: Value
     masked: bool = False
     """Whether only the lanes that exec enables take the value."""
+
+
+Applied: TypeAlias = tuple[list[Rule | None], tuple[Value, ...], tuple[int, ...]]
 
 
 class Store(NamedTuple):
@@ -78,7 +83,16 @@ class Effect:
     """Whether a scalar is read from the first active lane."""
     unfollowed: set[int] = field(default_factory=set)
     """Registers that are read to an end that no rule describes."""
+    _applied: dict[tuple[Location, ...], Applied] = field(default_factory=dict)
     _rules: dict[Location, Rule | None] = field(default_factory=dict)
+
+    @cached_property
+    def combines_masks(self) -> bool:
+        """Whether a scalar result is a bitwise function with no constant operand."""
+        return any(
+            is_bitwise(value) and int not in map(type, value.arguments)
+            for value in self.scalars.values()
+        )
 
     @property
     def moves_stack(self) -> bool:
@@ -90,6 +104,20 @@ class Effect:
         except KeyError:
             rule = self._rules[location] = self._find_rule(location)
             return rule
+
+    def applied_to(self, locations: tuple[Location, ...]) -> Applied:
+        """Return some locations' rules, their new values, and the lanes in which exec decides."""
+        if (applied := self._applied.get(locations)) is None:
+            rules = list(map(self.rule, locations))
+            pairs = list(zip(locations, rules, strict=True))
+            values = tuple([Entry(place) if rule is None else rule.value for place, rule in pairs])
+            lanes = [
+                place.lane
+                for place, rule in pairs
+                if rule and rule.masked and not isinstance(place, int)
+            ]
+            applied = self._applied[locations] = rules, values, tuple(dict.fromkeys(lanes))
+        return applied
 
     def _find_rule(self, location: Location) -> Rule | None:
         if isinstance(location, int):

@@ -142,16 +142,16 @@ def _meeting(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
         procedure.waiting.append(procedure.analysis.solver.current)
         return {}
     control = procedure.analysis.paths.control[index]
-    if control == Control.JUMP:
-        return (yield from _at_jump(procedure, index, holder))
     holders: Rows = {}
     if control in CALLS:
         holders = yield from _at_call(procedure, index, holder)
-    elif control == Control.INVALID or control == Control.OTHER_JUMP:
-        _read(procedure, index, holder)
-    else:
+    elif not control or control == Control.CONDITIONAL:
         for effect in (yield from context.effects_at(procedure, index)):
             holders.update((yield from _at_effect(procedure, index, effect, holder)))
+    elif control == Control.JUMP:
+        return (yield from _at_jump(procedure, index, holder))
+    else:
+        _read(procedure, index, holder)
     exits: Rows = {}
     for later in holders:
         exits.update((yield from _onwards(procedure, index, later)))
@@ -268,9 +268,15 @@ def _lane_taken(value: Value, location: Location, output: Location) -> int | Non
         if lane is None or held is None:
             if source == location:
                 return PICKED
-        elif source[:-1] == location[:-1] and (lane in (EACH, PICKED, held) or held == PICKED):
+        elif location_in_lane(_in_each_lane(source), held) == location and (
+            lane in (EACH, PICKED, held) or held == PICKED
+        ):
             return held
     return None
+
+
+def _in_each_lane(location: Location) -> Location:
+    return location if isinstance(location, int) else location._replace(lane=EACH)
 
 
 def _carried_inputs(value: Value) -> Iterator[Location]:

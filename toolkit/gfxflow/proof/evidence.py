@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, TypeAlias
 from gfxflow.errors import SelectionError
 from gfxflow.flow.program import Program
 from gfxflow.flow.transfers import SiteKind
-from gfxflow.proof import calls, reaching
+from gfxflow.proof import calls, context, reaching
 from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.discovery import BACK_TO_CALLER, destinations
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import CALLER, ProofResult, Reason, Site, Verdict
-from gfxflow.proof.solver import Node, Rows
+from gfxflow.proof.solver import Node, Rows, Steps
 from gfxflow.proof.values import Entry, Location, halves_of
 from gfxflow.proof.wording import ASSUMPTIONS, REASONS, listed, locations_text, row_text
 
@@ -56,7 +56,7 @@ def explain(program: Program, result: ProofResult, address: int) -> Evidence:
     graph: nx.DiGraph[Vertex] = nx.DiGraph(site=address)
     _Tracer(result.analysis, graph).trace(index)
     graph.nodes[address].update(role="site", values=_destinations_text(site))
-    path = _blame(graph, site) if site.blocker is not None else []
+    path = _blame(graph, site)
     return Evidence(graph, tuple(_sentences(graph, site, path)))
 
 
@@ -89,7 +89,9 @@ class _Tracer:
             equation, procedure, *rest = needed.key
             if not needed.rows or needed.rows.keys() == {()}:
                 continue
-            if equation is reaching.after:
+            if equation is reaching.after and not self._changes_any(needed):
+                self._pending.append((needed, user))
+            elif equation is reaching.after:
                 self._connect(self._instruction(rest[0]), user, rest[1], needed)
             elif equation is reaching.at_entry:
                 self._connect(self._entry(procedure), user, rest[0], needed)
@@ -101,6 +103,13 @@ class _Tracer:
                 equation is calls.summary and needed.rows.keys() != {tuple(map(Entry, rest[0]))}
             ):
                 self._pending.append((needed, user))
+
+    def _changes_any(self, node: Node) -> bool:
+        """Whether an instruction was stopped at for its values, rather than for a lane's mask."""
+        _, procedure, index, locations, _ = node.key
+        return bool(self._analysis.paths.control[index]) or bool(
+            self._analysis.solver.solve((_changed, procedure, index, locations)).rows
+        )
 
     def _connect(
         self, maker: Vertex, user: Vertex, places: tuple[Location, ...], node: Node
@@ -141,7 +150,8 @@ class _Tracer:
 
     def _mark_sources_and_joins(self, site: int) -> None:
         graph = self._graph
-        for vertex, attributes in list(graph.nodes(data=True)):
+        for vertex in list(graph):
+            attributes = graph.nodes[vertex]
             edges = list(graph.in_edges(vertex, data=True))
             if not edges and attributes["role"] in ("step", "call"):
                 attributes["role"] = "source"
@@ -154,10 +164,19 @@ class _Tracer:
                 graph.add_edge(join, vertex, **edges[0][2])
 
 
+def _changed(
+    procedure: Procedure, index: int, places: tuple[Location, ...]
+) -> Steps[list[Location]]:
+    effects = yield from context.effects_at(procedure, index)
+    return [place for place in places if any(effect.rule(place) for effect in effects)]
+
+
 def _blame(graph: nx.DiGraph[Vertex], site: Site) -> list[Vertex]:
     """Mark the blocker and the path from it to the site, and return that path."""
     import networkx as nx
 
+    if site.blocker is None:
+        return []
     entry = f"entry:{site.blocker:#x}"
     from_entry = site.reason in (Reason.UNSET, Reason.OUTSIDE_ARGUMENT) and entry in graph
     blocker: Vertex = site.blocker if site.blocker in graph and not from_entry else entry
@@ -168,7 +187,7 @@ def _blame(graph: nx.DiGraph[Vertex], site: Site) -> list[Vertex]:
     ):
         return []
     graph.nodes[blocker]["role"] = "blocker"
-    path: list[Vertex] = nx.shortest_path(graph, blocker, site.address)
+    path: list[Vertex] = nx.bidirectional_shortest_path(graph, blocker, site.address)
     for edge in nx.utils.pairwise(path):
         graph.edges[edge]["blamed"] = True
     return path
@@ -189,11 +208,12 @@ def _destinations_text(site: Site) -> str:
 def _sentences(graph: nx.DiGraph[Vertex], site: Site, path: list[Vertex]) -> Iterator[str]:
     def named(vertex: Vertex) -> str:
         attributes = graph.nodes[vertex]
-        name = attributes["text"].split()[0] if isinstance(vertex, int) else attributes["text"]
-        return f"{'' if isinstance(vertex, int) else 'the '}{name.split(',')[0]} at {attributes['address']:#x}"
+        text = attributes["text"]
+        name = text.split()[0] if isinstance(vertex, int) else f"the {text.split(',')[0]}"
+        return f"{name} at {attributes['address']:#x}"
 
     def having(*roles: str) -> list[Vertex]:
-        found = [vertex for vertex, role in graph.nodes(data="role") if role in roles]
+        found = [vertex for vertex in graph if graph.nodes[vertex]["role"] in roles]
         return sorted(found, key=lambda vertex: graph.nodes[vertex]["address"])
 
     subject = f"The {site.kind} at {site.address:#x}"

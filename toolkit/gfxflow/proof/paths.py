@@ -20,7 +20,7 @@ from gfxflow.isa.instructions import Instructions
 
 NOWHERE = -1
 
-CALLS = (Control.CALL, Control.INDIRECT_CALL)
+CALLS = frozenset({Control.CALL.value, Control.INDIRECT_CALL.value})
 SITES = (*CALLS, Control.JUMP, Control.OTHER_JUMP)
 _IS_SITE = np.isin(np.arange(len(Control)), SITES)
 
@@ -53,11 +53,17 @@ class Paths:
         self._skips: list[int] = sources[is_skip].tolist()
         self._skip_targets: list[int] = self._targets[is_skip].tolist()
         self.ends = sorted(self.barriers + self._skips)
+        self._ends = np.array(self.ends, np.int64)
+        self._ways: dict[tuple[int, int], tuple[int, list[int]]] = {}
 
         # The earliest point from which the code after a skip is sure to be reached.
-        forward = self._targets > sources
-        feeders = dict(zip(self._targets[forward].tolist(), sources[forward].tolist(), strict=True))
-        self._feeders = [feeders.get(skip + 1, NOWHERE) for skip in self._skips]
+        forward = (self._targets > sources).nonzero()[0]
+        feeders = np.full(len(self._skips) + 1, NOWHERE)
+        after_skips = np.append(sources[is_skip] + 1, len(code))
+        fed = after_skips.searchsorted(self._targets[forward])
+        exact = after_skips[fed] == self._targets[forward]
+        feeders[fed[exact]] = sources[forward[exact]]
+        self._feeders: list[int] = feeders.tolist()
 
     def next_after(self, index: int) -> int | None:
         """Return the instruction that follows one in its section."""
@@ -76,6 +82,8 @@ class Paths:
         """Return where the branches in ``[first, last]`` go, if not into ``[first, within]``."""
         start = bisect_left(self._source_list, first)
         targets = self._target_list[start : bisect_right(self._source_list, last, start)]
+        if not targets or (min(targets) >= first and max(targets) <= within):
+            return []
         return [t for t in targets if (t < first or t > within) and t != NOWHERE]
 
     @cached_property
@@ -83,13 +91,32 @@ class Paths:
         order = np.argsort(self._targets, kind="stable")
         return self._targets[order].tolist(), self._sources[order].tolist()
 
-    def branches_into(self, first: int, last: int) -> list[int]:
+    def _branches_into(self, first: int, last: int) -> list[int]:
         """Return the branches into ``[first, last]``."""
         targets, sources = self._by_target
         start = bisect_left(targets, first)
         return sources[start : bisect_right(targets, last, start)]
 
-    def last_skip_over(self, first: int, point: int) -> int:
+    @cached_property
+    def landings(self) -> bytes:
+        """A byte for each instruction: 1 where a branch lands, or a stretch starts."""
+        marked = np.zeros(len(self._code) + 1, np.bool_)
+        marked[self._targets] = True
+        marked[self._ends + 1] = True
+        return marked.tobytes()
+
+    def ways_into(self, first: int, top: int) -> tuple[int, list[int]]:
+        """Return from where on, but not before ``first``, every point leads on to ``top``.
+
+        Also return the branches that come into those points from elsewhere.
+        """
+        if (known := self._ways.get((first, top))) is None:
+            bottom = self._last_skip_over(first, top) + 1
+            sources = [s for s in self._branches_into(bottom, top) if s < bottom or s >= top]
+            known = self._ways[first, top] = bottom, sources
+        return known
+
+    def _last_skip_over(self, first: int, point: int) -> int:
         """Return the last skip from ``first`` on that passes over a point, or ``first - 1``."""
         start = bisect_left(self._skips, first)
         stop = bisect_left(self._skips, point, start)
@@ -134,5 +161,5 @@ class Paths:
         """Return the index, target address and validity of each direct branch that is reached."""
         firsts = np.full(len(self.ends), len(self._code), np.int64)
         firsts[list(reached)] = list(reached.values())
-        live = self._sources >= firsts[np.searchsorted(self.ends, self._sources)]
+        live = self._sources >= firsts[self._ends.searchsorted(self._sources)]
         return self._sources[live], self._target_addresses[live], self._targets[live] != NOWHERE

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gfxflow.isa.instruction import Control
 from gfxflow.proof.marks import EXEC_NOT_ZERO
@@ -22,16 +22,7 @@ NO_LINK = -2  # the link of a call that discards its continuation: no register's
 
 _RESUMING = frozenset({*CALLS, Control.INVALID, Control.OTHER_JUMP})
 _STOPPING = _RESUMING | {Control.JUMP}
-
-
-class Origins(NamedTuple):
-    """Where a walk backwards stopped."""
-
-    writers: Rows
-    """Instructions that may have written one of the locations."""
-    idle: Rows
-    """Branches that led here only with exec zero."""
-    entry: bool
+_NEAR = 16
 
 
 class Procedure:
@@ -85,14 +76,27 @@ class Procedure:
 
     def walk_back(
         self, point: int, marks: Iterable[int], by_lane: bool, also: Sequence[int] = ()
-    ) -> Origins:
+    ) -> tuple[Rows, Rows, bool]:
         """Walk back from just before an instruction to the nearest marked ones and calls.
 
-        The instructions in ``also``, which is sorted, count as marked. ``by_lane`` tells the
-        branches on exec apart.
+        The instructions in ``also``, which is sorted, count as marked. Return the instructions at
+        which the walk stopped; with ``by_lane``, the branches that lead here only if exec is zero;
+        and whether it came to the entry.
         """
         analysis = self.analysis
         paths, ops = analysis.paths, analysis.ops
+        self.walkers.append(analysis.solver.current)
+        if not (by_lane or also or self.jumps_to):
+            # Most writers are a few instructions back, with no other way in between.
+            straight = max(paths.landings.rfind(1, max(point - _NEAR, 0), point + 1), point - _NEAR)
+            stop = analysis.marks.last(marks, max(straight, 0), point)
+            if (
+                stop >= max(straight, 0)
+                and not stop < self.entry <= point
+                and self.has_reached(stop)
+            ):
+                return {stop: None}, {}, False
+
         barriers = paths.barriers
         writers: Rows = {}
         idle: Rows = {}
@@ -106,15 +110,13 @@ class Procedure:
             if not self.has_reached(top):
                 incomplete = True
                 continue
-            # From every point in [bottom, top] a path leads to top, and passes nothing marked.
             position = bisect_left(barriers, top)
             first = barriers[position - 1] + 1 if position else 0
             stop = analysis.marks.last(marks, first, top)
             if also and (position := bisect_left(also, top)):
                 stop = max(stop, also[position - 1])
-            bottom = paths.last_skip_over(stop + 1, top) + 1
-            done = covered.get(bottom, bottom - 1)
-            if done >= top:
+            bottom, sources = paths.ways_into(stop + 1, top)
+            if covered.get(bottom, -1) >= top:
                 continue
             covered[bottom] = top
             if bottom == stop + 1 and (stop >= first or self._resumes_after(stop)):
@@ -125,9 +127,7 @@ class Procedure:
                 else:
                     writers[stop] = None
             at_entry = at_entry or bottom <= self.entry <= top
-            for source in paths.branches_into(done + 1, top):
-                if bottom <= source < top:
-                    continue
+            for source in sources:
                 if ops[source] in analysis.writing_branches:
                     incomplete = True
                     if self.has_reached(source):
@@ -137,11 +137,10 @@ class Procedure:
                 else:
                     pending.append(source)
             if self.jumps_to:
-                pending += self._jumps_into(done + 1, top)
-        self.walkers.append(analysis.solver.current)
+                pending += self._jumps_into(bottom, top)
         if incomplete:
             self.waiting.append(analysis.solver.current)
-        return Origins(writers, idle, at_entry)
+        return writers, idle, at_entry
 
     def _resumes_after(self, barrier: int) -> bool:
         paths = self.analysis.paths
@@ -176,7 +175,8 @@ class Procedure:
                 continue
             covered[stop] = first
             last = min(stop, end)
-            points += paths.branches_out_of(first, min(done - 1, stop - 1), last)
+            if stop > first:
+                points += paths.branches_out_of(first, min(done, stop) - 1, last)
             if stop <= end or paths.control[end] in _STOPPING:
                 stops[last] = None
         return stops

@@ -220,11 +220,12 @@ def _conclude(analysis: Analysis) -> ProofResult:
         for index, site in sites.items()
         if index in answers
     }
+    protected = np.sort(np.concatenate([targets[valid], np.array(entries + landings, np.int64)]))
     return ProofResult(
         verdict,
         tuple(sites.values()),
         tuple(sorted(problems)),
-        np.unique(np.concatenate([targets[valid], np.array(entries + landings, np.int64)])),
+        protected[np.diff(protected, prepend=-1) != 0],
         Transfers(transfers, tuple(entries)),
         tuple(sorted({name for site in sites.values() for name in site.assumptions})),
         analysis,

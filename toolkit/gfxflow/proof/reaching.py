@@ -37,6 +37,7 @@ from gfxflow.proof.values import (
     Unknown,
     Value,
     inputs_of,
+    is_bitwise,
     is_flag,
     lane_of,
 )
@@ -46,6 +47,7 @@ Locations = tuple[Location, ...]
 MAX_LOCATIONS = 8
 _MAX_CONDITIONS = 24  # at one instruction, for one lane
 _MAX_WIDE_QUESTIONS = 32  # at one instruction, about more than a pair
+_CONDITIONAL = Control.CONDITIONAL.value
 _NOTHING_ASKED: Rows = {(): None}
 _PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
 
@@ -83,14 +85,14 @@ def before(
     # That exec is zero on a branch tells which write a pointer comes from. It also makes each
     # path's condition different, and is not needed to see that a lane was saved and restored.
     by_lane = condition is not None and condition.lane == PICKED
-    origins = procedure.walk_back(index, marks, by_lane, sorted(stores))
+    writers, idle_branches, entered = procedure.walk_back(index, marks, by_lane, sorted(stores))
     rows: Rows = {}
-    if origins.entry and (condition is None or holds_at_entry(condition)):
+    if entered and (condition is None or holds_at_entry(condition)):
         rows.update((yield (at_entry, procedure, locations)))
-    for writer in origins.writers:
+    for writer in writers:
         rows.update((yield (after, procedure, writer, locations, condition)))
     if condition is not None:
-        for branch in origins.idle:
+        for branch in idle_branches:
             idle = given(condition, condition.exec, False)
             rows.update((yield (before, procedure, branch, locations, idle)))
     return rows
@@ -99,7 +101,10 @@ def before(
 def at_entry(procedure: Procedure, locations: Locations) -> Steps[Iterable[Row]]:
     """The values of some locations on entry. Being an equation lets evidence lead here."""
     yield from ()
-    return _flags_spelled_out(locations, [tuple(map(Entry, locations))])
+    unset = Unknown(Reason.MEMORY, procedure.entry)
+    # Only whole registers are passed on the stack, never single lanes.
+    row = tuple([unset if type(p) is Slot and p.lane != PICKED else Entry(p) for p in locations])
+    return _flags_spelled_out(locations, [row])
 
 
 def _writes_are_indexed(procedure: Procedure, index: int, locations: Locations) -> Steps[bool]:
@@ -116,7 +121,7 @@ def after(
     control = procedure.analysis.paths.control[index]
     if control in CALLS:
         rows = yield from calls.after_call(procedure, index, locations, condition)
-    elif control == Control.INVALID or control == Control.OTHER_JUMP:
+    elif control > _CONDITIONAL:
         reason = Reason.UNDECODABLE if control == Control.INVALID else Reason.UNSUPPORTED
         rows = {(Unknown(reason, index),) * len(locations): None}
     else:
@@ -134,11 +139,9 @@ def through(
     condition: Condition | None,
 ) -> Steps[Rows]:
     """Return the values of some locations after one effect of an instruction."""
-    rules = [effect.rule(location) for location in locations]
-    values = tuple(
-        Entry(location) if rule is None else rule.value
-        for location, rule in zip(locations, rules, strict=True)
-    )
+    rules, values, lanes = effect.applied_to(locations)
+    if effect.combines_masks and not (yield from _has_constant_mask(procedure, index, values)):
+        values = tuple(OVERWRITTEN if is_bitwise(value) else value for value in values)
     earlier = condition and (yield from _condition_before(procedure, index, effect, condition))
     if effect.picks_lane and any(map(_is_pick, locations, rules)):
         picked = yield from _through_pick(procedure, index, effect, locations, values, earlier)
@@ -150,11 +153,6 @@ def through(
         }
         return {tuple(unset.get(value, value) for value in row): None for row in picked}
 
-    lanes = dict.fromkeys(
-        lane
-        for location, rule in zip(locations, rules, strict=True)
-        if rule is not None and rule.masked and (lane := lane_of(location)) is not None
-    )
     evaluate = tables.loaded if effect.loads and lanes else transformed
     for lane in lanes:
         if not (yield from _is_active(procedure, index, lane)):
@@ -163,7 +161,7 @@ def through(
         return (yield from evaluate(procedure, index, values, earlier))
     if len(lanes) > 1:
         # One condition speaks of one lane, so the lanes are asked about apart.
-        first = next(iter(lanes))
+        first = lanes[0]
         chosen = [lane_of(location) == first for location in locations]
         return (
             yield from _apart(procedure, index, effect, locations, chosen, condition, condition)
@@ -255,23 +253,38 @@ def _condition_before(
 def _is_active(procedure: Procedure, index: int, lane: int) -> Steps[bool]:
     """Whether a lane is sure to be active because all lanes were just enabled."""
     for half in procedure.analysis.mask_halves(index, lane):
-        if (yield (_may_be_partial, procedure, index, EXEC_LO + half)):
+        if (yield (_constants_set, procedure, index, EXEC_LO + half)).keys() - {WORD}:
             return False
     return True
 
 
-def _may_be_partial(procedure: Procedure, index: int, register: int) -> Steps[Rows]:
+def _has_constant_mask(procedure: Procedure, index: int, values: Row) -> Steps[bool]:
+    """Whether a bitwise operation on two registers is worth following: lane masks are not."""
+    for value in filter(is_bitwise, values):
+        for register in inputs_of(value):
+            if None not in (yield (_constants_set, procedure, index, register)):
+                break
+        else:
+            return False
+    return True
+
+
+def _constants_set(procedure: Procedure, index: int, location: Location) -> Steps[list[int | None]]:
+    """The constants that the last writers of a location set it to, and None for anything else."""
     analysis = procedure.analysis
-    origins = procedure.walk_back(index, analysis.marks.writing((register,)), False)
-    if origins.entry:
-        return _NOTHING_ASKED
-    for writer in origins.writers:
-        if analysis.paths.control[writer] != Control.NONE:
-            return _NOTHING_ASKED
+    writers, _, at_entry = procedure.walk_back(index, analysis.marks.writing((location,)), False)
+    if at_entry:
+        return [None]
+    found: list[int | None] = []
+    for writer in writers:
+        if analysis.paths.control[writer]:
+            return [None]
         for effect in (yield from context.effects_at(procedure, writer)):
-            if effect.scalars.get(register) != WORD:
-                return _NOTHING_ASKED
-    return {}
+            rule = effect.rule(location)
+            if rule is None or type(rule.value) is not int:
+                return [None]
+            found.append(rule.value)
+    return found
 
 
 class _Plan(NamedTuple):
@@ -332,13 +345,17 @@ def transformed(
     return rows
 
 
+@lru_cache(maxsize=1 << 12)
+def _flag_positions(locations: Locations) -> tuple[int, ...]:
+    return tuple(position for position, location in enumerate(locations) if is_flag(location))
+
+
 def _flags_spelled_out(locations: Locations, rows: Iterable[Row]) -> Iterable[Row]:
     """Give an unknown flag both its values, so that all that is selected by it stays in step."""
-    for position, location in enumerate(locations):
-        if is_flag(location):
-            rows = [
-                (*row[:position], bit, *row[position + 1 :])
-                for row in rows
-                for bit in ((0, 1) if type(row[position]) in (Unknown, Entry) else (row[position],))
-            ]
+    for position in _flag_positions(locations):
+        rows = [
+            (*row[:position], bit, *row[position + 1 :])
+            for row in rows
+            for bit in ((0, 1) if type(row[position]) in (Unknown, Entry) else (row[position],))
+        ]
     return rows

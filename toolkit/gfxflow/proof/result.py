@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
+from functools import cache
 from typing import TYPE_CHECKING
 
 from gfxflow.flow.transfers import SiteKind, Transfers
@@ -32,6 +33,7 @@ class Assumption(IntFlag):
     PRIVATE_STACK = 16
 
 
+@cache
 def assumption_names(flags: int) -> tuple[str, ...]:
     """Return the public names of a set of assumptions, sorted.
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from gfxflow.isa.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VGPR0
 from gfxflow.proof.arithmetic import compute
 from gfxflow.proof.effects import OVERWRITTEN, Effect, Operands, unknown_effect
-from gfxflow.proof.values import Deferred, EACH, PICKED, WORD, Entry, Lane, Value, deferred, signed
+from gfxflow.proof.values import EACH, PICKED, WORD, Deferred, Entry, Lane, Value, deferred, signed
 
 Words: TypeAlias = list[Value]
 Follower: TypeAlias = Callable[[Operands, Effect], bool | None]

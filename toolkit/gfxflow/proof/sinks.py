@@ -14,7 +14,6 @@ from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import (
     ENTRY_EXEC,
     PICKED,
-    inputs_of,
     Deferred,
     Entry,
     Lane,
@@ -23,6 +22,7 @@ from gfxflow.proof.values import (
     Row,
     Unknown,
     Value,
+    inputs_of,
     is_symbolic,
     lane_of,
     paired_offset,
@@ -64,19 +64,24 @@ def escaping(
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
     if certain and not all(type(value) is Low or is_symbolic(value) for (value,) in rows):
         return [UNCERTAIN]
-    if not (yield from _exposed_in(procedure, rows, links=certain)):
-        return []
-    if type(unless) is not Deferred or PICKED in map(lane_of, inputs_of(unless)):
-        rows = yield from calls.in_active_lane(procedure, index, _with_neighbour(location))
-        return (yield from _exposed_in(procedure, rows, links=certain))
-    rows = yield from calls.in_active_lane(procedure, index, (Entry(location), unless))
-    # A load is done with its address if what it gives is known.
-    return [
-        code
-        for held, result in (yield from calls.concrete(procedure, rows))
-        if (type(result) is Unknown if unless.op == "load" else type(result) is not Low)
-        for code in exposed_code(procedure.analysis.memory, held)
-    ]
+    exposed = yield from _exposed_in(procedure, rows, links=certain)
+    if not exposed or (unless is not None and PICKED in map(lane_of, inputs_of(unless))):
+        return exposed
+
+    # Ask again together with what may clear the address: its high half, or the result.
+    values = _with_neighbour(location) if unless is None else (Entry(location), unless)
+    rows = yield from calls.concrete(
+        procedure, (yield from calls.in_active_lane(procedure, index, values))
+    )
+    if any(type(row[0]) is Unknown for row in rows):
+        return exposed
+    if unless is not None:
+        # A load is done with its address if what it gives is known.
+        loads = type(unless) is Deferred and unless.op == "load"
+        rows = {
+            (a,): None for a, b in rows if (type(b) is Unknown if loads else type(b) is not Low)
+        }
+    return (yield from _exposed_in(procedure, rows, links=certain))
 
 
 def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[int]]:

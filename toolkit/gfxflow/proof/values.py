@@ -7,7 +7,7 @@ alone, so some carry a constant ``tag`` that tells them from their neighbours.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 from gfxflow.isa.registers import REGISTER_COUNT, SCC, VGPR0
 from gfxflow.proof.result import Reason
@@ -138,6 +138,10 @@ def inputs_of(value: Value) -> Iterator[Location]:
 
 def is_symbolic(value: Value) -> bool:
     return type(value) is Entry or type(value) is Deferred
+
+
+def is_bitwise(value: Value) -> TypeGuard[Deferred]:
+    return type(value) is Deferred and value.op in ("and", "or", "xor", "not")
 
 
 def is_flag(location: Location) -> bool:
