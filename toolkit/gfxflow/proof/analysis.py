@@ -16,7 +16,7 @@ from gfxflow.proof.paths import Paths
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Problem, Reason
 from gfxflow.proof.solver import Key, Node, Rows, Solver
-from gfxflow.proof.values import Deferred, Entry, High, Low, Row, Unknown
+from gfxflow.proof.values import Deferred, Entry, High, Location, Low, Row, Unknown
 
 if TYPE_CHECKING:
     from gfxflow.proof.effects import Effect
@@ -42,6 +42,13 @@ class Analysis:
         self.problems: set[Problem] = set()
         self.sinks: list[Key] = []
         """Equations that say which addresses escape at one place, once they have settled."""
+        self.stack_sinks: dict[Key, tuple[Procedure, Location]] = {}
+        """The same for stores of whole registers to a slot, which may be a variable's."""
+        self.reloaded: set[tuple[Procedure, Location]] = set()
+        self.tracing = False
+        """Whether each step is to be an equation of its own, as evidence needs."""
+        self.leaves = False
+        """Whether any site hands control to outside code, or is unresolved."""
         self.dropped: Rows = {}
         """Addresses that were left out of a set that grew too large."""
         self.effects: dict[Hashable, Effect] = {}

@@ -124,6 +124,8 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
 
     for destination in found:
         target = None if destination.target is None else analysis.code.index_of(destination.target)
+        if target is None and destination != BACK_TO_CALLER and destination.external != CALLER:
+            analysis.leaves = True
         if is_call:
             _follow_call(procedure, index, target)
         elif target is not None:

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.proof import calls, context, frames, sinks
 from gfxflow.proof.arithmetic import substitute
 from gfxflow.proof.effects import RETURN_ADDRESS, Effect, in_lane, is_argument, location_in_lane
@@ -36,7 +36,10 @@ from gfxflow.proof.values import (
 )
 
 
-class Origin(Enum):
+_FULL, _INDEXED = AccessKind.FULL, AccessKind.INDEXED
+
+
+class Origin(IntEnum):
     """Why a location holds an address, which decides what it takes to let it escape.
 
     Compilers read registers that are undefined on some path, and whatever was left in them is
@@ -132,8 +135,22 @@ def _onwards(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
 def _from_points(procedure: Procedure, points: list[int], holder: Holder) -> Steps[Rows]:
     exits: Rows = {}
     for index in procedure.walk_on(points, procedure.analysis.marks.touching(holder.location)):
-        exits.update((yield (_meeting, procedure, index, holder)))
+        if not _only_overwrites(procedure, index, holder.location):
+            exits.update((yield (_meeting, procedure, index, holder)))
     return exits
+
+
+def _only_overwrites(procedure: Procedure, index: int, location: Location) -> bool:
+    if type(location) is not int:
+        return False
+    instruction = procedure.analysis.code.at(index)
+    return any(
+        w.kind is _FULL and w.register <= location < w.register + w.count
+        for w in instruction.writes
+    ) and not any(
+        r.kind is _INDEXED or r.register <= location < r.register + r.count
+        for r in instruction.reads
+    )
 
 
 def _meeting(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
@@ -249,6 +266,11 @@ def _at_effect(procedure: Procedure, index: int, effect: Effect, holder: Holder)
                 continue
             if not (yield (sinks.escaping, procedure, index, location, False, None)):
                 continue
+        if type(location) is Slot:
+            procedure.analysis.reloaded.add((procedure, location))
+        elif type(output) is Slot and output.lane == PICKED:
+            sink = (sinks.escaping, procedure, index, location, False, None)
+            procedure.analysis.stack_sinks[sink] = procedure, output
         holders[Holder(output, origin)] = None
     rule = effect.rule(location)
     if rule is None or not rule.masked:

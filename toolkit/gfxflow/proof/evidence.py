@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Vertex: TypeAlias = int | str
 
+MAX_EVALUATIONS = 100_000
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -54,7 +56,12 @@ def explain(program: Program, result: ProofResult, address: int) -> Evidence:
             + (f"the nearest: {choices}" if choices else "the object has none")
         )
     graph: nx.DiGraph[Vertex] = nx.DiGraph(site=address)
-    _Tracer(result.analysis, graph).trace(index)
+    analysis = result.analysis
+    analysis.tracing, analysis.max_evaluations = True, analysis.max_evaluations + MAX_EVALUATIONS
+    try:
+        _Tracer(analysis, graph).trace(index)
+    finally:
+        analysis.tracing = False
     graph.nodes[address].update(role="site", values=_destinations_text(site))
     path = _blame(graph, site)
     return Evidence(graph, tuple(_sentences(graph, site, path)))

@@ -88,8 +88,15 @@ def _solve(analysis: Analysis) -> None:
 
 
 def _escaped(analysis: Analysis) -> Iterator[int]:
+    # A variable on the stack, such as an object's vtable pointer, can be read through its address.
+    # So a slot counts as a spill only if it is reloaded, and all who could read it are known.
+    variables = [
+        key
+        for key, slot in analysis.stack_sinks.items()
+        if analysis.leaves or slot not in analysis.reloaded
+    ]
     # A sink is read only once it has settled, since a later row can void it.
-    for key in dict.fromkeys(analysis.sinks):
+    for key in dict.fromkeys(analysis.sinks + variables):
         rows = analysis.solver.solve(key).rows
         if sinks.UNCERTAIN not in rows:
             yield from rows

@@ -48,6 +48,7 @@ MAX_LOCATIONS = 8
 _MAX_CONDITIONS = 24  # at one instruction, for one lane
 _MAX_WIDE_QUESTIONS = 32  # at one instruction, about more than a pair
 _CONDITIONAL = Control.CONDITIONAL.value
+_INLINE_SPAN = 16
 _NOTHING_ASKED: Rows = {(): None}
 _PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
 
@@ -86,6 +87,11 @@ def before(
     # path's condition different, and is not needed to see that a lane was saved and restored.
     by_lane = condition is not None and condition.lane == PICKED
     writers, idle_branches, entered = procedure.walk_back(index, marks, by_lane, sorted(stores))
+    if len(writers) == 1 and not (entered or condition or analysis.tracing):
+        # Remembering each step of a short straight run costs more than repeating it.
+        (writer,) = writers
+        if index - index % _INLINE_SPAN <= writer < index and not analysis.paths.control[writer]:
+            return dict.fromkeys((yield from after(procedure, writer, locations, None)))
     rows: Rows = {}
     if entered and (condition is None or holds_at_entry(condition)):
         rows.update((yield (at_entry, procedure, locations)))

@@ -9,6 +9,7 @@ kept in dictionaries for their order: no result depends on a hash.
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from heapq import heappop, heappush
 from typing import Any, TypeAlias, TypeVar
 
@@ -143,15 +144,11 @@ class Solver:
                 self.invalidate(node.readers)
 
     def inputs(self, node: Node) -> list[Node]:
-        """Return the solved equations that one reads, in order."""
-        found = []
+        """Return the equations that one reads, solved and in order."""
+        found: list[Node] = []
         steps = node.key[0](*node.key[1:])
-        self.current = Node()  # whatever it signs up for is not to be evaluated
-        try:
-            key = next(steps)
-            while (needed := self.nodes.get(key)) is not None:
-                found.append(needed)
-                key = steps.send(needed.rows)
-        except StopIteration:
-            pass
+        with suppress(StopIteration):
+            while True:
+                self.current = Node()  # whatever it signs up for is not to be evaluated
+                found.append(self.solve(steps.send(found[-1].rows if found else None)))
         return found
