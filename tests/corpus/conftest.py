@@ -35,4 +35,5 @@ def in_process(monkeypatch):
         return analyse(objects)
 
     monkeypatch.setattr(Workers, "analyse", directly)
+    monkeypatch.setattr(Workers, "warm_up", lambda self: None)
     return analysed

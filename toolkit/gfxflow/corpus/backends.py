@@ -9,6 +9,8 @@ from typing import Protocol
 from gfxflow.corpus.results import Result
 from gfxflow.corpus.worker import Workers
 
+_EARLY_WORKERS = 2
+
 
 class Backend(Protocol):
     def submit(self, batch: Mapping[str, bytes]) -> None:
@@ -29,6 +31,9 @@ class Local:
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
         self._running: dict[Future[list[Result]], list[str]] = {}
         self._done: SimpleQueue[Future[list[Result]]] = SimpleQueue()
+        # Spare cores start workers while the first file is unpacked.
+        for _ in range(_EARLY_WORKERS if self._jobs > 1 else 0):
+            self._threads.submit(self._workers.warm_up)
 
     def submit(self, batch: Mapping[str, bytes]) -> None:
         future = self._threads.submit(self._workers.analyse, [*batch.values()], self._timeout)

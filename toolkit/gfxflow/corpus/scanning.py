@@ -64,10 +64,11 @@ def run_scan(
                 place.journal.add_file(given.source, file.name, file.sha256())
             else:
                 passed_over += 1
-        scanner.finish()
+        scanner.hand_out()
 
-        from gfxflow.corpus.writer import write_scan
+        from gfxflow.corpus.writer import write_scan  # slow, and a job is free by now
 
+        scanner.collect(everything=True)
         with place.staging() as staged:
             write_scan(staged, place.journal, inputs, passed_over)
     return scanner.progress
@@ -112,23 +113,20 @@ class _Scanner:
             # Batches start small, so that a few objects are spread over the workers too.
             most = min(1 + self._batches // _BATCHES_PER_STEP, _BATCH_OBJECTS)
             if len(self._batch) >= most or self._batch_bytes >= _BATCH_BYTES:
-                self._hand_out()
+                self.hand_out()
         progress.done_bytes = start + size
         self._tell()
         return progress.objects > objects
 
-    def finish(self) -> None:
-        self._hand_out()
-        self._collect(everything=True)
-
-    def _hand_out(self) -> None:
+    def hand_out(self) -> None:
+        """Submit the objects that wait, and return once there is room for more."""
         if self._batch:
             self._backend.submit(self._batch)
             self._batches += 1
             self._batch, self._batch_bytes = {}, 0
-            self._collect()
+            self.collect()
 
-    def _collect(self, everything: bool = False) -> None:
+    def collect(self, everything: bool = False) -> None:
         for results in self._backend.collect(everything):
             self._journal.add_results(results)
             self._running.difference_update(results)

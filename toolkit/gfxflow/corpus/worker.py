@@ -55,12 +55,15 @@ class Workers:
         if reply is None or late:
             self._retire(child)
         else:
-            with self._lock:
-                self._idle.append(child)
+            self._rest(child)
             return [Result(*result) for result in unpack(reply)]
         if len(objects) > 1:
             return [self.analyse([data], timeout)[0] for data in objects]
         return [TIMED_OUT if late else DIED]
+
+    def warm_up(self) -> None:
+        """Have a child ready."""
+        self._rest(self._take())
 
     def release(self) -> None:
         """End the children that have no work."""
@@ -92,6 +95,10 @@ class Workers:
                 return child
             complaint = self._retire(child)
         raise Error(f"cannot start a worker process: {complaint or 'it was killed'}")
+
+    def _rest(self, child: "_Child") -> None:
+        with self._lock:
+            self._idle.append(child)
 
     def _retire(self, child: "_Child") -> str:
         with self._lock:
