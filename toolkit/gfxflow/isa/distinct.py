@@ -12,22 +12,28 @@ _SORT_BELOW = 1024
 _SMALL = 1 << 15  # below this a sparse table saves more rounds than it costs
 
 
-def first_equal(columns: Sequence[NDArray[np.uint64]], attempt: int = 0) -> Ints:
-    """Return for each row the index of one row that equals it: the same for all equal rows."""
-    count = len(columns[0])
-    if count < _SORT_BELOW or attempt == 2 * len(_MULTIPLIERS):
-        return _by_sorting(columns)
+def hash_slots(columns: Sequence[NDArray[np.uint64]], bits: int, attempt: int = 0) -> Ints:
+    """Hash each row to a number of so many bits."""
     multiplier = np.uint64(_MULTIPLIERS[attempt % len(_MULTIPLIERS)] + 2 * attempt)
     slots = columns[0] * multiplier
     for column in columns[1:]:
         slots ^= slots >> np.uint64(29)
         slots += column
         slots *= multiplier
-    bits = count.bit_length() + (2 if count < _SMALL else -(attempt == 0))
     slots >>= np.uint64(64 - bits)
+    return slots.view(np.int64)
+
+
+def first_equal(columns: Sequence[NDArray[np.uint64]], attempt: int = 0) -> Ints:
+    """Return for each row the index of one row that equals it: the same for all equal rows."""
+    count = len(columns[0])
+    if count < _SORT_BELOW or attempt == 2 * len(_MULTIPLIERS):
+        return _by_sorting(columns)
+    bits = count.bit_length() + (2 if count < _SMALL else -(attempt == 0))
+    slots = hash_slots(columns, bits, attempt)
     table = np.empty(1 << bits, np.int32)
-    table[slots.view(np.int64)] = np.arange(count, dtype=np.int32)
-    equal = table.take(slots.view(np.int64)).astype(np.intp)
+    table[slots] = np.arange(count, dtype=np.int32)
+    equal = table.take(slots).astype(np.intp)
     differs = columns[0].take(equal) != columns[0]
     for column in columns[1:]:
         differs |= column.take(equal) != column
