@@ -1,18 +1,26 @@
 """Whole `gfxflow scan` processes against `llvm-objdump -d`, and against each other.
 
-llvm-objdump reads objects that are already unpacked. It gets every fourth, in order of size, and
-its time is scaled by their share of the code. `python -m benchmarks.bench_scan --whole` gives it
-all of them.
+llvm-objdump reads objects that are already unpacked, in one process for each target. It gets every
+fourth, in order of size, and its time is scaled by their share of the code.
+`python -m benchmarks.bench_scan --whole` gives it all of them.
 """
 
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import gfxflow
 from benchmarks import harness
-from benchmarks.harness import GFXFLOW, SCRATCH, Command, goal, objdump_command, side_by_side
+from benchmarks.harness import (
+    GFXFLOW,
+    SCRATCH,
+    Command,
+    Cost,
+    goal,
+    measure,
+    objdump_command,
+    side_by_side,
+)
 from tools.corpus import fetch
 
 FOLDER = SCRATCH / "scan"
@@ -43,12 +51,19 @@ def against_objdump(package: str, every: int, times_as_fast: float) -> None:
     )
     objects = gfxflow.Corpus.read(FOLDER / package).objects.drop_duplicates("sha256")
     chosen = objects.sort_values("code_size", kind="stable").iloc[every // 2 :: every]
-    data = [gfxflow.load(source).data for source in chosen.source]
-    label = f"llvm-objdump -d, {len(chosen):,} of {len(objects):,} objects"
-    (llvm,) = side_by_side({label: objdump_command(*write_objects(f"{package}.co", data))}, 1)
+    # Given several files, llvm-objdump decodes all for the first one's processor, and may crash.
+    runs = []
+    for number, (_, group) in enumerate(chosen.groupby("target")):
+        data = [gfxflow.load(source).data for source in group.source]
+        runs.append(measure(objdump_command(*write_objects(f"{package}-{number}", data))))
     scale = objects.code_size.sum() / chosen.code_size.sum()
-    whole = replace(llvm, seconds=llvm.seconds * scale, cpu_seconds=llvm.cpu_seconds * scale)
-    print(f"  {'scaled to all':<44}{whole}")
+    whole = Cost(
+        scale * sum(run.seconds for run in runs),
+        scale * sum(run.cpu_seconds for run in runs),
+        max(run.megabytes for run in runs),
+    )
+    label = f"llvm-objdump -d, scaled from {len(chosen):,} of {len(objects):,}"
+    print(f"  {label:<44}{whole}")
     goal(f"{package}, times as fast", whole.seconds / one.seconds, at_least=times_as_fast)
     goal(f"{package}, two jobs over one", one.seconds / two.seconds, at_least=1.6)
 

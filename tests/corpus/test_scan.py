@@ -204,6 +204,18 @@ def test_a_bug_in_the_analysis_is_one_row(tmp_path, monkeypatch, in_process):
     assert row.message == "a bug in gfxflow: KeyError in <lambda> (test_scan.py)"
 
 
+def test_rows_are_bounded_and_written_in_groups(tmp_path, monkeypatch, in_process):
+    files = {f"{n}.co": built("proven", "k" * length) for n, length in enumerate((1, 2, 5000))}
+    monkeypatch.setattr("gfxflow.corpus.analysis.MAX_DETAILS_SIZE", 5000)
+    whole = gfxflow.scan(tree(tmp_path, files))
+    assert list(whole.objects.outcome) == ["proven", "proven", "unsupported"]
+    monkeypatch.setattr("gfxflow.corpus.writer._MOST_BYTES_HELD", 1)
+    split = gfxflow.scan(tmp_path)
+    assert split.manifest["tables"] != whole.manifest["tables"]
+    assert split.manifest["sha256"] == whole.manifest["sha256"]
+    assert split.sites.equals(whole.sites)
+
+
 def test_problems_and_outside_targets_are_kept(tmp_path, in_process):
     bodies = {
         "far.co": "s_mov_b32 s0, 0x100\ns_mov_b32 s1, -1\ns_swappc_b64 s[30:31], s[0:1]\ns_endpgm",

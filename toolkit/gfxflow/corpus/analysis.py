@@ -21,6 +21,9 @@ from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
 
+MAX_DETAILS_SIZE = 512 << 20
+
+_NAME_IN_MESSAGE = 1024
 _SOURCE = "<object>"
 _stored_resources = attrgetter(*tuple(TABLES["kernels"])[5:])
 _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
@@ -80,7 +83,9 @@ def _steps(data: bytes) -> Iterator[Result | None]:
         yield None
         tables["findings"] = check(image, lambda: layout)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
-    yield Result(facts, pack(tables))
+    if len(details := pack(tables)) > MAX_DETAILS_SIZE:
+        raise UnsupportedError(f"its rows take over {MAX_DETAILS_SIZE >> 20} MiB, the limit")
+    yield Result(facts, details)
 
 
 def _sizes(image: Image) -> dict[str, int]:
@@ -123,7 +128,7 @@ def _outcome(layout: Layout, proof: ProofResult) -> dict[str, Any]:
 
 def _place(layout: Layout, address: int) -> str:
     name = _function_name(layout, address)
-    return f"{address:#x} in {name}" if name else f"{address:#x}"
+    return f"{address:#x} in {name[:_NAME_IN_MESSAGE]}" if name else f"{address:#x}"
 
 
 def _function_name(layout: Layout, address: int) -> str | None:

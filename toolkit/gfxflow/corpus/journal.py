@@ -95,9 +95,9 @@ class Journal:
         for source, name, facts, found in self._db.execute(query):
             yield source, name, unpack(facts) | (unpack(found) if found else {})
 
-    def details(self) -> Iterator[tuple[str, dict[str, Rows]]]:
-        """The other tables' rows for each distinct object, by sha256."""
+    def details(self) -> Iterator[tuple[str, dict[str, Rows], int]]:
+        """The other tables' rows for each distinct object, by sha256, and their bytes."""
         query = """SELECT sha256, details FROM results
                    WHERE sha256 IN (SELECT sha256 FROM places) ORDER BY sha256"""
         for sha256, details in self._db.execute(query):
-            yield sha256, unpack(details)
+            yield sha256, unpack(details), len(details)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 WORK = ".gfxflow"
+_JOURNAL = "journal"
 FILE_NAMES = (*map(file_name, TABLES), manifest.FILE_NAME)
 
 
@@ -70,14 +71,16 @@ def destination(path: str | os.PathLike[str]) -> Iterator[Destination]:
             raise locate(Error("cannot write a scan here: it is not a folder"), str(folder))
         _refuse_foreign_files(folder)
         (folder / WORK).mkdir(parents=True, exist_ok=True)
-        place = Destination(folder, Journal(folder / WORK / "journal"))
+        place = Destination(folder, Journal(folder / WORK / _JOURNAL))
         try:
             _move_up(folder)
             yield place
         finally:
             place.journal.close()
             if place.committed:
-                shutil.rmtree(folder / WORK, ignore_errors=True)
+                with suppress(OSError):
+                    (folder / WORK / _JOURNAL).unlink()
+                    (folder / WORK).rmdir()
     except (OSError, sqlite3.Error) as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             raise locate(Error("another scan is writing here"), str(folder)) from None

@@ -33,6 +33,7 @@ from gfxflow.corpus.schema import (
 # A row group is held in memory. Names can be long, so the tables that have them take fewer rows.
 _GROUP_ROWS = {"opcodes": 65_536}
 _DEFAULT_GROUP_ROWS = 8_192
+_MOST_BYTES_HELD = 32 << 20
 # These tell where the inputs lay.
 _UNHASHED = frozenset({"source", "source_bytes", "package", "message"})
 
@@ -86,7 +87,12 @@ def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_o
             results.append(value_hash({k: v for k, v in row.items() if k not in _UNHASHED}))
             if row["outcome"] in FAILURES:
                 failures.append(value_hash([row[k] for k in ("name", "outcome", "reason")]))
-        for sha256, tables in journal.details():
+        held = 0
+        for sha256, tables, size in journal.details():
+            if (held := held + size) > _MOST_BYTES_HELD:
+                held = size
+                for writer in writers.values():
+                    writer.flush()
             for table in DETAIL_TABLES:
                 if rows := tables.get(table):
                     writers[table].add(sha256, rows)
