@@ -10,18 +10,15 @@ import gfxflow
 from tools.refresh_notebooks import NOTEBOOKS, execute
 
 
-def plain_outputs(notebook) -> list[str]:
+def output_words(notebook) -> list[str]:
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    return [output.get("text") or output["data"]["text/plain"] for output in outputs]
+    texts = (output.get("text") or output["data"]["text/plain"] for output in outputs)
+    return re.findall(r"\w+", " ".join(texts))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_its_stored_outputs_are_current(path):
-    fresh, stored = execute(path), nbformat.read(path, 4)
-    for words in zip(
-        *(re.findall(r"\w+", " ".join(plain_outputs(n))) for n in (fresh, stored)), strict=True
-    ):
-        assert words[0] == words[1], "run `make notebooks`"
+    assert output_words(execute(path)) == output_words(nbformat.read(path, 4)), "make notebooks"
     text = path.read_text(encoding="utf-8")
     assert "image/svg+xml" in text
     assert len(text) < 150_000

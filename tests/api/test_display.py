@@ -74,7 +74,7 @@ def test_a_long_name_is_shortened_and_whole_on_hover():
     function = obj.function("reduce")
     for page in (shown(obj.functions()), shown(function)):
         assert "ArgumentJ>" not in page.text
-        assert "reduce<…>" in page.text
+        assert "reduce<ArgumentA, " in page.text
         assert ("title", function.demangled) in page.attributes
 
 

@@ -243,7 +243,9 @@ def control_flow_graph(layout: Layout, result: ProofResult, function: Function) 
             member.update(verdict=verdicts.get(member["site"]), loop=None)
         run = position
     _demangle_labels(graph)
-    graph.graph["loops"] = {loop.header: loop for loop in loops.loops(layout, graph)}
+    cyclic = any(edge["back"] for _, _, edge in graph.edges(data=True))
+    found = loops.loops(layout, graph) if cyclic else ()
+    graph.graph["loops"] = {loop.header: loop for loop in found}
     for header, loop in graph.graph["loops"].items():
         for address in loop.blocks:
             graph.nodes[address]["loop"] = header

@@ -39,7 +39,7 @@ def paragraphs(sentences: Iterable[str]) -> str:
 def shares(counts: Mapping[str, int]) -> str:
     """Return a bar cut in proportion to some counts, the largest first, with its key."""
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    hues = chain(("blue", "amber", "green", "purple", "red"), repeat("muted"))
+    hues = chain(("blue", "yellow", "green", "purple", "red"), repeat("muted"))
     bar = key = ""
     for (label, number), hue in zip(ranked, hues, strict=False):
         paint = f"background:{adaptive(hue)}"

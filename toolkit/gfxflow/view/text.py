@@ -30,26 +30,32 @@ def clip(text: str, width: int) -> str:
 def shorten(name: str, width: int = NAME_WIDTH) -> str:
     """Fit a demangled name to a width, giving up the least telling parts first.
 
-    >>> shorten("void cub::detail::Reduce<Policy<int, 4>, int>(int const*, int*)", 30)
-    'cub::detail::Reduce<…>(…)'
-    >>> shorten("void cub::detail::Reduce<Policy<int, 4>, int>(int const*, int*)", 16)
-    '…::Reduce<…>(…)'
+    Parameters go first, then scopes. Template arguments are what tell instances apart.
+
+    >>> name = "void cub::detail::Reduce<cub::Policy<int, 4>, half>(int const*, int*)"
+    >>> shorten(name, 42), shorten(name, 20)
+    ('…::detail::Reduce<Policy<int, 4>, half>(…)', '…::Reduce<Polic…>(…)')
     """
     name = printable(name)
     if len(name) <= width:
         return name
-    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    for opening in "(<":
-        if len(name) > width:
-            name = _elide(name, opening)
-    scopes = name.split("::")
-    while len(name) > width and len(scopes) > 1:
-        scopes.pop(0)
-        name = "::".join(["…", *scopes])
+    name = _elide(name.removeprefix("void ").replace("(anonymous namespace)::", ""), "(")
     if len(name) <= width:
         return name
-    tail = (width - 1) // 3
-    return name[: width - 1 - tail] + "…" + name[len(name) - tail :]
+    start, end = [(0, 0), *_insides(name, "<")][-1]
+    arguments = re.sub(r"\b\w+::", "", name[start:end])
+    name = _elide(name, "<")
+    scopes = name.split("::")
+    wanted = len(arguments) - 1 if "<…>" in scopes[-1] else 0
+    least = 2 if "<…>" in "".join(scopes[-2:-1]) else 1  # a method keeps its class while it can
+    while len(scopes) > 1 and len(name) + (wanted if len(scopes) > least else 0) > width:
+        scopes.pop(0)
+        name = "::".join(["…", *scopes])
+    if len(name) > width:
+        tail = (width - 1) // 3
+        return name[: width - 1 - tail] + "…" + name[len(name) - tail :]
+    before, found, after = name.rpartition("<…>")
+    return f"{before}<{clip(arguments, width - len(name) + 1)}>{after}" if found else name
 
 
 def bare_name(name: str) -> str:
@@ -62,22 +68,23 @@ def bare_name(name: str) -> str:
     return name.partition("(")[0].rpartition(" ")[2]
 
 
-def _elide(name: str, opening: str) -> str:
-    """Replace what stands inside the outermost brackets of one kind."""
-    closing = _BRACKETS[opening]
-    kept, depth, position = [], 0, 0
-    for match in re.finditer(f"[{opening}{closing}]", name):
+def _insides(name: str, opening: str) -> list[tuple[int, int]]:
+    """Return the bounds of what stands inside the outermost brackets of one kind."""
+    spans, depth, start = [], 0, 0
+    for match in re.finditer(f"[{opening}{_BRACKETS[opening]}]", name):
         if match[0] == opening:
             depth += 1
-            if depth == 1:
-                kept.append(name[position : match.end()])
-                position = match.end()
+            start = match.end() if depth == 1 else start
         elif depth:
             depth -= 1
-            if not depth and match.start() > position:
-                kept.append("…")
-                position = match.start()
-    return "".join([*kept, name[position:]])
+            if not depth and match.start() > start:
+                spans.append((start, match.start()))
+    return spans
+
+
+def _elide(name: str, opening: str) -> str:
+    bounds = [0, *(bound for span in _insides(name, opening) for bound in span), len(name)]
+    return "…".join(name[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))
 
 
 def count(number: int, noun: str) -> str:

@@ -21,6 +21,7 @@ PALETTE = {
     "amber": ("#8f6000", "#ecb443"),
     "red": ("#b63a00", "#ff8c5c"),
     "purple": ("#9c3f83", "#e39bcd"),
+    "yellow": ("#eab43c", "#f7dd8a"),  # for areas, where amber is too like red in lightness
     "bluewash": ("#e1effa", "#19344a"),
     "greenwash": ("#dff4ec", "#17392f"),
     "amberwash": ("#fdf0d2", "#3e3216"),

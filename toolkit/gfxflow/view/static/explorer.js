@@ -34,7 +34,8 @@ function createSearch(functions, open) {
   const results = h("div", { className: "gf-results", hidden: true, role: "listbox" });
   const input = h("input", {
     type: "search",
-    placeholder: `Search ${functions.length.toLocaleString("en")} functions, or 0x…`,
+    placeholder: `Search ${functions.length.toLocaleString("en")} functions`,
+    title: "Words of a name, or an address such as 0x1a00",
     ariaLabel: "Search the functions",
     spellcheck: false,
   });
@@ -53,7 +54,7 @@ function createSearch(functions, open) {
       h("div", { role: "option", title, onclick: () => choose(action, address) },
         h("span", {}, name), h("small", {}, detail));
     const options = found.slice(0, MOST_RESULTS).map(([address, short, name, kind, size]) =>
-      option("function", address, short, name, `${kind} · ${size.toLocaleString("en")} instructions`));
+      option("function", address, short, name, `${hex(address)} · ${kind} · ${size.toLocaleString("en")} instructions`));
     if (/^0x[0-9a-f]+$/.test(query)) options.unshift(option("address", Number(query), `Go to ${query}`, "", ""));
     const rest = options.length ? more(found.length - MOST_RESULTS) : h("p", { className: "gf-dim" }, "No function matches.");
     results.replaceChildren(...options, rest || "");
