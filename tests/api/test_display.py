@@ -53,7 +53,7 @@ def test_each_object_shows_its_facts(tour):
 def test_addresses_are_integers_in_data_and_hexadecimal_on_display(tour):
     sites = tour.proof().sites.query("kind == 'call'").head(1)
     address, (target,) = sites.address.iloc[0], sites.targets.iloc[0]
-    for text in (repr(sites), shown(sites).text):
+    for text in (repr(sites), shown(sites).text, repr(sites.set_index("address"))):
         assert hex(address) in text
         assert hex(target) in text
         assert str(address) not in text

@@ -34,6 +34,11 @@ def test_the_call_graph_is_the_sources(target):
     }
 
 
+def test_a_part_of_the_call_graph_is_chosen_by_a_short_name(tour):
+    near = pickle.loads(pickle.dumps(tour)).call_graph().around("square")
+    assert set(near) == {tour.function(name).name for name in ("square", "length", "lengths")}
+
+
 def test_a_picture_marks_sites_callees_and_back_edges(tour):
     texts = svg_texts(tour.function("activate").cfg().draw().svg)
     assert {"✓ proven", "relu(float)", "softsign(float)", "call"} <= set(texts)

@@ -113,6 +113,9 @@ class CodeObject:
 
         return Explorer(self, function)
 
+    def __reduce__(self) -> tuple[type[CodeObject], tuple[Image]]:
+        return CodeObject, (self._image,)
+
     def __repr__(self) -> str:
         return f"<CodeObject {self.target} {printable(self.source)}>"
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import networkx as nx
 import numpy as np
 
-from gfxflow.api.selection import parse_address
+from gfxflow.api.selection import best_matches, parse_address
 from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.checks.bitwise.notes import formula_notes
 from gfxflow.errors import SelectionError
@@ -83,6 +83,14 @@ class Graph(_DiGraph):
 
 
 class CallGraph(Graph):
+    def around(self, node: Any, size: int = 15) -> Self:
+        if node not in self:
+            matches = best_matches(str(node), [(name, name) for name in self])
+            if len(matches) != 1:
+                raise self._refusal(f"{len(matches):,} functions match {node!r}")
+            node = matches[0]
+        return super().around(node, size)
+
     def _scene(self, unfold: bool) -> Scene:
         return graphs.call_scene(self, unfold=unfold)
 

@@ -37,6 +37,8 @@ class Table(pd.DataFrame):
         }
         shown = pd.DataFrame(columns, index=_excerpt(self).index, dtype=object)
         shown.columns = self.columns
+        if self.index.name in ADDRESS_COLUMNS:
+            shown.index = shown.index.map(lambda address: _plain(self.index.name, address))
         text = shown.to_string(line_width=pd.get_option("display.width") or None)
         return text if len(shown) == len(self) else f"{text}\n\n[{_extent(self, len(shown))}]"
 
