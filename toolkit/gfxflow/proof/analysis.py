@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -93,6 +95,20 @@ class Analysis:
         if lane >= 0:
             return (lane // 32,)
         return (0,) if self.wave_size(index) == 32 else (0, 1)
+
+    @contextmanager
+    def further_questions(self, budget: int, tracing: bool = False) -> Iterator[None]:
+        """Allow more equations after the proof, and forget them, so that no answer has a past."""
+        solver = self.solver
+        solved, asked = solver.nodes, self._asked
+        solver.nodes, self._asked = dict(solved), {}
+        self.max_evaluations, self.tracing = solver.evaluations + budget, tracing
+        try:
+            yield
+        finally:
+            for node in islice(solver.nodes.values(), len(solved), None):
+                node.key, node.rows, node.readers = (), {}, []  # others still list it as a reader
+            solver.nodes, self._asked = solved, asked
 
     def admits(self, place: Hashable, question: Hashable, limit: int) -> bool:
         """Whether a question is among the first ``limit`` different ones put at some place."""

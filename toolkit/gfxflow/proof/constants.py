@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gfxflow.flow.program import Program
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.registers import EXEC_LO, VGPR0
 from gfxflow.proof import calls, context
-from gfxflow.proof.effects import in_lane
+from gfxflow.proof.effects import OVERWRITTEN, in_lane
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import ProofResult
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import PICKED, Unknown, Value, is_symbolic
 from gfxflow.proof.wording import value_text
 
-MAX_EVALUATIONS = 50_000
+MAX_EVALUATIONS = 30_000
 MAX_VALUES = 4
 
 
@@ -31,30 +31,32 @@ def known_values(
     `MAX_EVALUATIONS` are spent, the remaining instructions are left out.
     """
     analysis = result.analysis
-    solver = analysis.solver
     owners: dict[int, list[Procedure]] = defaultdict(list)
     for procedure in analysis.procedures.values():
         for stretch in procedure.reached:
             owners[stretch].append(procedure)
-    analysis.max_evaluations += MAX_EVALUATIONS
-    limit = solver.evaluations + MAX_EVALUATIONS
     known = {}
-    for address in addresses:
-        index = program.instructions.index_of(address)
-        if solver.evaluations > limit:
-            break
-        if index is None or analysis.paths.control[index] != Control.NONE:
-            continue
-        values: dict[int, list[Value]] = defaultdict(list)
-        for procedure in owners[bisect_left(analysis.paths.ends, index)]:
-            if procedure.has_reached(index):
-                for written in solver.solve((_written, procedure, index)).rows:
-                    values[written.register].append(written.value)
-        for register, found in values.items():
-            texts = sorted(set(map(value_text, found)))
-            if Unknown not in map(type, found) and len(texts) <= MAX_VALUES:
-                known[address, register] = " | ".join(texts)
+    with analysis.further_questions(MAX_EVALUATIONS):
+        for address in addresses:
+            if analysis.solver.evaluations > analysis.max_evaluations:
+                break
+            index = program.instructions.index_of(address)
+            if index is not None and analysis.paths.control[index] == Control.NONE:
+                procedures = owners[bisect_left(analysis.paths.ends, index)]
+                known |= {(address, r): text for r, text in _known_at(procedures, index)}
     return known
+
+
+def _known_at(procedures: list[Procedure], index: int) -> Iterator[tuple[int, str]]:
+    values: dict[int, list[Value]] = defaultdict(list)
+    for procedure in procedures:
+        if procedure.has_reached(index):
+            for written in procedure.analysis.solver.solve((_written, procedure, index)).rows:
+                values[written.register].append(written.value)
+    for register, found in values.items():
+        texts = sorted(set(map(value_text, found)))
+        if Unknown not in map(type, found) and len(texts) <= MAX_VALUES:
+            yield register, " | ".join(texts)
 
 
 class _Written(NamedTuple):
@@ -68,8 +70,10 @@ def _written(procedure: Procedure, index: int) -> Steps[list[_Written]]:
         rules = {r: v for r, v in effect.scalars.items() if r < EXEC_LO}
         rules |= {r: in_lane(v, PICKED) for r, v in effect.vectors.items() if r >= VGPR0}
         for register, rule in rules.items():
-            values = {(rule,): None}
-            if is_symbolic(rule):
+            values: Rows = {(rule,): None}
+            if effect.loads:
+                values = {(OVERWRITTEN,): None}
+            elif is_symbolic(rule):
                 values = yield (_values_of, procedure, index, rule)
             found += [_Written(register, value) for (value,) in values]
     return found

@@ -35,7 +35,6 @@ from gfxflow.proof.values import (
     lane_of,
 )
 
-
 _FULL, _INDEXED = AccessKind.FULL, AccessKind.INDEXED
 
 

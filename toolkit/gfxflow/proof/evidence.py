@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Vertex: TypeAlias = int | str
 
-MAX_EVALUATIONS = 100_000
+MAX_EVALUATIONS = 400_000
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,8 @@ def explain(program: Program, result: ProofResult, address: int) -> Evidence:
             + (f"the nearest: {choices}" if choices else "the object has none")
         )
     graph: nx.DiGraph[Vertex] = nx.DiGraph(site=address)
-    analysis = result.analysis
-    analysis.tracing, analysis.max_evaluations = True, analysis.max_evaluations + MAX_EVALUATIONS
-    try:
-        _Tracer(analysis, graph).trace(index)
-    finally:
-        analysis.tracing = False
+    with result.analysis.further_questions(MAX_EVALUATIONS, tracing=True):
+        _Tracer(result.analysis, graph).trace(index)
     graph.nodes[address].update(role="site", values=_destinations_text(site))
     path = _blame(graph, site)
     return Evidence(graph, tuple(_sentences(graph, site, path)))
