@@ -31,13 +31,18 @@ class NoCodeError(FormatError):
 
 
 def walk(
-    source: Source, *, name: str | None = None, assembly_target: str | None = None
+    source: Source,
+    *,
+    name: str | None = None,
+    assembly_target: str | None = None,
+    once: bool = False,
 ) -> Iterator[Entry]:
     """The entries at `source`, in the order of the file; a folder's files go by name.
 
     Only headers are unpacked, where the format allows. Damage to `source` itself raises, and so
     does finding nothing; damage further in gives an `UNREADABLE` entry. `name` replaces the path
-    in the entries' sources. `assembly_target` is for text that does not name its own.
+    in the entries' sources. `assembly_target` is for text that does not name its own. `once`
+    says that entries are read as they come, so a library need not stay unpacked after its last.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         root = Node(Part("", Memory(bytes(source))))
@@ -51,7 +56,7 @@ def walk(
         raise Error(f"{IN_MEMORY}: this source was bytes in memory: open the bytes again")
     with located(name or path or "''"):
         root = file_node(path)
-    yield from _walk_file(root, name or path, steps, assembly_target)
+    yield from _walk_file(root, name or path, steps, assembly_target, once)
 
 
 def split_source(source: str) -> tuple[str, tuple[str, ...]]:
@@ -68,6 +73,7 @@ class _Walker:
     """`covers` says whether a kpack archive is listed by this walk in its own right."""
 
     covers: Callable[[Node], bool]
+    once: bool = False
     over_budget: bool = field(default=False, init=False)
 
     def entries(
@@ -90,6 +96,8 @@ class _Walker:
                 yield from self.entries(child, source + SEPARATOR + step, host)
                 if self.over_budget:
                     return
+            if self.once and content.host:
+                content.host.forget()
             if content.error:
                 yield _unreadable(source, content.error)
         elif isinstance(content, Error):
@@ -103,7 +111,7 @@ def _unreadable(source: str, error: Error, part: Part | None = None) -> Entry:
 
 
 def _walk_file(
-    root: Node, source: str, steps: Sequence[str], assembly_target: str | None
+    root: Node, source: str, steps: Sequence[str], assembly_target: str | None, once: bool = False
 ) -> Iterator[Entry]:
     if isinstance(root.content(), Foreign) and (
         entry := _assembly(root, source, steps, assembly_target)
@@ -119,7 +127,7 @@ def _walk_file(
         node = container.children[step]
         source += SEPARATOR + step
     content = _opened(node, source)
-    entries = _Walker(lambda archive: True).entries(node, source, host, asked_for=True)
+    entries = _Walker(lambda archive: True, once).entries(node, source, host, asked_for=True)
     if (first := next(entries, None)) is None:
         assert isinstance(content, Container)
         raise locate(NoCodeError(f"no AMD GPU code in this {content.what}"), source)
@@ -191,7 +199,9 @@ def _walk_folder(folder: str, shown: str) -> Iterator[Entry]:
         raise locate(NoCodeError("no AMD GPU code in this folder"), shown)
 
 
-def folder_files(folder: str, shown: str) -> Iterator[tuple[str, Callable[[], Iterator[Entry]]]]:
+def folder_files(
+    folder: str, shown: str, once: bool = False
+) -> Iterator[tuple[str, Callable[[], Iterator[Entry]]]]:
     """Each file under a folder: its relative path, and a function that gives its entries."""
     inside = os.path.join(os.path.realpath(folder), "")
 
@@ -200,7 +210,7 @@ def folder_files(folder: str, shown: str) -> Iterator[tuple[str, Callable[[], It
         try:
             if error:
                 raise Error(f"cannot list: {error.strerror}")
-            return _folder_entries(os.path.join(folder, relative), source, inside)
+            return _folder_entries(os.path.join(folder, relative), source, inside, once)
         except Error as failure:
             return iter([_unreadable(source, failure)])
 
@@ -208,7 +218,7 @@ def folder_files(folder: str, shown: str) -> Iterator[tuple[str, Callable[[], It
         yield relative, partial(entries, relative, error)
 
 
-def _folder_entries(path: str, source: str, inside: str) -> Iterator[Entry]:
+def _folder_entries(path: str, source: str, inside: str, once: bool) -> Iterator[Entry]:
     root = file_node(path)
     if path.lower().endswith(ASSEMBLY_SUFFIXES) and isinstance(root.content(), Foreign):
         return filter(None, [_assembly(root, source, (), None, declared_only=True)])
@@ -217,7 +227,7 @@ def _folder_entries(path: str, source: str, inside: str) -> Iterator[Entry]:
         file = archive.part.content
         return not isinstance(file, File) or os.path.realpath(file.path).startswith(inside)
 
-    return _Walker(covers).entries(root, source, None)
+    return _Walker(covers, once).entries(root, source, None)
 
 
 def _files(folder: str, inside: str) -> Iterator[tuple[str, OSError | None]]:

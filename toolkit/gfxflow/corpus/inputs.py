@@ -62,7 +62,7 @@ class Input:
             return
         shown = "" if self.shown == os.curdir else self.shown
         folder = os.path.basename(os.path.abspath(self.path)) or self.shown
-        for relative, entries in folder_files(self.path, shown):
+        for relative, entries in folder_files(self.path, shown, once=True):
             name = os.path.basename(relative)
             yield InputFile(
                 os.path.join(self.path, relative),
@@ -75,7 +75,9 @@ class Input:
     def _entries(self) -> Iterator[Entry]:
         if os.path.isfile(self.path):  # a shell's pattern also gives pipes and dead links
             with suppress(NoCodeError):
-                yield from walk(SEPARATOR.join((self.path, *self.steps)), name=self.shown)
+                yield from walk(
+                    SEPARATOR.join((self.path, *self.steps)), name=self.shown, once=True
+                )
 
 
 def find_inputs(places: Iterable[tuple[str, str | None]]) -> list[Input]:

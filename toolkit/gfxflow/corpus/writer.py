@@ -31,8 +31,8 @@ from gfxflow.corpus.schema import (
 )
 
 # A row group is held in memory. Names can be long, so the tables that have them take fewer rows.
-_GROUP_ROWS = {"opcodes": 65_536}
-_DEFAULT_GROUP_ROWS = 8_192
+_GROUP_ROWS = {"opcodes": 16_384}
+_DEFAULT_GROUP_ROWS = 2_048
 _MOST_BYTES_HELD = 32 << 20
 # These tell where the inputs lay.
 _UNHASHED = frozenset({"source", "source_bytes", "package", "message"})

@@ -21,7 +21,7 @@ MOST_COLUMNS = 10
 _LABEL_WIDTH = 44
 _OUTCOME_HUES = {
     "proven": "green",
-    "assumed": "amber",
+    "assumed": "yellow",
     "unresolved": "red",
     "unsupported": "muted",
     "error": "purple",
