@@ -70,6 +70,7 @@ _reach = functools.cache(_Reach)
 def find_reach(encodings: Encodings, wave_size: int) -> NDArray[np.int16]:
     """Return a row a file and a column an encoding. Wave size 0 gives the further of both."""
     tables = encodings.tables
-    forms = encodings.wide_forms if wave_size == 64 else encodings.forms
+    wide = wave_size == 64 and len(tables.wave_sizes) > 1
+    forms = encodings.wide_forms if wide else encodings.forms
     reach = _reach(tables.generation).of(encodings.words, tables.shape.take(forms))
     return reach if wave_size else np.maximum(reach, find_reach(encodings, 64))
