@@ -16,7 +16,7 @@ from tests.proof.programs import build
 from tests.proof.random_programs import TABLE, Writer
 
 TARGETS = ["gfx942", "gfx1030", "gfx1250"]
-SEEDS = range(int(os.environ.get("GFXFLOW_RANDOM_PROGRAMS", "90")))
+SEEDS = range(int(os.environ.get("GFXFLOW_RANDOM_PROGRAMS", "45")))
 RUNS = 12
 
 

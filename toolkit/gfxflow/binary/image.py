@@ -199,6 +199,11 @@ class Image:
         """For each 8-byte slot that the loader fills: an address, or an imported symbol."""
         return self._relocated.pointers
 
+    @property
+    def opaque_targets(self) -> list[int]:
+        """The addresses of which a `.o` has a half, or some other form, in its opaque bytes."""
+        return sorted(self._relocated.opaque_targets)
+
     @cached_property
     def opaque(self) -> tuple[tuple[int, int], ...]:
         """(address, size) of the bytes that change at load in a way that `pointers` cannot tell.

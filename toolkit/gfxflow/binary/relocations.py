@@ -53,6 +53,7 @@ class Relocated:
 
     pointers: dict[int, int | str] = field(default_factory=dict)
     opaque: list[tuple[int, int]] = field(default_factory=list)
+    opaque_targets: set[int] = field(default_factory=set)
     imports: dict[int, str] = field(default_factory=dict)
     patched: dict[int, bytearray] = field(default_factory=dict)  # by section index
     got: tuple[int, int] = (0, 0)  # address and size
@@ -131,7 +132,10 @@ def at_link(file: elf.Elf, addresses: Mapping[int, int], end: int) -> Relocated:
                 result.patched[home] = bytearray(file.contents(section))
             result.patched[home][offset : offset + size] = encoded
         else:
-            writes.append((place, size, pointer(symbol, addend) if kind == Kind.ABS64 else None))
+            target = pointer(symbol, addend)
+            if kind != Kind.ABS64 and isinstance(target, int):
+                result.opaque_targets.add(target)
+            writes.append((place, size, target if kind == Kind.ABS64 else None))
     return _classify(writes, result)
 
 

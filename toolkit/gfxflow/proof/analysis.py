@@ -80,7 +80,7 @@ class Analysis:
 
     @cached_property
     def has_indexing(self) -> bool:
-        return bool(self._mode_bits_written & INDEX_BITS)
+        return bool(self._mode_bits_written & INDEX_BITS or self.code.op_mask("s_setvskip").any())
 
     @cached_property
     def get_pc_indices(self) -> list[int]:

@@ -87,7 +87,7 @@ def summary(callee: Procedure, locations: Locations, condition: Condition | None
             rows.update((yield from _through_outside(callee, index, None, locations, condition)))
         else:
             rows.update((yield from reaching.before(callee, index, locations, condition)))
-    if solver.assumed & Assumption.ACTIVE_LANES.value:
+    if solver.assumed & Assumption.ACTIVE_LANES.value and PICKED in map(lane_of, locations):
         # The lane that the callee picked need not be the one that its caller asks about.
         return {tuple(OVERWRITTEN if _reads_picked(v) else v for v in row): None for row in rows}
     return rows
@@ -165,8 +165,20 @@ def _through_callee(
                 known = link | dict.fromkeys(changed, OVERWRITTEN)
                 known.update(zip(asked, row, strict=True))
                 values = tuple([known[p] if p in known else Entry(p) for p in locations])
-                rows.update((yield from reaching.transformed(procedure, index, values, outer)))
+                if any(map(_reads_picked, row)) and PICKED not in map(lane_of, asked):
+                    rows.update((yield from _picked_by_callee(procedure, index, locations, values)))
+                else:
+                    rows.update((yield from reaching.transformed(procedure, index, values, outer)))
     return rows
+
+
+def _picked_by_callee(
+    procedure: Procedure, index: int, locations: Locations, values: Row
+) -> Steps[Rows]:
+    """A callee picks among the lanes that it is called for, whichever its caller asks about."""
+    if PICKED in map(lane_of, locations):
+        return {(Unknown(Reason.OVERWRITTEN, index),) * len(values): None}
+    return (yield from in_active_lane(procedure, index, values))
 
 
 def _in_caller(
@@ -252,7 +264,7 @@ def _from_outside(procedure: Procedure, location: Location) -> Value:
         return 0
     if procedure.link is None:
         return Unknown(Reason.UNSET, procedure.entry)
-    if location in (RETURN_ADDRESS, RETURN_ADDRESS + 1):
+    if procedure.link == RETURN_ADDRESS and location in (RETURN_ADDRESS, RETURN_ADDRESS + 1):
         procedure.analysis.solver.assumed |= Assumption.CALLING_CONVENTION.value
         return Foreign(None, int(location != RETURN_ADDRESS))
     return Unknown(Reason.OUTSIDE_ARGUMENT, procedure.entry)

@@ -35,7 +35,7 @@ def known_values(
     for procedure in analysis.procedures.values():
         for stretch in procedure.reached:
             owners[stretch].append(procedure)
-    known = {}
+    known: dict[tuple[int, int], str] = {}
     with analysis.further_questions(MAX_EVALUATIONS):
         for address in addresses:
             if analysis.solver.evaluations > analysis.max_evaluations:

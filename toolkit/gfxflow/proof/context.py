@@ -13,7 +13,7 @@ from gfxflow.proof.arithmetic import compute
 from gfxflow.proof.effects import OVERWRITTEN, Effect, Operands, unknown_effect
 from gfxflow.proof.marks import STACK_LOADS, STACK_STORES
 from gfxflow.proof.procedures import Procedure
-from gfxflow.proof.semantics import effect_of
+from gfxflow.proof.semantics import TRAP_REGISTERS, effect_of
 from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import BANK, INDEXING, WORD, Entry, Lane, Location, Value, halves_of
 
@@ -46,7 +46,10 @@ def effects_at(procedure: Procedure, index: int) -> Steps[Sequence[Effect]]:
     for banks in settings:
         operands = Operands(instruction, banks, analysis.wave_size(index))
         if banks is None or indexed:
-            effects.append(unknown_effect(operands))
+            stores = instruction.op.startswith(STACK_STORES) and (
+                yield from frames.stack_effects(procedure, index, operands, exact=False)
+            )
+            effects += stores if isinstance(stores, list) else [unknown_effect(operands)]
         elif (found := (yield from _looked_up(procedure, index, operands))) is not None:
             effects += found
         else:
@@ -73,7 +76,9 @@ def _constants(rows: Iterable[tuple[Value]]) -> list[int | None]:
 def _get_pc(analysis: Analysis, index: int, instruction: Instruction) -> Effect:
     register = instruction.operands["dst"].register
     halves = halves_of(analysis.paths.address[index] + instruction.size)
-    return Effect() if register is None else Effect(dict(enumerate(halves, register)))
+    if register is None or register in TRAP_REGISTERS:
+        return unknown_effect(Operands(instruction, 0, 0))
+    return Effect(dict(enumerate(halves, register)))
 
 
 def _looked_up(procedure: Procedure, index: int, o: Operands) -> Steps[list[Effect] | None]:
@@ -120,6 +125,8 @@ def _plain(analysis: Analysis, o: Operands) -> Effect:
             roles = (change.mode.value | change.mode.unknown) >> INDEX_SHIFT
             # Indexing that is on for no operand yet must still count as on.
             effect.scalars[INDEXING] = roles or int(instruction.op == "s_set_gpr_idx_on")
+    elif instruction.op == "s_setvskip":  # from here on a vector write may do nothing
+        effect.scalars[INDEXING] = _ALL_INDEXED
     elif M0 in effect.scalars and instruction.op != "s_set_gpr_idx_idx":
         # While indexing is on, m0 says which operands it applies to.
         effect.scalars[INDEXING] = compute("select", (Entry(INDEXING), _ALL_INDEXED, 0))

@@ -112,6 +112,9 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
     found = []
     if instruction.control == Control.OTHER_JUMP:
         found.append(Destination(reason=Reason.UNSUPPORTED, blocker=index))
+        if (label := instruction.operands.get("imm")) and label.value is not None:  # of a fork
+            address = analysis.paths.address_after(index) + 4 * signed(label.value, 16)
+            found.append(_destination(analysis, index, *halves_of(address)))
     else:
         rule = target_rule(analysis, index, instruction)
         rows = list((yield from reaching.transformed(procedure, index, rule, None)))
@@ -135,6 +138,8 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
         elif destination.external != CALLER:
             # Outside code, and whatever an unresolved jump leads to, may return for us.
             _follow_exit(procedure, index, leaves=True)
+        else:
+            analysis.solver.add(procedure.sites[index], None, 0)
     return found
 
 

@@ -83,6 +83,8 @@ class Effect:
     """Whether a scalar is read from the first active lane."""
     unfollowed: set[int] = field(default_factory=set)
     """Registers that are read to an end that no rule describes."""
+    maybe_written: set[int] = field(default_factory=set)
+    """Registers that become unknown although their old value may well survive."""
     _applied: dict[tuple[Location, ...], Applied] = field(default_factory=dict)
     _rules: dict[Location, Rule | None] = field(default_factory=dict)
 
@@ -200,7 +202,7 @@ def is_argument(location: Location) -> bool:
     """Whether the calling convention passes arguments and results in a location."""
     if isinstance(location, int):
         return location < RETURN_ADDRESS
-    return type(location) is Lane and location.lane == PICKED and location.register < VGPR0 + 32
+    return type(location) is Lane and location.register < VGPR0 + 32
 
 
 def shifted(offsets: tuple[int, int], narrow: int, wide: int | None = None) -> tuple[int, int]:
@@ -288,11 +290,12 @@ def unknown_effect(operands: Operands, reach: tuple[int, ...] | None = None) -> 
     for access in instruction.writes:
         value = INDEXED if access.kind is AccessKind.INDEXED else _LOADED if loads else OVERWRITTEN
         for register in operands.registers(access, reach):
+            if access.kind is not AccessKind.FULL or any_lane:
+                effect.maybe_written.add(register)
             if register < VGPR0:
                 effect.scalars[register] = value
             else:
                 (effect.spoiled if any_lane else effect.vectors)[register] = value
-    kept = [a for a in instruction.writes if a.register < VGPR0 and a.kind is AccessKind.PARTIAL]
-    for access in (*instruction.reads, *kept):
+    for access in instruction.reads:
         effect.unfollowed.update(operands.registers(access, reach))
     return effect

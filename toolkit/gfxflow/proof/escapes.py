@@ -9,25 +9,34 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from enum import IntEnum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.proof import calls, context, frames, sinks
-from gfxflow.proof.arithmetic import substitute
-from gfxflow.proof.effects import RETURN_ADDRESS, Effect, in_lane, is_argument, location_in_lane
+from gfxflow.proof.arithmetic import compute, substitute
+from gfxflow.proof.effects import (
+    RETURN_ADDRESS,
+    Effect,
+    Rule,
+    in_lane,
+    is_argument,
+    location_in_lane,
+)
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import NO_LINK, Procedure
+from gfxflow.proof.sinks import Origin
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
     EACH,
     INDEXING,
     PICKED,
+    WORD,
     Deferred,
     Entry,
     Lane,
     Location,
     Slot,
+    Unknown,
     Value,
     halves_of,
     inputs_of,
@@ -38,22 +47,11 @@ from gfxflow.proof.values import (
 _FULL, _INDEXED = AccessKind.FULL, AccessKind.INDEXED
 
 
-class Origin(IntEnum):
-    """Why a location holds an address, which decides what it takes to let it escape.
-
-    Compilers read registers that are undefined on some path, and whatever was left in them is
-    then read too. So a link, or the target of a jump that has been made, counts as read only
-    where no path brings anything but an address.
-    """
-
-    FORMED = auto()  # from a get-PC or a table: any read counts, and so does an argument register
-    LINK = auto()  # a certain read counts, and so does an argument register
-    SPENT = auto()  # control has been there: only a certain read counts
-
-
 class Holder(NamedTuple):
     location: Location
     origin: Origin
+    data: Value = 0
+    """For `Origin.DATA`, the low half that is held."""
 
 
 class Exit(NamedTuple):
@@ -76,28 +74,23 @@ def sources(procedure: Procedure) -> Steps[Rows]:
 
 
 def _follow_get_pc(procedure: Procedure, index: int) -> Steps[None]:
-    """Follow a get-PC's result, unless it is at once made the address of data with no pointers."""
+    """Follow a get-PC's result. Most get a constant added at once, which tells code from data."""
     analysis = procedure.analysis
     register = analysis.code.at(index).operands["dst"].register
     following = analysis.paths.next_after(index)
     if register is None or following is None:
         return
-    uses = list(procedure.walk_on([following], analysis.marks.touching(register)))
-    if len(uses) == 1 and not analysis.paths.control[uses[0]] and procedure.has_reached(uses[0]):
-        for effect in (yield from context.effects_at(procedure, uses[0])):
+    holder = Holder(register, Origin.FORMED)
+    use, *others = [*procedure.walk_on([following], analysis.marks.touching(register))] or [None]
+    if use and not others and not analysis.paths.control[use] and procedure.has_reached(use):
+        low, _ = halves_of(analysis.paths.address_after(index))
+        for effect in (yield from context.effects_at(procedure, use)):
             value = effect.scalars.get(register)
-            if (
-                type(value) is Deferred
-                and value.op == "add"
-                and list(inputs_of(value)) == [register]
-            ):
-                low, _ = halves_of(analysis.paths.address_after(index))
-                if not sinks.exposed_code(
-                    analysis.memory, substitute(value, {register: low}, None)
-                ):
-                    return
-                index = uses[0]
-    analysis.solver.schedule((_formed, procedure, index, Holder(register, Origin.FORMED)))
+            if _is_sum(value) and list(inputs_of(value)) == [register]:
+                index, address = use, substitute(value, {register: low}, None)
+                if not sinks.exposed_code(analysis.memory, address):
+                    holder = Holder(register, Origin.DATA, address)
+    analysis.solver.schedule((_formed, procedure, index, holder))
 
 
 def _formed(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
@@ -175,14 +168,17 @@ def _meeting(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
 
 
 def _read(procedure: Procedure, index: int, holder: Holder, unless: Value | None = None) -> None:
-    certain = holder.origin is not Origin.FORMED
-    procedure.analysis.sinks.append(
-        (sinks.escaping, procedure, index, holder.location, certain, unless)
-    )
+    if holder.origin is not Origin.DATA:
+        procedure.analysis.sinks.append(
+            (sinks.escaping, procedure, index, holder.location, holder.origin, unless)
+        )
 
 
 def _hand_over(procedure: Procedure, index: int, holder: Holder) -> None:
-    if holder.origin is not Origin.SPENT and is_argument(holder.location):
+    location, origin, _ = holder
+    # A link in a lane is where a function keeps its own.
+    parked = origin is Origin.LINK and type(location) is Lane
+    if origin is not Origin.SPENT and not parked and is_argument(location):
         _read(procedure, index, holder)
 
 
@@ -197,13 +193,14 @@ def _at_jump(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
     is_target = _is_target(procedure, index, location)
     if is_target:
         holder = Holder(location, Origin.SPENT)
-    exits = yield from _from_points(procedure, list(solver.read(procedure.sites[index])), holder)
+    targets = solver.read(procedure.sites[index])
+    exits = yield from _from_points(procedure, [t for t in targets if t is not None], holder)
     ways_out = solver.read(procedure.exits)
     leaves = (index, True) in ways_out
     if leaves and location == RETURN_ADDRESS and not is_target:
         # Outside code returns there.
         procedure.analysis.sinks.append((sinks.returned_to, procedure, index))
-    elif leaves:
+    elif leaves or None in targets:
         _hand_over(procedure, index, holder)
     if (leaves or (index, False) in ways_out) and type(location) is not Slot:
         exits[Exit(index, holder)] = None
@@ -214,7 +211,7 @@ def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
     solver = procedure.analysis.solver
     location = holder.location
     link = calls.link_of(procedure, index)
-    if link is not None and location in (link, link + 1):
+    if holder.origin is Origin.DATA or (link is not None and location in (link, link + 1)):
         return {}
     holders: Rows = {}
     for callee in solver.read(procedure.sites[index]):
@@ -222,7 +219,9 @@ def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
             if callee is None or solver.read(callee.exits):
                 holders[holder] = None
         elif callee is None:
-            if not _is_target(procedure, index, location):
+            if location == RETURN_ADDRESS and not _is_target(procedure, index, location):
+                procedure.analysis.sinks.append((sinks.returned_to, procedure, index))
+            elif not _is_target(procedure, index, location):
                 _hand_over(procedure, index, holder)
             if calls.outside_effect(procedure, link).rule(location) is None:
                 holders[holder] = None
@@ -246,43 +245,116 @@ def _lingers(procedure: Procedure, index: int, holder: Holder) -> Steps[bool]:
 
 
 def _at_effect(procedure: Procedure, index: int, effect: Effect, holder: Holder) -> Steps[Rows]:
-    location, origin = holder
-    register = location.register if type(location) is Lane else location
-    if register in effect.unfollowed or (INDEXING in effect.scalars and type(location) is Lane):
+    """Return where an address is held after an instruction, and note where it may be lost."""
+    location, origin, _ = holder
+    rule = effect.rule(location)
+    if _loses_track(effect, holder, rule):
         _read(procedure, index, holder)
+    if origin is Origin.FORMED:
+        for total in filter(_is_sum, effect.addressing.values()):
+            if _is_lossless(total) and _lane_taken(total, location) is not None:
+                procedure.analysis.sinks.append(
+                    (sinks.computed, procedure, index, in_lane(total, PICKED))
+                )
     holders: Rows = {}
     for output, value in effect.outputs():
-        if is_flag(output) or (lane := _lane_taken(value, location, output)) is None:
-            continue
-        value, output = in_lane(value, lane), location_in_lane(output, lane)
-        if not _is_lossless(value):
-            _read(procedure, index, holder, unless=value)
-            if effect.loads or not _may_give_address(procedure, value):
-                continue
-        if lane_of(output) == PICKED and lane_of(location) != PICKED:
-            if origin is not Origin.FORMED:
-                _read(procedure, index, holder)
-                continue
-            if not (yield (sinks.escaping, procedure, index, location, False, None)):
-                continue
-        if type(location) is Slot:
-            procedure.analysis.reloaded.add((procedure, location))
-        elif type(output) is Slot and output.lane == PICKED:
-            sink = (sinks.escaping, procedure, index, location, False, None)
-            procedure.analysis.stack_sinks[sink] = procedure, output
-        holders[Holder(output, origin)] = None
-    rule = effect.rule(location)
-    if rule is None or not rule.masked:
-        survives = rule is None or lane_of(location) == PICKED
-    else:
-        survives = holder in holders or (yield from _lingers(procedure, index, holder))
-    if survives:
+        if not is_flag(output) and (lane := _lane_taken(value, location)) is not None:
+            value, output = in_lane(value, lane), location_in_lane(output, lane)
+            passed = yield from _passed_on(procedure, index, effect, holder, output, value)
+            if passed is not None:
+                holders[Holder(output, passed, holder.data if passed is Origin.DATA else 0)] = None
+    if rule is None or (
+        rule.masked and holder not in holders and (yield from _lingers(procedure, index, holder))
+    ):
         holders[holder] = None
     return holders
 
 
-def _lane_taken(value: Value, location: Location, output: Location) -> int | None:
-    """Return the lane of an output that takes something from a location, or None."""
+def _loses_track(effect: Effect, holder: Holder, rule: Rule | None) -> bool:
+    """Whether an address may live on after an instruction in a way that no rule describes."""
+    location, origin, _ = holder
+    register = location.register if type(location) is Lane else location
+    if register in effect.unfollowed or (INDEXING in effect.scalars and type(location) is Lane):
+        return True
+    if origin is not Origin.FORMED:
+        return False
+    if effect.picks_lane and lane_of(location) not in (None, PICKED):
+        return True
+    one_lane_of_all = rule is not None and not rule.masked and lane_of(location) == PICKED
+    return (
+        rule is not None
+        and type(rule.value) is Unknown
+        and (register in effect.maybe_written or one_lane_of_all)
+    )
+
+
+def _passed_on(
+    procedure: Procedure, index: int, effect: Effect, holder: Holder, output: Location, value: Value
+) -> Steps[Origin | None]:
+    """Return as what an output that is made from an address holds one, if it may."""
+    analysis = procedure.analysis
+    location, origin, _ = holder
+    if origin is Origin.DATA:
+        return (yield from _from_data(procedure, index, holder, output, value))
+    if not _is_lossless(value):
+        if not (type(value) is Deferred and value.op in ("add", "sub", "load")):
+            _read(procedure, index, holder)
+            return None
+        _read(procedure, index, holder, unless=value)
+        if _is_load(value) and (effect.loads or not analysis.memory.has_pointers):
+            return None
+    elif origin is not Origin.FORMED and type(value) is Deferred and value.op == "select":
+        origin = Origin.SELECTED
+    sink = (sinks.escaping, procedure, index, holder.location, holder.origin, None)
+    if lane_of(output) == PICKED and lane_of(location) != PICKED:
+        if holder.origin is not Origin.FORMED:
+            _read(procedure, index, holder)
+            return None
+        if not (yield sink):
+            return None
+    if type(location) is Slot:
+        analysis.reloaded.add((procedure, location))
+    elif type(output) is Slot and output.lane == PICKED:
+        analysis.stack_sinks[sink] = procedure, output
+    return origin
+
+
+def _from_data(
+    procedure: Procedure, index: int, holder: Holder, output: Location, value: Value
+) -> Steps[Origin | None]:
+    """Plain data leads to code by a constant distance, or by one that is read from that data."""
+    if type(output) is not int:
+        return None
+    if type(value) is not Deferred or value.op == "select":
+        return Origin.DATA
+    if value.op not in ("add", "load"):
+        return None
+    distance = value.arguments[-1]
+    if type(distance) is int:
+        reached = compute("add", (holder.data, distance & WORD))
+        if not sinks.exposed_code(procedure.analysis.memory, reached):
+            return None
+    elif not (yield from _adds_own_word(procedure, index, holder.location, value)):
+        return None
+    return Origin.FORMED if (yield (sinks.computed, procedure, index, value)) else None
+
+
+def _adds_own_word(procedure: Procedure, index: int, base: Location, value: Value) -> Steps[bool]:
+    """Whether a sum has a term that was loaded through the other, as from a table of offsets."""
+    analysis = procedure.analysis
+    terms = tuple(place for place in inputs_of(value) if place != base)
+    writers, _, _ = procedure.walk_back(index, analysis.marks.writing(terms), False)
+    for writer in writers:
+        if not analysis.paths.control[writer]:
+            for effect in (yield from context.effects_at(procedure, writer)):
+                _, values, _ = effect.applied_to(terms)
+                if any(_is_load(word) and base in inputs_of(word) for word in values):
+                    return True
+    return False
+
+
+def _lane_taken(value: Value, location: Location) -> int | None:
+    """Return the lane of a result that takes something from a location, or None."""
     held = lane_of(location)
     for source in _carried_inputs(value):
         lane = lane_of(source)
@@ -317,7 +389,9 @@ def _is_lossless(value: Value) -> bool:
     return value.op == "select"
 
 
-def _may_give_address(procedure: Procedure, value: Value) -> bool:
-    if type(value) is Deferred and value.op == "load":
-        return procedure.analysis.memory.has_pointers
+def _is_sum(value: Value | None) -> TypeGuard[Deferred]:
     return type(value) is Deferred and value.op == "add"
+
+
+def _is_load(value: Value) -> bool:
+    return type(value) is Deferred and value.op == "load"

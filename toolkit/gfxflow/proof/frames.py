@@ -27,7 +27,7 @@ from gfxflow.proof.values import (
 )
 
 STACK_POINTER = 32
-_MAX_PLACES = 2  # an address with more values walks an array: it is no known frame offset
+_MAX_PLACES = 4  # an address with more values walks an array: it is no known frame offset
 _MAX_GROWTHS = 6
 _MAX_SLOTS_ASKED = 8
 _NARROW_STORES = {"byte": 1, "short": 2}
@@ -95,21 +95,25 @@ def places(
     return found if len(found) <= _MAX_PLACES else [None]
 
 
-def stack_effects(procedure: Procedure, index: int, o: Operands) -> Steps[list[Effect] | None]:
-    """Return the effects of a scratch or buffer access, or None if it names no frame."""
+def stack_effects(
+    procedure: Procedure, index: int, o: Operands, exact: bool = True
+) -> Steps[list[Effect] | None]:
+    """Return the effects of a scratch or buffer access, or None if it names no frame.
+
+    Unless it is ``exact``, the registers that a store takes its data from are not known.
+    """
     instruction = o.instruction
     loads = instruction.op.startswith(STACK_LOADS)
-    if "vaddr" in o or not _FRAME_MODIFIERS.issuperset(instruction.modifiers):
+    exact = exact and _FRAME_MODIFIERS.issuperset(instruction.modifiers)
+    if "vaddr" in o or (loads and not (exact and "dst" in o)):
         return None
-    size = instruction.op.split("_", 2)[2]
-    if loads and "dst" not in o:
-        return None
+    size = instruction.op.split("_", 2)[2] if exact else "inexact"
     buffer = "resource" in o
     resource = tuple(o.word("resource", word) for word in range(4)) if buffer else ()
     role = "soffset" if buffer else "saddr"
     effects = []
     for place in (yield (places, procedure, index, resource, o.word(role) if role in o else 0)):
-        key = (instruction, o.banks, place)
+        key = (instruction, o.banks, place, exact)
         if (effect := procedure.analysis.effects.get(key)) is None:
             effect = procedure.analysis.effects[key] = unknown_effect(o)
             if place is not None:
@@ -138,7 +142,11 @@ def _store(o: Operands, effect: Effect, place: Place, size: str) -> None:
         first = o.register("data") or 0
         effect.unfollowed.difference_update(range(first, first + len(words)))
     else:
-        length = 4 * o.count("data") if "data" in o and size != "block" else _LARGEST_STORE
+        length = (
+            4 * o.count("data")
+            if "data" in o and "block" not in o.instruction.op
+            else _LARGEST_STORE
+        )
         effect.store = Store(*place, _NARROW_STORES.get(size.split("_")[0], length), ())
 
 

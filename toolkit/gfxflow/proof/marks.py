@@ -28,7 +28,7 @@ _CLASSES = {
     INDEXED_ACCESSES: ("s_movrel", "v_movrel", "v_swaprel"),
     EXEC_NOT_ZERO: ("s_cbranch_execnz",),
     BANK: ("s_set_vgpr_msb", "s_setreg"),
-    INDEXING: ("s_set_gpr_idx", "s_setreg"),
+    INDEXING: ("s_set_gpr_idx", "s_setreg", "s_setvskip"),
 }
 
 _CHUNK_BITS = 16

@@ -81,14 +81,18 @@ class Memory:
     def exposed_by_data(self) -> list[int]:
         """Return the code that can be found from outside through writable or exported data."""
         image = self._image
+        untracked = [code for at in image.opaque_targets for code in self.code_exposed_by(at)]
         if not image.pointers:
-            return []
+            return untracked
+        descriptors = {kernel.descriptor_address for kernel in image.kernels}
         exported = {
             section.address
             for symbol in image.symbols
-            if symbol.exported and (section := image.section_at(symbol.address)) is not None
+            if symbol.exported
+            and symbol.address not in descriptors
+            and (section := image.section_at(symbol.address)) is not None
         }
-        return [
+        return untracked + [
             address
             for section in image.sections
             # Pointers among instructions are exposed too: nothing tracks who may read them.

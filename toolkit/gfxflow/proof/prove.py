@@ -18,7 +18,7 @@ from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.discovery import BACK_TO_CALLER, Destination, destinations, enter
 from gfxflow.proof.effects import RETURN_ADDRESS
 from gfxflow.proof.paths import CALLS
-from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.procedures import NO_LINK, Procedure
 from gfxflow.proof.result import (
     CALLER,
     Assumption,
@@ -33,6 +33,8 @@ from gfxflow.proof.result import (
 from gfxflow.proof.values import Low
 
 PRELOAD_ENTRY_OFFSET = 256
+
+Exposed = int | sinks.Continuation
 
 
 def prove(program: Program) -> ProofResult:
@@ -62,7 +64,8 @@ def _solve(analysis: Analysis) -> None:
     for address in sorted(kernels | preloading):
         enter(analysis, address, None)
         solver.run()
-    exposed = memory.exposed_by_data() + [
+    exposed: list[Exposed] = [*memory.exposed_by_data()]
+    exposed += [
         symbol.address
         for symbol in image.symbols
         if symbol.exported
@@ -70,11 +73,14 @@ def _solve(analysis: Analysis) -> None:
         and symbol.address not in kernels
         and memory.is_code(symbol.address)
     ]
-    entered: set[int] = set()
+    entered: set[Exposed] = set()
     followed = 0
     while True:
-        for address in sorted(set(exposed) - entered):
-            enter(analysis, address, RETURN_ADDRESS)
+        for place in dict.fromkeys(place for place in exposed if place not in entered):
+            if isinstance(place, sinks.Continuation):
+                enter(analysis, place.address, NO_LINK)
+            else:
+                enter(analysis, place, RETURN_ADDRESS)
             solver.run()
         entered.update(exposed)
         while followed < len(analysis.procedures):
@@ -87,7 +93,7 @@ def _solve(analysis: Analysis) -> None:
             return
 
 
-def _escaped(analysis: Analysis) -> Iterator[int]:
+def _escaped(analysis: Analysis) -> Iterator[Exposed]:
     # A variable on the stack, such as an object's vtable pointer, can be read through its address.
     # So a slot counts as a spill only if it is reloaded, and all who could read it are known.
     variables = [

@@ -28,6 +28,7 @@ from gfxflow.proof.values import (
     INDEXING,
     PICKED,
     WORD,
+    Carry,
     Deferred,
     Entry,
     Lane,
@@ -185,7 +186,12 @@ def through(
     ):
         rows.update((yield from evaluate(procedure, index, values, given(case, case.exec, True))))
         idle = given(case, case.exec, False)
-        rows.update((yield from transformed(procedure, index, untouched, idle)))
+        old = yield from transformed(procedure, index, untouched, idle)
+        if lane == PICKED and procedure.link is None:
+            # By the active-lanes assumption the lane is not one that has never been written.
+            unwritten = {value for value in untouched if value not in values}
+            old = {row: None for row in old if unwritten.isdisjoint(row)}
+        rows.update(old)
     return rows
 
 
@@ -297,6 +303,8 @@ class _Plan(NamedTuple):
     inputs: Locations
     is_identity: bool
     reads_stack: bool
+    selectors: tuple[int, ...]
+    """The positions of the inputs that are a select's flag."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -304,14 +312,18 @@ def _plan(values: Row) -> _Plan:
     inputs = tuple(dict.fromkeys(place for value in values for place in inputs_of(value)))
     if len(inputs) > 2:  # one order for one set, or loops would permute it
         inputs = tuple(sorted(inputs, key=lambda p: (p, "") if type(p) is int else (-1, repr(p))))
-    return _Plan(inputs, values == tuple(map(Entry, inputs)), Slot in map(type, inputs))
+    flags = [v.arguments[0] for v in values if type(v) is Deferred and v.op == "select"]
+    selectors = tuple(
+        i for i, place in enumerate(inputs) if is_flag(place) and Entry(place) in flags
+    )
+    return _Plan(inputs, values == tuple(map(Entry, inputs)), Slot in map(type, inputs), selectors)
 
 
 def transformed(
     procedure: Procedure, index: int, values: Row, condition: Condition | None
 ) -> Steps[Rows]:
     """Return what some values, given in terms of the locations before an instruction, may be."""
-    inputs, is_identity, reads_stack = _plan(values)
+    inputs, is_identity, reads_stack, selectors = _plan(values)
     analysis = procedure.analysis
     if len(inputs) > MAX_LOCATIONS:
         return {(Unknown(Reason.TOO_MANY, index),) * len(values): None}
@@ -320,6 +332,8 @@ def transformed(
     found = yield from before(procedure, index, inputs, condition)
     if is_identity:
         return found
+    for position in selectors:  # a carry is no use to a select, so it too gets both values
+        found = dict.fromkeys(_with_both_bits(found, position, (Unknown, Entry, Deferred, Carry)))
     memory = analysis.memory
     rows: Rows = {}
     for row in found:
@@ -359,9 +373,13 @@ def _flag_positions(locations: Locations) -> tuple[int, ...]:
 def _flags_spelled_out(locations: Locations, rows: Iterable[Row]) -> Iterable[Row]:
     """Give an unknown flag both its values, so that all that is selected by it stays in step."""
     for position in _flag_positions(locations):
-        rows = [
-            (*row[:position], bit, *row[position + 1 :])
-            for row in rows
-            for bit in ((0, 1) if type(row[position]) in (Unknown, Entry) else (row[position],))
-        ]
+        rows = _with_both_bits(rows, position, (Unknown, Entry))
     return rows
+
+
+def _with_both_bits(rows: Iterable[Row], position: int, kinds: tuple[type, ...]) -> list[Row]:
+    return [
+        (*row[:position], bit, *row[position + 1 :])
+        for row in rows
+        for bit in ((0, 1) if type(row[position]) in kinds else (row[position],))
+    ]

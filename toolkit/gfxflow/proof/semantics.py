@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-from gfxflow.isa.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VGPR0
+from gfxflow.isa.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VCC_LO, VGPR0
 from gfxflow.proof.arithmetic import compute
 from gfxflow.proof.effects import OVERWRITTEN, Effect, Operands, unknown_effect
 from gfxflow.proof.values import EACH, PICKED, WORD, Deferred, Entry, Lane, Value, deferred, signed
@@ -15,6 +15,7 @@ Words: TypeAlias = list[Value]
 Follower: TypeAlias = Callable[[Operands, Effect], bool | None]
 """Writes an instruction's rules into its effect, or returns False if it cannot."""
 
+TRAP_REGISTERS = range(TTMP0, TTMP0 + TTMP_COUNT)  # a trap handler may change them at any time
 _HARMLESS_MODIFIERS = frozenset({"cache", "scale_offset", "bitop3"})
 
 
@@ -33,7 +34,7 @@ def _write(o: Operands, effect: Effect, values: Words, role: str = "dst") -> Non
         if register >= VGPR0:
             moved = type(value) is not Deferred or value.op in ("select", "load")
             (effect.vectors if moved else effect.addressing)[register] = value
-        elif not TTMP0 <= register < TTMP0 + TTMP_COUNT:  # these belong to the trap handler
+        else:
             effect.scalars[register] = value
 
 
@@ -74,7 +75,7 @@ def _with_carry(op: str, carry: str) -> Follower:
 
 
 def _mask_bit(o: Operands) -> Value:
-    register = o.register("src2")
+    register = o.register("src2") if "src2" in o else VCC_LO  # a dual select names no mask
     return OVERWRITTEN if register is None else Entry(Lane(register, EACH))
 
 
@@ -281,6 +282,8 @@ def _follow(o: Operands, effect: Effect) -> bool:
         if "dpp" not in instruction.modifiers:
             _compare(o, effect)
         return True
+    if any(access.register in TRAP_REGISTERS for access in instruction.writes):
+        return False
     follower = _FOLLOWERS.get(instruction.op)
     if follower is None or not _HARMLESS_MODIFIERS.issuperset(instruction.modifiers):
         return False

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from enum import IntEnum, auto
+from typing import NamedTuple
 
 from gfxflow.isa.registers import SGPR_COUNT
 from gfxflow.proof import calls, reaching
@@ -32,6 +34,27 @@ UNCERTAIN = "uncertain"
 """A row that voids a sink which counts only where it is sure to see an address."""
 
 
+class Origin(IntEnum):
+    """Why a location holds an address, which decides what it takes to let it escape.
+
+    Compilers read registers that are undefined on some path, and whatever was left in them is
+    then read too. So a link, or the target of a jump that has been made, counts as read only
+    where no path brings anything but an address.
+    """
+
+    FORMED = auto()  # from a get-PC or a table: any read counts, and so does an argument register
+    SELECTED = auto()  # a link that a select has put here on purpose: the same
+    LINK = auto()  # a certain read counts, and so does an argument register
+    SPENT = auto()  # control has been there: only a certain read counts
+    DATA = auto()  # of data that leads to no code: only what is computed from it counts
+
+
+class Continuation(NamedTuple):
+    """An address that outside code returns to, rather than calls."""
+
+    address: int
+
+
 def exposed_code(memory: Memory, low: Value, high: Value | None = None) -> list[int]:
     """Return the code that a low half gives access to. Its high half may say that it is far."""
     if type(low) is not Low:
@@ -58,13 +81,21 @@ def _exposed_in(procedure: Procedure, rows: Iterable[Row], links: bool = True) -
 
 
 def escaping(
-    procedure: Procedure, index: int, location: Location, certain: bool, unless: Value | None
+    procedure: Procedure, index: int, location: Location, origin: Origin, unless: Value | None
 ) -> Steps[Iterable[int | str]]:
     """What escapes as an instruction reads a location, but for where ``unless`` keeps it."""
+    instruction = procedure.analysis.code.at(index)
+    reads_any_lane = instruction.op.startswith("v_permlane") or "dpp" in instruction.modifiers
+    if reads_any_lane and origin is Origin.FORMED:
+        rows = yield from reaching.before(procedure, index, (location,), None)
+        return (yield from _exposed_in(procedure, rows, links=False))
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
-    if certain and not all(type(value) is Low or is_symbolic(value) for (value,) in rows):
+    links = origin is not Origin.FORMED
+    if origin in (Origin.LINK, Origin.SPENT) and not all(
+        type(value) is Low or is_symbolic(value) for (value,) in rows
+    ):
         return [UNCERTAIN]
-    exposed = yield from _exposed_in(procedure, rows, links=certain)
+    exposed = yield from _exposed_in(procedure, rows, links)
     if not exposed or (unless is not None and PICKED in map(lane_of, inputs_of(unless))):
         return exposed
 
@@ -81,14 +112,21 @@ def escaping(
         rows = {
             (a,): None for a, b in rows if (type(b) is Unknown if loads else type(b) is not Low)
         }
-    return (yield from _exposed_in(procedure, rows, links=certain))
+    return (yield from _exposed_in(procedure, rows, links))
 
 
-def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[int]]:
+def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[Continuation]]:
     """Where outside code that is jumped to returns, other than to the procedure's caller."""
     rows = yield from reaching.transformed(procedure, index, _with_neighbour(RETURN_ADDRESS), None)
     link = Entry(procedure.link) if procedure.link is not None else None
-    return (yield from _exposed_in(procedure, (row for row in rows if row[0] != link)))
+    exposed = yield from _exposed_in(procedure, (row for row in rows if row[0] != link))
+    return map(Continuation, exposed)
+
+
+def computed(procedure: Procedure, index: int, value: Value) -> Steps[Iterable[int]]:
+    """The code that one result of an instruction gives access to."""
+    rows = yield from calls.in_active_lane(procedure, index, (value,))
+    return (yield from _exposed_in(procedure, rows, links=False))
 
 
 def in_idle_lane(procedure: Procedure, index: int, location: Location) -> Steps[Iterable[int]]:
