@@ -119,7 +119,14 @@ class Writer:
             + [f"v_cndmask_b32 v{v + w}, v{v + w}, v{10 + w}, {self.vcc}" for w in (0, 1)]
             + picked,
         ]
-        return random.choice(ways)
+        low, high = (f"s_cselect_b32 s{p + w}, s{p + w}, s{q + w}" for w in (0, 1))
+        mixed = [*one, *two, self.compare(), low, self.compare(), high]
+        # The callee's prologue uses the same slot.
+        trampled = [*two, *(f"v_writelane_b32 v{v}, s{q + w}, {4 + w}" for w in (0, 1))]
+        trampled += [*self.widened([self.spill("store", v, 0)]), "s_call_b64 s[30:31], f3"]
+        trampled += self.widened([self.spill("load", v, 0)])
+        trampled += [f"v_readlane_b32 s{p + w}, v{v}, {4 + w}" for w in (0, 1)]
+        return random.choice([mixed, trampled] if random.random() < 0.08 else ways)
 
     def statement(self, depth):
         random = self.random
