@@ -17,7 +17,7 @@ from tools.isagen.names import Names
 
 PARTS = ("tables", "generated", "corpus")
 SMALL_PACKAGE = "jax"
-SHOWN = 20
+SHOWN = 5  # differences for each processor or object
 BATCH_BYTES = 16 << 20
 
 
@@ -73,9 +73,9 @@ def main() -> int:
                 report.add(future.result())
             counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
             print(f"{name}: {counts}; {len(report.differences):,} differ", flush=True)
-            step = max(1, len(report.differences) // SHOWN)
-            for line in report.differences[::step][:SHOWN]:
-                print(f"  {line}")
+            for _, lines in itertools.groupby(report.differences, lambda line: line.split()[0]):
+                for line in itertools.islice(lines, SHOWN):
+                    print(f"  {line}")
             failed |= bool(report.differences)
     return failed
 

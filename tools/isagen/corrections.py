@@ -114,6 +114,11 @@ def refuses_literals(generation: str, opcode_name: str) -> bool:
     return generation == "gfx125" and matches(r"V_.*(_e96|_e64_dpp|MIX.*_dpp).*", opcode_name)
 
 
+def garbles_literal(opcode_name: str, literal: int) -> bool:
+    """LLVM takes a mandatory literal of 128 to 255 for the code of a constant."""
+    return re.search("(MAD|FMA)[AM]K", opcode_name) is not None and 128 <= literal <= 255
+
+
 def matches(pattern: str, op: str) -> bool:
     return re.fullmatch(pattern, op) is not None
 

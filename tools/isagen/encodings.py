@@ -14,7 +14,8 @@ GENERATIONS = {
     "gfx9": [
         "gfx906 gfx900 gfx902 gfx904 gfx908 gfx909 gfx90c gfx9-generic",
         "gfx90a",
-        "gfx950 gfx942 gfx9-4-generic",
+        "gfx942 gfx9-4-generic",
+        "gfx950",
     ],
     "gfx10": [
         "gfx1013 gfx1010 gfx1011 gfx1012 gfx10-1-generic",

@@ -208,7 +208,8 @@ def _signature(subject: Subject) -> Hashable:
     if format.name in ("SOPP", "SOPK") or _PER_PROCESSOR.match(opcode.name):
         return opcode.name, subject.probe.processor, subject.probe.wave_size
     free = subject.probe.free_bits([subject.base])[0] & ~format.naming_bits
-    settings = (free | format.shaping) & (1 << subject.literal_shift) - 1
+    shaping = 0 if opcode.name.startswith("TENSOR") else format.shaping  # there they are fixed
+    settings = (free | shaping) & (1 << subject.literal_shift) - 1
     for operand in format.fields:
         if operand.role != "offset" and operand.width > 7:
             settings &= ~operand.mask | format.shaping
@@ -216,4 +217,4 @@ def _signature(subject: Subject) -> Hashable:
     readings = subject.ask([subject.base, *(subject.base ^ p & settings for p in patterns)])
     texts = tuple(reading and "".join(reading.tokens.values()) for reading in readings)
     rest = subject.base & ~format.naming_bits
-    return format.name, rest, free, opcode.definitions, opcode.operands, texts
+    return format.name, rest, free, opcode.definitions, opcode.flags, opcode.operands, texts

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gfxflow.isa.instruction import Control, Instruction
-from tools.isagen.corrections import is_misread, may_garble_dpp, refuses_literals
+from tools.isagen.corrections import garbles_literal, is_misread, may_garble_dpp, refuses_literals
 from tools.isagen.encodings import GENERATIONS, WAVE_SIZES, format_of, generation_of
 from tools.isagen.generate import seeds
 from tools.isagen.llvm import Answer, Opcode, Probe
@@ -52,7 +52,8 @@ def is_listed(generation: str, bits: int, answer: Answer, instruction: Instructi
     """Tell whether an encoding is of a kind that docs/decoder.md lists as differing."""
     name, format = opcodes_of(generation)[answer.opcode].name, format_of(generation, bits)
     if instruction.control != Control.INVALID:
-        return may_garble_dpp(name, bits >> 8 * format.size & 0xFFFFFFFF)
+        extension = bits >> 8 * format.size & 0xFFFFFFFF
+        return may_garble_dpp(name, extension) or garbles_literal(name, extension)
     if is_misread(generation, name):
         return True
     if generation != "gfx125" or not format.is_alu:

@@ -85,7 +85,10 @@ def _whole_result(
     select = sorted({bit for slot in chosen for bit in slot.spec.get("select", ())})
     select = sorted({*select, *result.spec.get("select", ())})
     field = BitField("", *result.spec["field"])
-    sized &= "Align" not in subject.opcode.operands[0].register_class  # nor is an odd register
+    if not subject.resizes_operands:  # where tuples are aligned, an odd one is never sized
+        dense = subject.base | scatter(3, select)
+        even, odd = subject.ask([dense, dense | 1 << field.shift])
+        sized = not even or not odd or even.answer.opcode == odd.answer.opcode
     made: dict[tuple[int, int, int], int] = {}
     cases = []
     readings = subject.vary(subject.base, select, range(1 << len(select)))
@@ -96,7 +99,7 @@ def _whole_result(
         if reading:
             first, shown = parse_register(reading.tokens[result.key])
             needed = image_result_words(reading.answer.text + extra, subject.opcode)
-            where = needed, first & ~255, 257 - needed if sized and needed <= shown else 0
+            where = needed, first & ~255, 257 - shown if sized and needed <= shown else 0
         if where not in made:
             made[where] = operands.vector(field, where[0], "", *where[1:])
         cases.append(made[where])

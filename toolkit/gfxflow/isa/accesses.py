@@ -108,7 +108,7 @@ _side = functools.cache(_Side)
 
 
 def _join(first: Ranges, second: Ranges) -> Ranges:
-    return Ranges(*map(np.concatenate, zip(first, second, strict=True)))
+    return Ranges._make(np.concatenate([first[n], second[n]]) for n in range(len(first)))
 
 
 def find_accesses(encodings: Encodings, ids: NDArray[np.int32], readings: Ints) -> Accesses:

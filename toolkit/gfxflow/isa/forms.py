@@ -128,8 +128,8 @@ def _add_modifier(modifiers: dict[str, int | str], name: str, word: str) -> None
         modifiers[name] = int(value, 0) if value[:1].isdigit() else value
 
 
-def invalid_text(word: int) -> str:
-    return f".long {word:#010x}"
+def invalid_text(bits: int) -> str:
+    return f".long {bits:#010x}"
 
 
 def invalid_instruction(word: int) -> Instruction:

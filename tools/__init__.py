@@ -1,0 +1,1 @@
+"""Development tools: the table generator, conformance checks and the corpus cache."""
