@@ -64,7 +64,7 @@ def sources(procedure: Procedure) -> Steps[Rows]:
     analysis = procedure.analysis
     procedure.waiting.append(analysis.solver.current)
     indices = analysis.get_pc_indices
-    for first, last in procedure.runs if indices else ():
+    for first, last in procedure.runs:
         for index in indices[bisect_left(indices, first) : bisect_right(indices, last)]:
             yield from _follow_get_pc(procedure, index)
     if procedure.link not in (None, NO_LINK):

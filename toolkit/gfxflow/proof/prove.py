@@ -87,7 +87,8 @@ def _solve(analysis: Analysis) -> None:
             procedures = list(analysis.procedures.values())[followed:]
             followed += len(procedures)
             for procedure in procedures:
-                solver.solve((escapes.sources, procedure))
+                if procedure.link is not None or analysis.get_pc_indices:
+                    solver.solve((escapes.sources, procedure))
         exposed = list(_escaped(analysis))
         if entered.issuperset(exposed):
             return
