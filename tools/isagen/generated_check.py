@@ -74,6 +74,10 @@ def check_encodings(probe: Probe, encodings: list[int]) -> Report:
     for bits, index, answer in zip(encodings, indices, probe.decode(encodings), strict=True):
         instruction = code.at(index)
         if answer is None:
+            last_word = bits >> 8 * instruction.size - 32 & 0xFFFFFFFF
+            if garbles_literal(instruction.text.upper(), last_word):
+                report.counts["listed"] += 1
+                continue
             report.counts["rejected"] += 1
             if instruction.control != Control.INVALID and instruction.canonical:
                 doubtful.append((bits, instruction))
