@@ -173,7 +173,10 @@ def test_wave_size_and_preload():
     assert [kernel.wave_size for kernel in Image(data, "x").kernels] == [32, 64]
     directives = ".amdhsa_user_sgpr_kernarg_preload_length 2"
     preloading = image_of(b.kernel_text(directives=directives, target="gfx942"), "gfx942")
-    assert (preloading.kernels[0].preloads_kernargs, second.preloads_kernargs) == (True, False)
+    assert preloading.kernels[0].preload_entry == preloading.kernels[0].entry + 256
+    assert second.preload_entry is None
+    without_prologue = image_of(b.kernel_text(directives=directives, target="gfx1250"), "gfx1250")
+    assert without_prologue.kernels[0].preload_entry is None
 
 
 def test_overlapping_sections_are_refused():

@@ -10,13 +10,12 @@ from weakref import WeakValueDictionary
 
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
-from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address
+from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address, name_choices
 from gfxflow.binary.entry import Entry, EntryKind, InputWarning
 from gfxflow.binary.image import Image
-from gfxflow.binary.names import demangle_all
 from gfxflow.binary.walk import IN_MEMORY, SEPARATOR, Source, walk
 from gfxflow.errors import Error, SelectionError
-from gfxflow.view.text import count, listed, printable, shorten
+from gfxflow.view.text import count, listed, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -162,8 +161,8 @@ class Binary:
         sources = best_matches(str(function), named)
         if not sources:
             common = Counter(name for name, _ in named if not is_address(name)).most_common()
-            names = listed(map(shorten, demangle_all(name for name, _ in common)), 12, "; ")
-            raise self._refusal(f"no function matches {function!r}; choose from {names or 'none'}")
+            names = name_choices([name for name, _ in common])
+            raise self._refusal(f"no function matches {function!r}; choose from {names}")
         yield from (self._object(entry) for entry in self._code if entry.source in sources)
 
     def _only(self, function: str | int | None) -> CodeObject:

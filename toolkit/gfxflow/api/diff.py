@@ -11,7 +11,7 @@ from gfxflow.api.binary import Binary
 from gfxflow.api.builds import OpenBuild
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
-from gfxflow.api.selection import best_matches
+from gfxflow.api.selection import best_matches, name_choices
 from gfxflow.binary.names import demangle_all
 from gfxflow.binary.target import TargetId
 from gfxflow.binary.walk import Source
@@ -28,7 +28,7 @@ from gfxflow.checks.diff.prints import ObjectPrint
 from gfxflow.checks.diff.resources import FIGURES, changes_text, mix_change, worse_figures
 from gfxflow.errors import SelectionError
 from gfxflow.flow.names import parse_registers
-from gfxflow.view.text import count, listed, printable, shorten
+from gfxflow.view.text import count, listed, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -137,13 +137,13 @@ class Diff:
         return diff_card(self)
 
     def _summary(self) -> str:
+        if len(self._builds) > 2:
+            return f"{len(self._builds):,} builds, {self.distinct:,} distinct"
         rows = self._function_records.rows
         counts = Counter(row["status"] for row in rows)
         parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
         if moved := sum(row["moved"] for row in rows):
             parts.append(f"{moved:,} moved")
-        if len(self._builds) > 2:
-            return f"{len(self._builds):,} builds, {self.distinct:,} distinct"
         return ", ".join([count(len(rows), "function"), *parts])
 
     @cached_property
@@ -274,6 +274,6 @@ def _advice(name: str, found: Sequence[Pair], pairs: Sequence[Pair]) -> str:
     if len(found) > 1 and len(symbols) == 1:
         sources = listed(pair.latest.source for pair in found)
         return f"{name!r} is in several code objects; compare one of them: {sources}"
-    choices = listed(map(shorten, demangle_all(symbols[:12]) + symbols[12:]), 12, "; ") or "none"
+    choices = name_choices(symbols)
     problem = f"{len(found):,} functions match" if found else "no function matches"
     return f"{problem} {name!r}; choose from {choices}"

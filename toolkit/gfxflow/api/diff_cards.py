@@ -11,7 +11,8 @@ from gfxflow.binary.names import demangle
 from gfxflow.checks.bitwise.status import Status
 from gfxflow.view import diff as view
 from gfxflow.view import page
-from gfxflow.view.scene import Hue
+from gfxflow.view.scene import STATUS_HUES, Hue
+from gfxflow.view.text import clip_start
 
 if TYPE_CHECKING:
     from gfxflow.api.diff import Diff
@@ -58,12 +59,11 @@ def diff_card(diff: Diff) -> str:
         builds = diff._build_records.html(_ROWS)
     return page.card(
         "diff",
-        " → ".join(source if len(source) <= 42 else f"…{source[-41:]}" for source in sources[:2])
-        + " …" * (len(sources) > 2),
+        " → ".join(clip_start(source, 42) for source in sources[:2]) + " …" * (len(sources) > 2),
         page.paragraphs(diff.notes),
         builds,
         notable(rows).html(_ROWS),
-        badges=[page.badge(diff.verdict, view.STATUS_HUES[diff.verdict])],
+        badges=[page.badge(diff.verdict, STATUS_HUES[diff.verdict])],
         facts=facts,
         hint="diff.functions  ·  diff.function(name)  ·  diff.function(name).draw()",
     )
@@ -77,7 +77,7 @@ def function_diff_card(diff: FunctionDiff, most_rows: int | None) -> str:
         view.html_table(diff._rows, most_rows),
         badges=[
             page.badge(diff.target, Hue.BLUE),
-            page.badge(diff.status, view.STATUS_HUES[diff.status]),
+            page.badge(diff.status, STATUS_HUES[diff.status]),
         ],
         hint=".instructions()  ·  .draw()  ·  .counterexample  ·  .before  ·  .after"
         * bool(most_rows),

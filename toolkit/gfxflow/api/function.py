@@ -124,8 +124,8 @@ class Function:
         return find_chains(Subject(self._owner._layout, self._function))
 
     def _loop_records(self) -> Records:
+        from gfxflow.flow.loops import hottest_first
         from gfxflow.flow.mix import CATEGORIES
-        from gfxflow.view.folding import hottest_first
 
         rows = [
             (

@@ -17,11 +17,11 @@ from gfxflow.errors import SelectionError
 from gfxflow.flow import calls, cfg, loops
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
+from gfxflow.flow.loops import hottest_first
 from gfxflow.flow.mix import CATEGORIES, categories
 from gfxflow.proof.result import ProofResult
 from gfxflow.view import graphs
 from gfxflow.view.cfg import cfg_scene
-from gfxflow.view.folding import hottest_first
 from gfxflow.view.picture import Picture, picture
 from gfxflow.view.scene import Scene
 from gfxflow.view.text import count, listed, printable, shorten

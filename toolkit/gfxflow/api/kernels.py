@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
-from gfxflow.api.selection import best_matches, is_address, parse_address
+from gfxflow.api.selection import best_matches, is_address, name_choices, parse_address
 from gfxflow.binary.names import demangle_all
 from gfxflow.checks.descriptor import Descriptor
 from gfxflow.checks.findings import Finding
 from gfxflow.checks.resources import Argument, Resources, arguments, resources
 from gfxflow.errors import UnsupportedError
-from gfxflow.view.text import listed, shorten
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
@@ -31,8 +30,8 @@ def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[Descri
             numbered = [(kernel.name, n) for n, kernel in enumerate(kernels)]
             found = [kernels[n] for n in best_matches(str(wanted), numbered)]
         if not found:
-            choices = listed(map(shorten, demangle_all(k.name for k in kernels)), 12, "; ")
-            raise obj._refusal(f"no kernel matches {wanted!r}; choose from {choices or 'none'}")
+            choices = name_choices([kernel.name for kernel in kernels])
+            raise obj._refusal(f"no kernel matches {wanted!r}; choose from {choices}")
         kernels = found
     return [Descriptor(kernel, obj._image.target) for kernel in kernels]
 

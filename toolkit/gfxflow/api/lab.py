@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from gfxflow.api.binary import Binary
+from gfxflow.binary.walk import SEPARATOR
 from gfxflow.errors import Error, missing_extra
 from gfxflow.files import atomic_write
 
@@ -65,7 +66,7 @@ def _notebook_for(file: str) -> tuple[str, str]:
     import hashlib
     import re
 
-    root, separator, steps = file.partition("::")
+    root, separator, steps = file.partition(SEPARATOR)
     source = f"{os.path.abspath(root)}{separator}{steps}" if os.path.exists(root) else file
     binary = Binary(source)
     next(binary._select(None))

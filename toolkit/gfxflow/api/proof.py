@@ -29,7 +29,10 @@ class Proof:
 
     @property
     def verdict(self) -> str:
-        """The weakest verdict of a reachable site: ``proven``, ``assumed`` or ``unresolved``."""
+        """The weakest verdict of a reachable site: ``proven``, ``assumed`` or ``unresolved``.
+
+        Any problem makes it ``unresolved`` too.
+        """
         return self._result.verdict.value
 
     @property
@@ -78,7 +81,7 @@ class Proof:
         return proof_card(self)
 
     def _summary(self) -> str:
-        """Return, say, "16 calls and 4 returns: 19 proven, 1 assumed"."""
+        """Return, say, "16 calls, 4 returns (19 proven, 1 assumed)"."""
         sites = self._result.sites
         kinds = [site.kind.value for site in sites]
         verdicts = [site.verdict for site in sites]
@@ -96,7 +99,7 @@ class Proof:
         code = self._owner._program.instructions
         rows = [
             (
-                *(site.address, self._function_name(site.address)),
+                *(site.address, self._owner._layout.function_name_at(site.address)),
                 code.at(int(code.address.searchsorted(site.address))).text,
                 *(site.kind.value, site.verdict.value, site.targets, site.external),
                 *(site.assumptions, site.reason and site.reason.value, site.blocker),
@@ -108,11 +111,7 @@ class Proof:
     @cached_property
     def _problems(self) -> Records:
         rows = [
-            (p.address, self._function_name(p.address), p.code.value, p.message)
+            (p.address, self._owner._layout.function_name_at(p.address), p.code.value, p.message)
             for p in self._result.problems
         ]
         return Records.of("address function code message", rows)
-
-    def _function_name(self, address: int) -> str | None:
-        function = self._owner._layout.function_at(address)
-        return function.name if function else None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
-from gfxflow.view.text import bare_name, printable, shorten
+from gfxflow.view.text import bare_name, listed, printable, shorten
 
 if TYPE_CHECKING:
     from gfxflow.flow.functions import Function
@@ -53,6 +53,13 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
         if found := [item for text, item in partial if test(text)]:
             return list(dict.fromkeys(found))
     return list(dict.fromkeys(item for name, item in named if wanted in name))
+
+
+def name_choices(symbols: Sequence[str]) -> str:
+    """List symbols by their demangled names."""
+    shown = _MOST_NAMES + 1  # `listed` never leaves out just one
+    names = [*map(shorten, demangle_all(symbols[:shown])), *symbols[shown:]]
+    return listed(names, _MOST_NAMES, "; ") or "none"
 
 
 def function_choices(functions: Sequence[Function]) -> str:

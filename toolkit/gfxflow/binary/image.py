@@ -26,6 +26,7 @@ _FIRST_VERSION, _LAST_VERSION = 3, 6
 _STT_AMDGPU_HSA_KERNEL = 10
 _RELRO_NAMES = (".got", ".data.rel.ro")
 _SECTION_ALIGNMENT = 256
+_PRELOAD_PROLOGUE_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Kernel(NamedTuple):
     descriptor_address: int
     descriptor: bytes
     wave_size: int
-    preloads_kernargs: bool
+    preload_entry: int | None  # where firmware that preloads the arguments starts the kernel
     metadata: Mapping[str, Any]
     descriptor_size: int = DESCRIPTOR_SIZE  # as its symbol gives it
 
@@ -346,8 +347,11 @@ class Image:
         entry = (symbol.address + offset + (1 << 63)) % (1 << 64) - (1 << 63)
         wave_size = self._only_wave_size or (32 if descriptor[57] & 4 else 64)  # bit 458
         preloads = bool(descriptor[58] & 0x7F)  # bits 470:464
+        # Before gfx1250 a prologue loads the arguments for firmware that does not.
+        skips = preloads and self.target.processor.startswith("gfx9")
+        second = entry + _PRELOAD_PROLOGUE_SIZE if skips else None
         return Kernel(
-            name, entry, symbol.address, descriptor, wave_size, preloads, metadata, symbol.size
+            name, entry, symbol.address, descriptor, wave_size, second, metadata, symbol.size
         )
 
     @cached_property

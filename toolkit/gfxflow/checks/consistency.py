@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 
 from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
-from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
+from gfxflow.checks.descriptor import ENTRY_OFFSET, SGPR_COUNT, VGPR_COUNT, Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
 from gfxflow.checks.resources import number
@@ -56,7 +56,7 @@ def _values(descriptor: Descriptor) -> Iterator[Finding]:
 
 
 def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
-    kernel, entry_field = descriptor.kernel, "KERNEL_CODE_ENTRY_BYTE_OFFSET"
+    kernel = descriptor.kernel
     if kernel.descriptor_size != DESCRIPTOR_SIZE:
         message = f"the descriptor's symbol has size {kernel.descriptor_size}, not 64"
         yield descriptor.finding("descriptor-size", Severity.ERROR, None, message)
@@ -65,12 +65,12 @@ def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
         yield descriptor.finding("descriptor-alignment", Severity.ERROR, None, message)
     if kernel.entry % ENTRY_ALIGNMENT:
         message = f"the entry at {kernel.entry:#x} is not 256-byte aligned"
-        yield descriptor.finding("entry-alignment", Severity.ERROR, entry_field, message)
+        yield descriptor.finding("entry-alignment", Severity.ERROR, ENTRY_OFFSET, message)
     section = image.section_at(kernel.entry)
     if not (section and section.executable):
         place = f"in {section.name}" if section else "outside every section"
         message = f"the entry at {kernel.entry:#x} is {place}, not in code"
-        yield descriptor.finding("entry-outside-code", Severity.ERROR, entry_field, message)
+        yield descriptor.finding("entry-outside-code", Severity.ERROR, ENTRY_OFFSET, message)
 
 
 def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:

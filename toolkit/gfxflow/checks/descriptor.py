@@ -14,10 +14,10 @@ from gfxflow.checks.hardware import Family, hardware
 
 VGPR_COUNT = "GRANULATED_WORKITEM_VGPR_COUNT"
 SGPR_COUNT = "GRANULATED_WAVEFRONT_SGPR_COUNT"
+ENTRY_OFFSET = "KERNEL_CODE_ENTRY_BYTE_OFFSET"
 SGPR_BLOCK = 8
 ALL_SGPRS = 106  # what gfx10 and later give every wave
 
-_ENTRY_OFFSET = "KERNEL_CODE_ENTRY_BYTE_OFFSET"
 _ACCUM_BLOCK = 4
 _NAMEABLE_SGPRS = 102
 _PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
@@ -41,7 +41,7 @@ class Descriptor:
 
     def value(self, field: Field) -> int:
         value = field.value(self._bits)
-        return value - (value >> 63 << 64) if field.name == _ENTRY_OFFSET else value
+        return value - (value >> 63 << 64) if field.name == ENTRY_OFFSET else value
 
     def likeness(self) -> Hashable:
         """Equal for an object's kernels that differ only in name, entry and arguments.

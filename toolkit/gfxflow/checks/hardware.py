@@ -6,6 +6,8 @@ from functools import cache
 
 from gfxflow.binary.target import PROCESSORS, TargetId
 
+MAX_WORKGROUP_SIZE = 1024
+
 
 class Family(Flag):
     """Processors whose kernel descriptors have the same layout."""

@@ -5,10 +5,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gfxflow.checks.descriptor import SGPR_BLOCK, Descriptor
-from gfxflow.checks.hardware import Family
+from gfxflow.checks.hardware import MAX_WORKGROUP_SIZE, Family
 from gfxflow.checks.occupancy import Demand, occupancy
-
-MAX_WORKGROUP_SIZE = 1024
 
 
 class Resources(NamedTuple):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxflow.binary.records import align_up
 from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.blocks import NO_BLOCK
 from gfxflow.flow.enclosures import enclosed_ends
-from gfxflow.flow.functions import PRELOAD_ENTRY_OFFSET
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.transfers import SiteKind
 from gfxflow.flow.usage import registers_by_instruction
@@ -122,8 +122,8 @@ class _Walk:
 def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Iterator[Finding]:
     kernel, features = descriptor.kernel, layout.program.image.target.features
     entries = [kernel.entry]
-    if kernel.preloads_kernargs and descriptor.family in Family.UNIFIED:
-        entries.append(kernel.entry + PRELOAD_ENTRY_OFFSET)
+    if kernel.preload_entry is not None and descriptor.family in Family.UNIFIED:
+        entries.append(kernel.preload_entry)
     if any(not any(_overflows(descriptor, features, most)) for most in usage.bounds(entries)):
         return
     if (peaks := usage.walk.peaks(entries)) is None:
@@ -166,7 +166,7 @@ def _overflows(
     if sgprs + specials > descriptor.sgprs:
         but = f"the descriptor grants {descriptor.sgprs} SGPRs"
         but += f", of which special registers take {specials}" if specials else ""
-        rounded = descriptor.sgprs + -descriptor.sgprs % _SGPR_ALLOCATION
+        rounded = align_up(descriptor.sgprs, _SGPR_ALLOCATION)
         if sgprs <= descriptor.sgprs and sgprs + specials <= rounded and family is not Family.GFX6:
             but += f" (it fits only because the hardware rounds up to {rounded})"
             yield Overflow(SGPRS, SGPR_COUNT, but, Severity.WARNING)

@@ -20,7 +20,7 @@ from gfxflow.cli.output import warn, writing
     metavar="ADDRESS|hottest",
     help="Only the innermost loop at this address, or the longest of the deepest loops.",
 )
-@click.option("--unfold", is_flag=True, help="Draw every block and instruction, however many.")
+@options.unfold
 @click.option(
     "-o",
     "--output",

@@ -7,8 +7,7 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
-from gfxflow.cli.kernels import gathered
-from gfxflow.cli.objects import Selection
+from gfxflow.cli.objects import Selection, gathered
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, writing
 from gfxflow.view.text import count, printable
 

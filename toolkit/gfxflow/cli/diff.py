@@ -24,7 +24,8 @@ _MOST_EXPLAINED = 10
 @click.option(
     "--results",
     metavar="REGISTERS",
-    help="The registers in which device functions return, such as v[0:1].  [default: v0]",
+    help="The registers in which device functions return, such as v[0:1].  "
+    "[default: v0, if the function stores nothing]",
 )
 @click.option(
     "--fail-on",
@@ -34,7 +35,7 @@ _MOST_EXPLAINED = 10
     "if a function computes something else; or if one needs more resources. May be repeated.",
 )
 @click.option("--thorough", is_flag=True, help="Evaluate straight-line code, however much differs.")
-@click.option("--unfold", is_flag=True, help="Draw every block and instruction, however many.")
+@options.unfold
 @options.formats
 @click.option(
     "-o",

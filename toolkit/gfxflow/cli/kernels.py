@@ -1,13 +1,12 @@
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
-from gfxflow.cli.objects import Selection
+from gfxflow.cli.objects import Selection, gathered
 from gfxflow.cli.output import as_text, is_terminal, print_table, writing
 from gfxflow.view.text import count, printable
 
@@ -66,13 +65,6 @@ def command(
             for part in selection.map(text):
                 write(part)
     return selection.status
-
-
-def gathered(selection: Selection, make: Callable[[CodeObject], Records]) -> Records:
-    """Return the rows of all the selected objects, each after its source and target."""
-    found = list(selection.map(lambda obj: (obj.source, obj.target, make(obj))))
-    rows = [{"source": s, "target": t, **row} for s, t, records in found for row in records.rows]
-    return Records(["source", "target", *found[0][2].columns], rows)
 
 
 def _abridged(records: Records) -> Records:

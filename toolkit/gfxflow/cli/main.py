@@ -44,7 +44,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        gated = any(argument.startswith("--fail-on") for argument in ctx.args)
+        gated = any(argument.startswith(("--fail-on", "--check")) for argument in ctx.args)
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # click would make it status 1, which says that a gate failed

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
+from gfxflow.api.records import Records
 from gfxflow.cli.output import BAD_INPUT, warn
 from gfxflow.errors import Error
 
@@ -46,3 +47,10 @@ class Selection:
             raise held
         if held:
             warn(str(held))
+
+
+def gathered(selection: Selection, make: Callable[[CodeObject], Records]) -> Records:
+    """Return the rows of all the selected objects, each after its source and target."""
+    found = list(selection.map(lambda obj: (obj.source, obj.target, make(obj))))
+    rows = [{"source": s, "target": t, **row} for s, t, records in found for row in records.rows]
+    return Records(["source", "target", *found[0][2].columns], rows)

@@ -17,6 +17,9 @@ function = click.option(
     metavar="NAME",
     help="A symbol, a part of the demangled name, or an address in the function.",
 )
+unfold = click.option(
+    "--unfold", is_flag=True, help="Draw every block and instruction, however many."
+)
 output = click.option(
     "-o", "--output", metavar="FILE", help="Write to FILE instead of standard output."
 )

@@ -94,10 +94,13 @@ def as_csv(records: Records) -> str:
     """Return CSV in which a sequence is its items, with spaces between, and no cell a formula."""
     import csv
     import io
+    import json
 
     def field(value: object) -> object:
         if isinstance(value, tuple | list):
             value = " ".join(map(str, value))
+        elif isinstance(value, dict):
+            value = json.dumps(value, default=str)
         if isinstance(value, str):
             return "'" * value.startswith(_FORMULA_STARTS) + printable(value)
         return value

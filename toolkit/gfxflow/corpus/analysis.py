@@ -20,6 +20,7 @@ from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
+from gfxflow.proof.values import signed
 
 MAX_DETAILS_SIZE = 512 << 20
 
@@ -74,7 +75,7 @@ def _steps(data: bytes) -> Iterator[Result | None]:
             "kernels": _kernels(image, layout.function_starting),
             "sites": _sites(layout, proof),
             "problems": [
-                (p.address, _function_name(layout, p.address), p.code, p.message)
+                (p.address, layout.function_name_at(p.address), p.code, p.message)
                 for p in proof.problems
             ],
         }
@@ -127,13 +128,8 @@ def _outcome(layout: Layout, proof: ProofResult) -> dict[str, Any]:
 
 
 def _place(layout: Layout, address: int) -> str:
-    name = _function_name(layout, address)
+    name = layout.function_name_at(address)
     return f"{address:#x} in {name[:_NAME_IN_MESSAGE]}" if name else f"{address:#x}"
-
-
-def _function_name(layout: Layout, address: int) -> str | None:
-    function = layout.function_at(address)
-    return function.name if function else None
 
 
 def _kernels(image: Image, functions: Mapping[int, Function]) -> Rows:
@@ -154,23 +150,19 @@ def _sites(layout: Layout, proof: ProofResult) -> Rows:
     return [
         (
             site.address,
-            _function_name(layout, site.address),
+            layout.function_name_at(site.address),
             code.at(int(code.address.searchsorted(site.address))).text,
             site.kind,
             site.verdict,
             site.targets,
             [place for place in site.external if isinstance(place, str)],
-            [_signed(place) for place in site.external if not isinstance(place, str)],
+            [signed(place, 64) for place in site.external if not isinstance(place, str)],
             site.assumptions,
             site.reason,
             site.blocker,
         )
         for site in proof.sites
     ]
-
-
-def _signed(address: int) -> int:
-    return (address + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 def _opcodes(layout: Layout) -> Rows:

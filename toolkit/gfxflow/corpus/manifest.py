@@ -6,21 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from gfxflow.corpus.hashing import value_hash
-from gfxflow.corpus.schema import FORMAT, FORMAT_VERSION
+from gfxflow.corpus.schema import FORMAT, FORMAT_VERSION, OUTCOMES, TABLES
 from gfxflow.errors import FormatError, UnsupportedError
 
 FILE_NAME = "manifest.json"
 MAX_SIZE = 1 << 28
 
 _CHECKSUM = "checksum"
-_TABLES = ("objects", "functions", "kernels", "sites", "problems", "opcodes", "findings")
 _SHAPE = {
     "gfxflow": str,
     "counts": dict.fromkeys(("files", "passed_over", "objects", "distinct_objects"), int),
-    "outcomes": dict.fromkeys(("proven", "assumed", "unresolved", "unsupported", "error"), int),
+    "outcomes": dict.fromkeys(OUTCOMES, int),
     "sha256": dict.fromkeys(("inputs", "results", "failures"), str),
     "inputs": [{"source": str, "kind": str}],
-    "tables": {table: {"rows": int, "size": int, "sha256": str} for table in _TABLES},
+    "tables": {table: {"rows": int, "size": int, "sha256": str} for table in TABLES},
 }
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.corpus import manifest
@@ -173,10 +173,17 @@ def read_scan(path: str | os.PathLike[str]) -> Scan:
 def save_scan(scan: Scan, path: str | os.PathLike[str]) -> None:
     with destination(path) as place, place.staging() as staged:
         for name, data in scan.files.items():
-            with open(staged / name, "wb") as stream:
+            with synced(staged / name) as stream:
                 stream.write(data)
-                stream.flush()
-                os.fsync(stream.fileno())
+
+
+@contextmanager
+def synced(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for writing, and close it only once its content is on the disk."""
+    with open(path, "wb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 @contextmanager

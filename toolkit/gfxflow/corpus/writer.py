@@ -1,7 +1,6 @@
 """From a finished journal to Parquet files and their manifest."""
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -29,6 +28,7 @@ from gfxflow.corpus.schema import (
     arrow_schema,
     file_name,
 )
+from gfxflow.corpus.store import synced
 
 # A row group is held in memory. Names can be long, so the tables that have them take fewer rows.
 _GROUP_ROWS = {"opcodes": 16_384}
@@ -64,13 +64,13 @@ class _TableWriter:
 
 @contextmanager
 def _table_writer(folder: Path, table: str) -> Iterator[_TableWriter]:
-    with open(folder / file_name(table), "wb") as stream:
-        with pq.ParquetWriter(stream, arrow_schema(table), compression="zstd") as parquet:
-            writer = _TableWriter(table, parquet)
-            yield writer
-            writer.flush()
-        stream.flush()
-        os.fsync(stream.fileno())
+    with (
+        synced(folder / file_name(table)) as stream,
+        pq.ParquetWriter(stream, arrow_schema(table), compression="zstd") as parquet,
+    ):
+        writer = _TableWriter(table, parquet)
+        yield writer
+        writer.flush()
 
 
 def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_over: int) -> None:
@@ -116,10 +116,8 @@ def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_o
         "inputs": [_input_record(journal, given) for given in inputs],
         "tables": {table: _table_record(folder, table, writers[table].rows) for table in TABLES},
     }
-    with open(folder / manifest.FILE_NAME, "wb") as stream:
+    with synced(folder / manifest.FILE_NAME) as stream:
         stream.write(manifest.sealed(content))
-        stream.flush()
-        os.fsync(stream.fileno())
 
 
 def _object_rows(journal: Journal) -> Iterator[dict[str, Any]]:

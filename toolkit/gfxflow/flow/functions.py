@@ -16,8 +16,6 @@ from gfxflow.flow.program import Program
 from gfxflow.flow.transfers import SiteKind, Transfers
 from gfxflow.isa.instruction import Control
 
-PRELOAD_ENTRY_OFFSET = 256
-
 
 class FunctionKind(StrEnum):
     KERNEL = "kernel"
@@ -90,11 +88,7 @@ def _unnamed_entries(program: Program, transfers: Transfers, ends: dict[int, int
     for transfer in transfers.sites.values():
         if transfer.kind is not SiteKind.RETURN:
             (called if transfer.kind is SiteKind.CALL else jumped).update(transfer.targets)
-    entered -= {
-        kernel.entry + PRELOAD_ENTRY_OFFSET
-        for kernel in program.image.kernels
-        if kernel.preloads_kernargs
-    }
+    entered -= {k.preload_entry for k in program.image.kernels if k.preload_entry is not None}
     entered -= {t for s in transfers.sites.values() if s.kind is SiteKind.RETURN for t in s.targets}
 
     def past_declared_end(address: int, without_size: bool) -> bool:

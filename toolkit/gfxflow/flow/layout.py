@@ -13,7 +13,6 @@ from gfxflow.binary.image import SymbolKind
 from gfxflow.flow.arrays import indices_at, with_control
 from gfxflow.flow.blocks import Blocks, find_blocks
 from gfxflow.flow.functions import (
-    PRELOAD_ENTRY_OFFSET,
     Function,
     FunctionKind,
     find_functions,
@@ -62,6 +61,10 @@ class Layout:
                 return function
         return None
 
+    def function_name_at(self, address: int) -> str | None:
+        function = self.function_at(address)
+        return function.name if function else None
+
     @cached_property
     def labels(self) -> Mapping[int, str]:
         """The name of each address in code that has a symbol."""
@@ -74,7 +77,7 @@ class Layout:
     def entries(self) -> tuple[int, ...]:
         """The sorted addresses where control may arrive other than by a branch or a return."""
         kernels = self.program.image.kernels
-        preloaded = (k.entry + PRELOAD_ENTRY_OFFSET for k in kernels if k.preloads_kernargs)
+        preloaded = (k.preload_entry for k in kernels if k.preload_entry is not None)
         return tuple(sorted({*self._function_addresses, *self.transfers.entries, *preloaded}))
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -78,6 +78,11 @@ def loops(layout: Layout, cfg: nx.DiGraph[Any]) -> tuple[Loop, ...]:
         )
         work += [(inner, header, depth + 1) for inner in _cycles(flow, members - {header})]
     return tuple(found)
+
+
+def hottest_first(loops: Sequence[Loop]) -> list[Loop]:
+    """Rank loops as a static estimate can: the deepest first, then the longest."""
+    return sorted(loops, key=lambda loop: (-loop.depth, -loop.instructions, loop.header))
 
 
 def _cycles(flow: nx.DiGraph[int], blocks: set[int]) -> list[set[int]]:

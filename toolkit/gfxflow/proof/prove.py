@@ -32,8 +32,6 @@ from gfxflow.proof.result import (
 )
 from gfxflow.proof.values import Low
 
-PRELOAD_ENTRY_OFFSET = 256
-
 Exposed = int | sinks.Continuation
 
 
@@ -60,7 +58,7 @@ def _collector_paused() -> Iterator[None]:
 def _solve(analysis: Analysis) -> None:
     image, solver, memory = analysis.image, analysis.solver, analysis.memory
     kernels = {kernel.entry for kernel in image.kernels}
-    preloading = {k.entry + PRELOAD_ENTRY_OFFSET for k in image.kernels if k.preloads_kernargs}
+    preloading = {k.preload_entry for k in image.kernels if k.preload_entry is not None}
     for address in sorted(kernels | preloading):
         enter(analysis, address, None)
         solver.run()

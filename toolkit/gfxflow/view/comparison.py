@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from gfxflow.corpus.schema import OUTCOMES
 from gfxflow.corpus.transitions import Change, Kind, Transitions
-from gfxflow.view.text import clip, count, printable
+from gfxflow.view.text import clip, clip_start, count, printable
 
 MOST_LISTED = 50  # of each kind, which with the widths keeps a report within a comment's size
 _NAME_WIDTH = 160
@@ -19,7 +19,7 @@ _HEADINGS = {
 
 
 def headline(found: Transitions) -> str:
-    """Return, say, "1 regression, 0 improvements, 2 added, 0 removed; 27 matched, 3 rebuilt"."""
+    """Count, in one line, the changes of each kind and the objects that were matched."""
     number = {kind: len(found.of_kind(kind)) for kind in Kind}
     parts = [count(number[kind], kind) for kind in (Kind.REGRESSION, Kind.IMPROVEMENT)]
     parts += [f"{number[kind]:,} {kind}" for kind in (Kind.ADDED, Kind.REMOVED)]
@@ -65,8 +65,7 @@ def _matrix_cell(found: Transitions, old: str, new: str) -> str:
 
 
 def _change_row(change: Change) -> list[str]:
-    name = printable(change.name)
-    name = name if len(name) <= _NAME_WIDTH else "…" + name[1 - _NAME_WIDTH :]
+    name = clip_start(printable(change.name), _NAME_WIDTH)
     reason = ": ".join(filter(None, (change.reason, change.message)))
     why = _code(clip(printable(reason), _MESSAGE_WIDTH)) if reason else ""
     return [_code(name), change.before or "", change.after or "", why]

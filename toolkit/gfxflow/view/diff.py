@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from gfxflow.view.picture import Picture
 
 MOST_ROWS = 200
-STATUS_HUES = {
-    "different": Hue.RED,
-    "changed": Hue.AMBER,
-    **dict.fromkeys(("identical", "equivalent"), Hue.GREEN),
-    **dict.fromkeys(("added", "removed", "reordered"), Hue.BLUE),
-}
 
 _CONTEXT = 3
 _COLUMN_WIDTH = 80

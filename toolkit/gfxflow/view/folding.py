@@ -10,7 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from gfxflow.flow.loops import Loop
+from gfxflow.flow.loops import Loop, hottest_first
 
 _ENTRY_BLOCKS = 3
 
@@ -21,11 +21,6 @@ class Fold:
 
     blocks: tuple[int, ...]
     loop: Loop | None = None
-
-
-def hottest_first(loops: Sequence[Loop]) -> list[Loop]:
-    """Rank loops as a static estimate can: the deepest first, then the longest."""
-    return sorted(loops, key=lambda loop: (-loop.depth, -loop.instructions, loop.header))
 
 
 def folds(graph: "nx.DiGraph[Any]", boxes: int) -> list[Fold]:

@@ -24,6 +24,12 @@ VERDICT_HUES = {
     "unresolved": Hue.RED,
     "unreachable": Hue.GREY,
 }
+STATUS_HUES = {
+    "different": Hue.RED,
+    "changed": Hue.AMBER,
+    **dict.fromkeys(("identical", "equivalent"), Hue.GREEN),
+    **dict.fromkeys(("added", "removed", "reordered"), Hue.BLUE),
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,19 +7,23 @@ import numpy as np
 import pandas as pd
 
 from gfxflow.view import page
-from gfxflow.view.scene import Hue
-from gfxflow.view.text import ADDRESS_COLUMNS, cell, clip, count, escape, printable, shorten
+from gfxflow.view.scene import STATUS_HUES, Hue
+from gfxflow.view.text import (
+    ADDRESS_COLUMNS,
+    cell,
+    clip,
+    clip_start,
+    count,
+    escape,
+    printable,
+    shorten,
+)
 from gfxflow.view.theme import VERDICT_SIGNS, stylesheet
 
 _CODE_COLUMNS = ADDRESS_COLUMNS | {"text", "op", "sha256", "formula", "text_before", "text_after"}
 _PROSE_COLUMNS = frozenset({"message", "error", "detail", "changes", "inputs"})
 _STATE_COLUMNS = frozenset({"verdict", "outcome", "severity", "status"})
-_STATE_HUES = {
-    **dict.fromkeys(("error", "different"), Hue.RED),
-    **dict.fromkeys(("warning", "changed"), Hue.AMBER),
-    **dict.fromkeys(("identical", "equivalent"), Hue.GREEN),
-    **dict.fromkeys(("added", "removed", "reordered"), Hue.BLUE),
-}
+_STATE_HUES = {**STATUS_HUES, "error": Hue.RED, "warning": Hue.AMBER}
 _NAME_WIDTH = 44
 
 
@@ -121,7 +125,7 @@ def _plain(column: object, value: object) -> str:
     if column == "sha256":
         return clip(text, 13)
     if column == "source":
-        return text if len(text) <= 64 else "…" + text[-63:]
+        return clip_start(text, 64)
     is_whole = column in _PROSE_COLUMNS or str(column).startswith(("text", "field"))
     return text if is_whole else shorten(text, _NAME_WIDTH)
 

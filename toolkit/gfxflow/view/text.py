@@ -12,7 +12,7 @@ NAME_WIDTH = 56
 # Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
 ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
-    | {"handle", "site"}
+    | {"external_addresses", "handle", "site"}
 )
 
 _BRACKETS = {"<": ">", "(": ")"}
@@ -25,6 +25,10 @@ def escape(text: str) -> str:
 
 def clip(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def clip_start(text: str, width: int) -> str:
+    return text if len(text) <= width else "…" + text[1 - width :]
 
 
 def shorten(name: str, width: int = NAME_WIDTH) -> str:
@@ -104,15 +108,14 @@ def listed(items: Iterable[str], limit: int = 6, separator: str = ", ") -> str:
     return separator.join(items)
 
 
-def cell(column: object, value: object, limit: int | None = 6) -> str:
-    """Return the text of a table's cell. A sequence is cut after ``limit`` items."""
+def cell(column: object, value: object) -> str:
+    """Return the text of a table's cell. A long sequence is cut short."""
     if value is None:
         return ""
     if isinstance(value, tuple | list):
         if column == "bits" and len(value) == 2:
             return f"{value[0]}:{value[1]}"
-        items = [cell(column, item) for item in value]
-        return ", ".join(items) if limit is None else listed(items, limit)
+        return listed(cell(column, item) for item in value)
     if column in ADDRESS_COLUMNS and isinstance(value, Integral):
         return f"{int(value):#x}"
     if isinstance(value, float):

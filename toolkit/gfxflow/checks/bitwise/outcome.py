@@ -16,7 +16,7 @@ from gfxflow.checks.bitwise.memory import Undecided
 from gfxflow.checks.bitwise.normal import Normalizer
 from gfxflow.checks.bitwise.state import State, register_input, split
 from gfxflow.checks.bitwise.terms import Op, Term, Terms
-from gfxflow.flow.functions import PRELOAD_ENTRY_OFFSET, Function
+from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
@@ -52,10 +52,8 @@ class Subject:
     def straight_line(self) -> range:
         """Return the indices from the entry up to the closing ``s_endpgm`` or jump."""
         code, start = self.layout.code, self.function.start
-        if self.kernel is not None and self.kernel.preloads_kernargs:
-            start = (
-                code.index_of(self.function.address + PRELOAD_ENTRY_OFFSET) or self.function.stop
-            )
+        if self.kernel is not None and self.kernel.preload_entry is not None:
+            start = code.index_of(self.kernel.preload_entry) or self.function.stop
         changes = np.flatnonzero(code.control[start : self.function.stop])
         if not len(changes):
             raise Undecided("runs past its end")
