@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gfxflow.binary import compression
 from gfxflow.binary.blobs import Blob, Packed
 from gfxflow.binary.parts import Part, attempt
-from gfxflow.binary.records import align_up, fields, span, text
+from gfxflow.binary.records import NOT_ZERO, align_up, fields, span, text
 from gfxflow.errors import FormatError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ _ZIP_ENCRYPTED = 1
 _ZIP_LOCAL_HEADER_SIZE = 30
 _TAR_BLOCK = 512
 _AR_HEADER_SIZE = 60
-_NOT_ZERO = re.compile(rb"[^\0]")
 
 
 def zip_parts(blob: Blob) -> Iterator[Part]:
@@ -75,7 +74,7 @@ def tar_parts(blob: Blob) -> Iterator[Part]:
 
     data, position = blob.read(), 0
     stream: Any = compression.Reader(data)
-    while _NOT_ZERO.search(data, min(position, len(data))):
+    while NOT_ZERO.search(data, min(position, len(data))):
         blob.budget.spend(items=1)
         stream.seek(position)
         try:

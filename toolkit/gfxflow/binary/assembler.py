@@ -100,8 +100,7 @@ def _version_flags(text: str) -> list[str]:
 
 def _wave_flags(text: str, target: TargetId) -> list[list[str]]:
     """The flags to try in turn: the assembler takes the wave size from its command line alone."""
-    version = target.isa_version
-    if version is None or not (10,) <= version < (12, 5):
+    if target.only_wave_size:
         return [[]]
     wave32: list[str] = []
     wave64 = ["-mwavefrontsize64"]

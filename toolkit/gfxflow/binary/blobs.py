@@ -1,7 +1,7 @@
 """Runs of bytes that are mapped or unpacked only when they are read.
 
-A blob holds no data itself. One cache keeps what was read last, so that a list of all the
-entries of a library costs little memory, however much they unpack to.
+Only a `Memory` holds data itself. One cache keeps what was read last, so that a list of all
+the entries of a library costs little memory, however much they unpack to.
 """
 
 import mmap

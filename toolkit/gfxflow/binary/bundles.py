@@ -13,7 +13,7 @@ from gfxflow.binary import compression
 from gfxflow.binary.blobs import Blob, Packed, check_unpacked_size
 from gfxflow.binary.limits import BudgetError
 from gfxflow.binary.parts import Part, attempt, device_part
-from gfxflow.binary.records import check_span, fields, span, text
+from gfxflow.binary.records import NOT_ZERO, check_span, fields, span, text
 from gfxflow.errors import Error, FormatError, UnsupportedError
 
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -28,7 +28,6 @@ _CODECS = {0: compression.zlib_stream, 1: compression.zstd}
 _ENTRY_HEADER = "<QQQ"
 _OFFLOAD_HEADER = "<4xIQQQ"
 _OFFLOAD_ENTRY = "<8xQQQQ"
-_NOT_ZERO = re.compile(rb"[^\0]")
 _NEXT_MAGIC = re.compile(BUNDLE_MAGIC + rb"|CCOB[\1-\3]\0[\0\1]\0|\x10\xff\x10\xad[\1\2]\0\0\0")
 
 _Lister = Callable[[], Iterable[Part]]
@@ -47,7 +46,7 @@ def bare_parts(blob: Blob) -> Iterable[Part]:
 
 def numbered_parts(blob: Blob, numbers: Iterator[int]) -> Iterator[Part]:
     data, offset = blob.read(), 0
-    while found := _NOT_ZERO.search(data, offset):
+    while found := NOT_ZERO.search(data, offset):
         start = found.start()
         blob.budget.spend(items=1)
         content: _Lister | Error

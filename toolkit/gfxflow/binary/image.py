@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gfxflow.binary import elf, relocations
 from gfxflow.binary.metadata import KERNELS, Metadata, read_metadata
-from gfxflow.binary.records import Buffer, align_up, located
+from gfxflow.binary.records import Buffer, align_up, located, signed
 from gfxflow.binary.target import TargetId
 from gfxflow.errors import FormatError, UnsupportedError
 
@@ -158,6 +158,10 @@ class Image:
             return sections[index]
         return None
 
+    def is_code(self, address: int) -> bool:
+        section = self.section_at(address)
+        return section is not None and section.executable
+
     def read(self, address: int, size: int) -> memoryview | None:
         """The stored bytes at an address, or None unless one section holds them all."""
         section = self.section_at(address)
@@ -211,11 +215,7 @@ class Image:
 
         A pointer inside code is here too, since the instruction's literal is not what it seems.
         """
-        in_code = [
-            (slot, relocations.POINTER_SIZE)
-            for slot in self.pointers
-            if (section := self.section_at(slot)) and section.executable
-        ]
+        in_code = [(at, relocations.POINTER_SIZE) for at in self.pointers if self.is_code(at)]
         return tuple(sorted({*self._relocated.opaque, *in_code}))
 
     @property
@@ -344,8 +344,8 @@ class Image:
         self, name: str, symbol: Symbol, descriptor: bytes, metadata: Mapping[str, Any]
     ) -> Kernel:
         offset = int.from_bytes(descriptor[16:24], "little", signed=True)
-        entry = (symbol.address + offset + (1 << 63)) % (1 << 64) - (1 << 63)
-        wave_size = self._only_wave_size or (32 if descriptor[57] & 4 else 64)  # bit 458
+        entry = signed(symbol.address + offset, 64)
+        wave_size = self.target.only_wave_size or (32 if descriptor[57] & 4 else 64)  # bit 458
         preloads = bool(descriptor[58] & 0x7F)  # bits 470:464
         # Before gfx1250 a prologue loads the arguments for firmware that does not.
         skips = preloads and self.target.processor.startswith("gfx9")
@@ -353,10 +353,3 @@ class Image:
         return Kernel(
             name, entry, symbol.address, descriptor, wave_size, second, metadata, symbol.size
         )
-
-    @cached_property
-    def _only_wave_size(self) -> int | None:
-        version = self.target.isa_version
-        if version is None:
-            return None
-        return 64 if version < (10,) else 32 if version[:2] == (12, 5) else None

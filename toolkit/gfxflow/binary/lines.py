@@ -76,7 +76,7 @@ def read_lines(image: "Image") -> LineTable:
                 numbers = [files.setdefault(p, len(files)) if p else NO_FILE for p in header.paths]
                 for rows in _sequences(unit, header, numbers):
                     # The linker moves the rows of a function that it dropped to address 0 or -1.
-                    if (section := image.section_at(rows[0][0])) and section.executable:
+                    if image.is_code(rows[0][0]):
                         sequences.append(np.array(rows, dtype=np.int64))
             except Error as error:
                 faults.append(f"the line table at .debug_line+{offset:#x}: {error}")

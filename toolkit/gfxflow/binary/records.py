@@ -1,5 +1,6 @@
 """Bounds-checked reads from a buffer. Callers add the file's name with `located`."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import Any
 from gfxflow.errors import Error, FormatError
 
 Buffer = bytes | memoryview
+
+NOT_ZERO = re.compile(rb"[^\0]")
 
 
 def check_span(offset: int, size: int, total: int, what: str) -> None:
@@ -40,6 +43,11 @@ def printable(name: str) -> str:
 
 def align_up(value: int, alignment: int) -> int:
     return -(-value // alignment) * alignment
+
+
+def signed(value: int, bits: int = 32) -> int:
+    sign = 1 << (bits - 1)
+    return (value + sign) % (1 << bits) - sign
 
 
 def locate(error: Error, source: str) -> Error:

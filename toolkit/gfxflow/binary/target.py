@@ -79,3 +79,11 @@ class TargetId:
         if match[1]:
             return int(match[1]), int(match[2]), int(match[3], 16)
         return int(match[4]), int(match[5] or 0), 0
+
+    @property
+    def only_wave_size(self) -> int | None:
+        """The wave size of a processor that is known to have no other."""
+        version = self.isa_version
+        if version is None:
+            return None
+        return 64 if version < (10,) else 32 if version[:2] == (12, 5) else None

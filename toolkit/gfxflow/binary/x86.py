@@ -18,6 +18,7 @@ MAX_NAME_SIZE = 1 << 16
 _R_64, _R_GLOB_DAT, _R_JUMP_SLOT, _R_RELATIVE = 1, 6, 7, 8
 _MACHINES = {21: "ppc64le", 183: "AArch64", 243: "RISC-V", 258: "LoongArch"}
 _SORTED_FRAME_INDEX = b"\x01\x1b\x03\x3b"  # version 1, and 32-bit offsets from the section
+_PLT_SECTIONS = (".plt", ".iplt")
 _SCAN_STEP = 1 << 22
 _DISASSEMBLY_STEP, _LONGEST_INSTRUCTION = 1 << 16, 15
 _RIP_RELATIVE = re.compile(r"\[rip(?: ([+-]) (\w+))?\]")
@@ -113,7 +114,7 @@ class Host:
         """Where each entry of the PLT leads."""
         found = {}
         for section in self._code:
-            if section.name.startswith((".plt", ".iplt")):
+            if section.name.startswith(_PLT_SECTIONS):
                 for jump in re.finditer(
                     rb"(?s)(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(....)", self._file.contents(section)
                 ):
@@ -152,7 +153,7 @@ class Host:
         )
         found: set[HostFunction] = set()
         for section in self._code if len(wanted) else ():
-            if section.name.startswith((".plt", ".iplt")):
+            if section.name.startswith(_PLT_SECTIONS):
                 continue
             data = self._file.contents(section)
             for start in range(0, len(data) - 3, _SCAN_STEP):

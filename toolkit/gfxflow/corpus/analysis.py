@@ -8,6 +8,7 @@ import numpy as np
 
 from gfxflow.binary import elf
 from gfxflow.binary.image import Image
+from gfxflow.binary.records import signed
 from gfxflow.checks.descriptor import Descriptor
 from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
@@ -20,7 +21,6 @@ from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
-from gfxflow.proof.values import signed
 
 MAX_DETAILS_SIZE = 512 << 20
 

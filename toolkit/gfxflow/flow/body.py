@@ -12,10 +12,8 @@ import numpy as np
 from gfxflow.flow.blocks import FALLS_THROUGH, NO_BLOCK
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
-from gfxflow.flow.transfers import SiteKind, Transfer
+from gfxflow.flow.transfers import CALLER, SiteKind, Transfer
 from gfxflow.isa.instruction import Control
-
-CALLER = "caller"
 
 
 class EdgeKind(StrEnum):
@@ -107,7 +105,7 @@ def describe_block(layout: Layout, function: Function, number: int) -> Block:
         go(EdgeKind.FALL_THROUGH, int(blocks.next[number]))
     if control in (Control.BRANCH, Control.CONDITIONAL):
         target = int(code.branch_targets(np.array([last]))[0]) if blocks.taken[number] < 0 else None
-        if target is None or _in_code(layout, target):
+        if target is None or layout.program.image.is_code(target):
             go(EdgeKind.TAKEN, int(blocks.taken[number]))
         else:
             exits.append(Exit(EdgeKind.TAKEN, external=target))
@@ -122,8 +120,3 @@ def describe_block(layout: Layout, function: Function, number: int) -> Block:
         if not site.resolved:
             exits.append(Exit(kind))
     return Block(int(blocks.start[number]), last + 1, site, successors, tuple(exits))
-
-
-def _in_code(layout: Layout, address: int) -> bool:
-    section = layout.program.image.section_at(address)
-    return section is not None and section.executable

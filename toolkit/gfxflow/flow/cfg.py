@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gfxflow.flow.arrays import end_address
-from gfxflow.flow.body import CALLER, Block, EdgeKind, Exit, describe_block, function_body
+from gfxflow.flow.body import Block, EdgeKind, Exit, describe_block, function_body
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.padding import padding_start
+from gfxflow.flow.transfers import CALLER
 
 if TYPE_CHECKING:
     import networkx as nx

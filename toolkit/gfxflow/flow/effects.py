@@ -54,14 +54,15 @@ class Effects(NamedTuple):
 NO_EFFECTS = Effects()
 NEVER_RETURNS = Effects(kills=EVERYTHING)
 
+STACK_POINTER = 32
 ARGUMENT_VGPRS = span(reg.VGPR0, 32)
-_PRESERVED = (
+PRESERVED = (
     sum(span(first, 8) for first in (32, 48, 64, 80))
     | span(96, 10)
     | sum(span(reg.VGPR0 + first, 8) for first in range(40, 256, 16))
     | span(reg.AGPR0 + 32, reg.AGPR_COUNT - 32)
 )
-_CLOBBERED = (SGPRS | VECTORS | span(reg.VCC_LO, 2) | span(reg.M0) | span(reg.SCC)) & ~_PRESERVED
+_CLOBBERED = (SGPRS | VECTORS | span(reg.VCC_LO, 2) | span(reg.M0) | span(reg.SCC)) & ~PRESERVED
 OUTSIDE_CODE = Effects(
     reads=span(0, 33) | ARGUMENT_VGPRS, writes=span(0, 30) | ARGUMENT_VGPRS, kills=_CLOBBERED
 )

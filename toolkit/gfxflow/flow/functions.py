@@ -112,7 +112,7 @@ def _identify(
     """Return a function's kind and its names, the best first."""
     proper = [symbol for symbol in symbols if symbol.kind is SymbolKind.FUNCTION]
     ranked = sorted(proper or symbols, key=lambda symbol: (not symbol.exported, symbol.name))
-    names = list(dict.fromkeys([*kernels, *(symbol.name for symbol in ranked if symbol.name)]))
+    names = list(dict.fromkeys([*kernels, *(symbol.name for symbol in ranked)]))
     if kernels:
         return FunctionKind.KERNEL, names
     if not names:

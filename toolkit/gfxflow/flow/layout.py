@@ -69,7 +69,7 @@ class Layout:
     def labels(self) -> Mapping[int, str]:
         """The name of each address in code that has a symbol."""
         symbols = self.program.image.symbols
-        names = {s.address: s.name for s in symbols if s.kind is not SymbolKind.OBJECT and s.name}
+        names = {s.address: s.name for s in symbols if s.kind is not SymbolKind.OBJECT}
         names.update((f.address, f.name) for f in self.functions if f.kind != FunctionKind.UNNAMED)
         return names
 
@@ -122,7 +122,7 @@ class Layout:
     def _branch_labels(self) -> Mapping[int, str]:
         """llvm-objdump names a branch's target by its first label, and never by a function."""
         symbols = reversed(self.program.image.symbols)
-        return {s.address: s.name for s in symbols if s.kind is SymbolKind.LABEL and s.name}
+        return {s.address: s.name for s in symbols if s.kind is SymbolKind.LABEL}
 
     @cached_property
     def _function_addresses(self) -> list[int]:

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from gfxflow.flow.arrays import Indices
-from gfxflow.flow.effects import AGPRS, ARGUMENT_VGPRS, SGPRS, VECTORS, VGPRS, Effects, span
+from gfxflow.flow.effects import (
+    AGPRS,
+    ARGUMENT_VGPRS,
+    SGPRS,
+    STACK_POINTER,
+    VECTORS,
+    VGPRS,
+    Effects,
+    span,
+)
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.segments import Segments, solve
@@ -18,7 +27,6 @@ _RSRC2_OFFSET = 52
 _SYSTEM_SGPRS = 5
 _WORK_ITEM_IDS = span(VGPR0, 3)
 _SPECIALS = span(0, VGPR0) & ~SGPRS
-_STACK_POINTER = span(32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +92,7 @@ def live_registers(layout: Layout, function: Function) -> dict[int, int]:
 def entry_registers(layout: Layout, function: Function, segments: Segments) -> int:
     """Return the registers that may hold a value when a function starts."""
     for kernel in layout.program.image.kernels:
-        if kernel.entry == function.address and len(kernel.descriptor) > _RSRC2_OFFSET:
+        if kernel.entry == function.address:
             user_sgprs = kernel.descriptor[_RSRC2_OFFSET] >> 1 & 0x3F
             return span(0, user_sgprs + _SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
     return segments.named
@@ -120,4 +128,4 @@ def _results(segments: Segments, effects: list[Effects]) -> int:
         if segment.returns:
             unread |= before[position] & ~touched[position] | made[position]
     below = span(0, max((unread & ARGUMENT_VGPRS).bit_length(), VGPR0 + 1)) & VGPRS
-    return unread & (SGPRS | VECTORS) | (below | _STACK_POINTER) & written
+    return unread & (SGPRS | VECTORS) | (below | span(STACK_POINTER)) & written

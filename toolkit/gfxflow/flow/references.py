@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gfxflow.binary.records import signed
 from gfxflow.flow.arrays import end_address
 from gfxflow.isa.instruction import Access, Control, Instruction
 from gfxflow.isa.instructions import Instructions
@@ -34,7 +35,7 @@ def pc_references(code: Instructions) -> Iterator[Reference]:
     """
     for index in np.flatnonzero(code.op_mask("s_getpc_b64")).tolist():
         additions, offset = _additions(code, index)
-        target = (end_address(code, index) + offset + 2**63) % 2**64 - 2**63
+        target = signed(end_address(code, index) + offset, 64)
         yield Reference(index, additions, target)
 
 

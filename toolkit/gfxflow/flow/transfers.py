@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+CALLER = "caller"
+
 
 class SiteKind(StrEnum):
     CALL = "call"
@@ -21,7 +23,7 @@ class Transfer:
     targets: tuple[int, ...] = ()
     """Destinations inside executable sections, sorted."""
     external: tuple[int | str, ...] = ()
-    """The other destinations: an address, an imported symbol's name or "caller"."""
+    """The other destinations: an address, an imported symbol's name or `CALLER`."""
     resolved: bool = True
     """Whether the destinations are complete."""
     continues: bool = True

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.binary.image import Image, SymbolKind
+from gfxflow.binary.relocations import POINTER_SIZE
 from gfxflow.flow.arrays import Indices, with_control
 from gfxflow.flow.padding import padding_start
 from gfxflow.flow.references import pc_references
@@ -17,7 +18,6 @@ from gfxflow.isa.instructions import Instructions
 
 UNKNOWN = 0
 _BOTH = 32 | 64
-_POINTER_SIZE = 8
 
 
 def wave_sizes(image: Image, code: Instructions, entries: Sequence[int]) -> int | NDArray[np.uint8]:
@@ -27,7 +27,7 @@ def wave_sizes(image: Image, code: Instructions, entries: Sequence[int]) -> int 
     branch, by falling into it or by forming its address. It is unknown where they disagree, and
     in an exported function that none of them leads to. ``entries`` are the named entries.
     """
-    if (fixed := _only_wave_size(image.target.processor)) is not None:
+    if (fixed := image.target.only_wave_size) is not None:
         return fixed
     sizes = {kernel.wave_size for kernel in image.kernels}
     if not sizes or not len(code):
@@ -54,12 +54,6 @@ def wave_sizes(image: Image, code: Instructions, entries: Sequence[int]) -> int 
     return np.repeat(np.array(by_region, dtype=np.uint8), lengths)
 
 
-def _only_wave_size(processor: str) -> int | None:
-    if processor.startswith(("gfx8", "gfx9")):
-        return 64
-    return 32 if processor.startswith(("gfx125", "gfx12-5")) else None
-
-
 class _Regions:
     """The code cut at every entry and referenced address, and which piece leads to which."""
 
@@ -69,7 +63,7 @@ class _Regions:
             (reference.index, target)
             for reference in pc_references(code)
             for target in (reference.target, *_table_at(image, reference.target))
-            if (section := image.section_at(target)) is not None and section.executable
+            if image.is_code(target)
         ]
         calls = with_control(code, Control.CALL)
         links += zip(calls.tolist(), code.branch_targets(calls).tolist(), strict=True)
@@ -119,5 +113,5 @@ def _table_at(image: Image, address: int) -> list[int]:
         section = image.section_at(address)
         if section is None or section.name == ".got":
             break
-        address += _POINTER_SIZE
+        address += POINTER_SIZE
     return targets

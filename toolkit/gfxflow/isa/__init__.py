@@ -1,1 +1,1 @@
-"""Code to instruction columns: targets, generated tables, decoder, printer."""
+"""Code to instruction columns: generated tables, decoder, printer."""

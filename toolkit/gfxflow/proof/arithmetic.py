@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from gfxflow.binary.records import signed
 from gfxflow.proof.result import Reason
 from gfxflow.proof.values import (
     WORD,
@@ -17,7 +18,6 @@ from gfxflow.proof.values import (
     Unknown,
     Value,
     deferred,
-    signed,
 )
 
 if TYPE_CHECKING:

@@ -21,6 +21,7 @@ from gfxflow.proof.values import (
     Entry,
     Foreign,
     Location,
+    Locations,
     Row,
     Slot,
     Unknown,
@@ -29,8 +30,6 @@ from gfxflow.proof.values import (
     inputs_of,
     lane_of,
 )
-
-Locations = tuple[Location, ...]
 
 _WITH_KEPT_AGPRS = ("gfx90a", "gfx94", "gfx95", "gfx9-4")
 

@@ -6,13 +6,15 @@ from bisect import insort
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gfxflow.binary.records import signed
+from gfxflow.flow.transfers import CALLER
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.proof import calls, reaching
 from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.effects import OVERWRITTEN, Operands
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import NO_LINK, Procedure
-from gfxflow.proof.result import CALLER, Assumption, Problem, ProblemCode, Reason
+from gfxflow.proof.result import Assumption, Problem, ProblemCode, Reason
 from gfxflow.proof.semantics import sum_of_pairs
 from gfxflow.proof.solver import Node, Steps
 from gfxflow.proof.values import (
@@ -24,7 +26,6 @@ from gfxflow.proof.values import (
     Value,
     halves_of,
     paired_offset,
-    signed,
 )
 
 
@@ -157,7 +158,7 @@ def _destination(analysis: Analysis, index: int, low: Value, high: Value) -> Des
         address = paired_offset(low, high)
     if address is None:
         return Destination(reason=Reason.MISMATCHED, blocker=index, from_link=from_link)
-    if not analysis.memory.is_code(address):
+    if not analysis.image.is_code(address):
         external = analysis.image.imports.get(address, address % (1 << 64))
         return Destination(external=external, from_link=from_link)
     if analysis.code.index_of(address) is None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from gfxflow.flow.effects import AGPRS, PRESERVED, members
 from gfxflow.isa.instruction import Access, AccessKind, Instruction
 from gfxflow.isa.registers import (
     AGPR0,
@@ -25,6 +26,7 @@ from gfxflow.proof.values import (
     ENTRY_EXEC,
     MODES,
     PICKED,
+    WORD,
     Deferred,
     Entry,
     Frame,
@@ -183,7 +185,7 @@ class OutsideEffect(Effect):
             return Rule(0)
         if self.link is not None and register - self.link in (0, 1):
             return Rule(_CLOBBERED)
-        if register in _KEPT or (self.keeps_agprs and AGPR0 + 32 <= register < REGISTER_COUNT):
+        if register in _KEPT or (self.keeps_agprs and register in _KEPT_AGPRS):
             return None
         if location in range(_RESOURCE_WORDS):
             # The stack's buffer resource survives, but serves only to tell frames apart.
@@ -191,11 +193,8 @@ class OutsideEffect(Effect):
         return Rule(_CLOBBERED, masked=register >= VGPR0)
 
 
-_KEPT = frozenset(
-    [ENTRY_EXEC, EXEC_LO, EXEC_HI, 104, 105]
-    + [r for r in range(32, 104) if r & 8 == 0]
-    + [VGPR0 + r for r in range(40, VGPR_BANK_SIZE) if r & 8]
-)
+_KEPT = frozenset([ENTRY_EXEC, EXEC_LO, EXEC_HI, *members(PRESERVED & ~AGPRS)])
+_KEPT_AGPRS = frozenset(members(PRESERVED & AGPRS))
 
 
 def is_argument(location: Location) -> bool:
@@ -252,7 +251,7 @@ class Operands:
         operand = self.instruction.operands[role]
         register = self.register(role)
         if register is None:
-            return OVERWRITTEN if operand.value is None else operand.value >> 32 * word & 0xFFFFFFFF
+            return OVERWRITTEN if operand.value is None else operand.value >> 32 * word & WORD
         if register >= VGPR0:
             return Entry(Lane(register + word, lane))
         return Entry(register + word) if register < SCC else OVERWRITTEN

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from gfxflow.errors import SelectionError
 from gfxflow.flow.program import Program
-from gfxflow.flow.transfers import SiteKind
+from gfxflow.flow.transfers import CALLER, SiteKind
 from gfxflow.proof import calls, context, reaching
 from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.discovery import BACK_TO_CALLER, destinations
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import Procedure
-from gfxflow.proof.result import CALLER, ProofResult, Reason, Site, Verdict
+from gfxflow.proof.result import ProofResult, Reason, Site, Verdict
 from gfxflow.proof.solver import Node, Rows, Steps
 from gfxflow.proof.values import Entry, Location, halves_of
 from gfxflow.proof.wording import ASSUMPTIONS, REASONS, listed, locations_text, row_text

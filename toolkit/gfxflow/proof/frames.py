@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from math import inf
 from typing import NamedTuple
 
+from gfxflow.binary.records import signed
+from gfxflow.flow.effects import STACK_POINTER
 from gfxflow.isa.registers import FLAT_SCRATCH_HI, FLAT_SCRATCH_LO
 from gfxflow.proof import context, reaching
 from gfxflow.proof.effects import Effect, Operands, Store, shifted, unknown_effect
@@ -23,10 +25,8 @@ from gfxflow.proof.values import (
     Value,
     inputs_of,
     is_symbolic,
-    signed,
 )
 
-STACK_POINTER = 32
 _MAX_PLACES = 4  # an address with more values walks an array: it is no known frame offset
 _MAX_GROWTHS = 6
 _MAX_SLOTS_ASKED = 8

@@ -6,9 +6,8 @@ from bisect import bisect_left
 from functools import cached_property
 
 from gfxflow.binary.image import Image, Section
+from gfxflow.binary.relocations import POINTER_SIZE
 from gfxflow.proof.values import WORD, Foreign, Value, halves_of, paired_offset
-
-_POINTER_SIZE = 8
 
 
 class Memory:
@@ -25,7 +24,7 @@ class Memory:
         section = self._image.section_at(address)
         if section is None or not section.read_only or address % 4 or self.is_opaque(address, 4):
             return None
-        for start in range(address - _POINTER_SIZE + 1, address + 4):
+        for start in range(address - POINTER_SIZE + 1, address + 4):
             if (pointer := self._image.pointers.get(start)) is not None:
                 half, rest = divmod(address - start, 4)
                 if rest:
@@ -56,10 +55,6 @@ class Memory:
             < section.size + (not section.executable)
         ]
 
-    def is_code(self, address: int) -> bool:
-        section = self._image.section_at(address)
-        return section is not None and section.executable
-
     def code_exposed_by(self, address: int) -> list[int]:
         """Return the code that whoever holds an address can get to: it, or what it leads to.
 
@@ -69,7 +64,7 @@ class Memory:
         pending, seen = [address], set()
         while pending:
             address = pending.pop()
-            if self.is_code(address):
+            if self._image.is_code(address):
                 found.append(address)
             # A pointer just past a table still leads to it.
             section = self._image.section_at(address) or self._image.section_at(address - 1)

@@ -15,10 +15,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxflow.flow.arrays import indices_at
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
 
-NOWHERE = -1
+NOWHERE = -1  # as `indices_at` gives it
 
 CALLS = frozenset({Control.CALL.value, Control.INDIRECT_CALL.value})
 SITES = (*CALLS, Control.JUMP, Control.OTHER_JUMP)
@@ -38,8 +39,7 @@ class Paths:
         is_direct = (control == Control.BRANCH) | (control == Control.CONDITIONAL)
         self._sources = sources = special[is_direct]
         self._target_addresses = code.branch_targets(sources)
-        found = np.searchsorted(code.address, self._target_addresses).clip(max=len(code) - 1)
-        self._targets = np.where(code.address[found] == self._target_addresses, found, NOWHERE)
+        self._targets = indices_at(code, self._target_addresses)
         self._source_list: list[int] = sources.tolist()
         self._target_list: list[int] = self._targets.tolist()
 

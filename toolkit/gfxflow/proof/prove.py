@@ -12,7 +12,7 @@ import numpy as np
 
 from gfxflow.binary.image import SymbolKind
 from gfxflow.flow.program import Program
-from gfxflow.flow.transfers import SiteKind, Transfer, Transfers
+from gfxflow.flow.transfers import CALLER, SiteKind, Transfer, Transfers
 from gfxflow.proof import escapes, sinks
 from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.discovery import BACK_TO_CALLER, Destination, destinations, enter
@@ -20,7 +20,6 @@ from gfxflow.proof.effects import RETURN_ADDRESS
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.procedures import NO_LINK, Procedure
 from gfxflow.proof.result import (
-    CALLER,
     Assumption,
     Problem,
     ProblemCode,
@@ -69,7 +68,7 @@ def _solve(analysis: Analysis) -> None:
         if symbol.exported
         and symbol.kind is not SymbolKind.OBJECT
         and symbol.address not in kernels
-        and memory.is_code(symbol.address)
+        and image.is_code(symbol.address)
     ]
     entered: set[Exposed] = set()
     followed = 0

@@ -33,6 +33,7 @@ from gfxflow.proof.values import (
     Entry,
     Lane,
     Location,
+    Locations,
     Row,
     Slot,
     Unknown,
@@ -42,8 +43,6 @@ from gfxflow.proof.values import (
     is_flag,
     lane_of,
 )
-
-Locations = tuple[Location, ...]
 
 MAX_LOCATIONS = 8
 _MAX_CONDITIONS = 24  # at one instruction, for one lane

@@ -10,7 +10,7 @@ from gfxflow.isa.instructions import Instructions
 from gfxflow.proof.result import ProofResult, Verdict
 
 _LONGEST_GROUP = 64
-_COUNTERS_AND_HINTS = ("s_delay_alu", "s_set_vgpr_msb")
+_NOT_COUNTED = ("s_delay_alu", "s_set_vgpr_msb")
 _READING_PC = ("s_getpc_b64", "s_prefetch_inst_pc_rel", "s_prefetch_data_pc_rel", "s_trap")
 
 
@@ -79,6 +79,6 @@ def _group_end(code: Instructions, head: int, length: int) -> int:
     """Return the index past a group. What the hardware may not count is not counted."""
     index = head + 1
     while length and index < len(code):
-        length -= code.at(index).op not in _COUNTERS_AND_HINTS
+        length -= code.at(index).op not in _NOT_COUNTED
         index += 1
     return index

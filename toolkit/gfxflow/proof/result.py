@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
     from gfxflow.proof.analysis import Analysis
 
-CALLER = "caller"
-
 
 class Verdict(StrEnum):
     PROVEN = "proven"

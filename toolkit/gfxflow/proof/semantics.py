@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
+from gfxflow.binary.records import signed
 from gfxflow.isa.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VCC_LO, VGPR0
 from gfxflow.proof.arithmetic import compute
 from gfxflow.proof.effects import OVERWRITTEN, Effect, Operands, unknown_effect
-from gfxflow.proof.values import EACH, PICKED, WORD, Deferred, Entry, Lane, Value, deferred, signed
+from gfxflow.proof.values import EACH, PICKED, WORD, Deferred, Entry, Lane, Value, deferred
 
 Words: TypeAlias = list[Value]
 Follower: TypeAlias = Callable[[Operands, Effect], bool | None]

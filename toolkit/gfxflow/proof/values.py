@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias, TypeGuard
 
+from gfxflow.binary.records import signed
 from gfxflow.isa.registers import REGISTER_COUNT, SCC, VGPR0
 from gfxflow.proof.result import Reason
 
@@ -53,6 +54,7 @@ class Slot(NamedTuple):
 
 
 Location: TypeAlias = int | Lane | Slot
+Locations: TypeAlias = tuple[Location, ...]
 
 
 class Low(NamedTuple):
@@ -151,11 +153,6 @@ def is_flag(location: Location) -> bool:
 
 def lane_of(location: Location) -> int | None:
     return None if isinstance(location, int) else location.lane
-
-
-def signed(value: int, bits: int = 32) -> int:
-    sign = 1 << (bits - 1)
-    return (value + sign) % (1 << bits) - sign
 
 
 def paired_offset(low: Value, high: Value) -> int | None:

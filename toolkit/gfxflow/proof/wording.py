@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from gfxflow.binary.records import signed
 from gfxflow.flow.names import format_registers
+from gfxflow.flow.transfers import CALLER
 from gfxflow.isa.registers import REGISTER_COUNT, register_name
-from gfxflow.proof.result import CALLER, Reason
+from gfxflow.proof.result import Reason
 from gfxflow.proof.values import (
     Carry,
     Deferred,
@@ -20,7 +22,6 @@ from gfxflow.proof.values import (
     Slot,
     Value,
     paired_offset,
-    signed,
 )
 
 REASONS = {
