@@ -90,7 +90,7 @@ class ShapeLearner:
             self._free |= 1 << bit
             resized = subject.resizes_operands and after.answer.opcode != before.answer.opcode
             if resized and not subject.format.shaping >> bit & 1:
-                continue  # the registers no longer fit: `images` deals with that
+                continue  # the registers do not fit: `images` deals with that
             for key, _ in sorted(before.tokens.items() ^ after.tokens.items()):
                 old, new = before.tokens.get(key, ""), after.tokens.get(key, "")
                 if not is_operand(key) or unwrap(old) != unwrap(new) or not old:
