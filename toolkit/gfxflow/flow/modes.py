@@ -28,7 +28,7 @@ INDEX_SHIFT = 8
 INDEX_BITS = 0xF << INDEX_SHIFT
 INDEXED_ROLES = ("src0", "src1", "src2", "dst")
 
-_MODE_REGISTER = 1
+MODE_REGISTER = 1
 _MODE_BANK_SHIFT = 12
 _MODE_INDEXING = 1 << 27
 _SETTERS = (
@@ -86,7 +86,7 @@ def mode_change(instruction: Instruction, processor: str) -> ModeChange | None:
 
 
 def _setreg_change(hwreg: int, source: int | None, processor: str) -> ModeChange | None:
-    if hwreg & 0x3F != _MODE_REGISTER:
+    if hwreg & 0x3F != MODE_REGISTER:
         return None
     offset, width = hwreg >> 6 & 0x1F, (hwreg >> 11 & 0x1F) + 1
     field = (1 << width) - 1 << offset

@@ -10,6 +10,7 @@ from gfxflow.binary.image import Kernel
 from gfxflow.binary.target import TargetId
 from gfxflow.checks.bitwise.terms import WORD, Term, Terms, Trait
 from gfxflow.checks.hardware import MAX_WORKGROUP_SIZE
+from gfxflow.flow.effects import STACK_POINTER
 from gfxflow.isa.registers import TTMP0, VGPR0
 
 KERNARG = "kernarg"
@@ -17,7 +18,6 @@ STACK = "stack"
 PRIVATE_BASE = "src_private_base"
 SCRATCH_RESOURCE = "scratch_resource"
 RUNTIME_POINTERS = ("dispatch_packet", "queue")
-STACK_POINTER = 32
 POINTER = 2**48 - 1
 
 # In the order of the descriptor's enable bits, with the number of SGPRs that each takes.

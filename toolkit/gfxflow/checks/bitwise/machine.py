@@ -13,7 +13,7 @@ from gfxflow.checks.bitwise.terms import WORD, Op, Term, Trait
 from gfxflow.flow.effects import instruction_effects, members
 from gfxflow.flow.halves import operand_halves
 from gfxflow.flow.mix import op_category
-from gfxflow.flow.modes import INDEX_BITS
+from gfxflow.flow.modes import INDEX_BITS, MODE_REGISTER
 from gfxflow.isa.instruction import AccessKind, Instruction, Operand
 from gfxflow.isa.registers import EXEC_LO, MODE, SCC, VCC_LO, VGPR0
 
@@ -21,7 +21,6 @@ Writes = dict[int, Term]
 
 _LOGIC = re.compile(r"[sv]_(\w+?)(_saveexec)?_b(?:32|64)")
 _SOURCES = ("src0", "src1", "src2")
-_MODE_REGISTER = 1
 _CLUSTER_FIELD = 28 | 6 << 6 | 3 << 11  # hwreg(HW_REG_IB_STS2, 6, 4), on which workgroup IDs depend
 _FLAT_SCRATCH_REGISTERS = (20, 21)
 _SDWA = frozenset({"sdwa", "dst_sel", "dst_unused", "src0_sel", "src1_sel"})
@@ -99,7 +98,7 @@ def _set_hardware_register(state: State, instruction: Instruction) -> None:
         register = (instruction.operands["imm"].value or 0) & 0x3F
         if register in _FLAT_SCRATCH_REGISTERS and state.arguments is not None:
             return
-        if register != _MODE_REGISTER:
+        if register != MODE_REGISTER:
             raise Undecided("writes a hardware register")
     if None in values:
         raise Undecided("writes MODE from a register")

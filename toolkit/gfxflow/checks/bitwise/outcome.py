@@ -21,9 +21,10 @@ from gfxflow.flow.layout import Layout
 from gfxflow.flow.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.isa.registers import EXEC_HI, register_name
+from gfxflow.proof.effects import RETURN_ADDRESS
 
 MAX_INSTRUCTIONS = 100_000
-_LINK = (30, 31)
+_LINK = (RETURN_ADDRESS, RETURN_ADDRESS + 1)
 _OBSTACLES = {
     Control.BRANCH: "branches",
     Control.CONDITIONAL: "branches",

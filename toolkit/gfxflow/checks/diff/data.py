@@ -8,11 +8,11 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from gfxflow.binary.image import Image, Section, Symbol, SymbolKind
+from gfxflow.binary.relocations import POINTER_SIZE
 
 MAX_FOLLOWED_PIECES = 256
 """How much of the data behind a pointer describes it. All data is also compared on its own."""
 
-_POINTER_SIZE = 8
 # What the linker derives from the rest.
 _DERIVED = (".note", ".dyn", ".gnu.", ".hash", ".rel", ".eh_frame", ".got")
 _BUILD_STAMP = "__hip_cuid_"
@@ -64,7 +64,7 @@ class Data:
             cuts.update((section.address, section.address + section.size))
             if section.name == ".got":
                 cuts.update(
-                    range(section.address, section.address + len(section.data), _POINTER_SIZE)
+                    range(section.address, section.address + len(section.data), POINTER_SIZE)
                 )
         self._cuts = sorted(cuts)
         self._pieces: dict[int, _Piece] = {}
@@ -141,7 +141,7 @@ class Data:
             content = bytearray(section.data[start - section.address : end - section.address])
             slots = self._slots[bisect_left(self._slots, start) : bisect_left(self._slots, end)]
             for slot in slots:
-                content[slot - start : slot - start + _POINTER_SIZE] = bytes(_POINTER_SIZE)
+                content[slot - start : slot - start + POINTER_SIZE] = bytes(POINTER_SIZE)
             pointers = tuple((slot - start, self._image.pointers[slot]) for slot in slots)
             # Zeros at the end may be padding, which depends on what follows.
             trimmed = bytes(content.rstrip(b"\0"))
