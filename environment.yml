@@ -18,6 +18,7 @@ dependencies:
   - pygraphviz >=2.0
   - python-graphviz >=0.20
   - rich >=13
+  - python-zlib-ng >=0.5
   - zstandard >=0.23
   - pip
   # gfxflow itself, and with it the dependencies that conda-forge lacks.

@@ -1,10 +1,11 @@
 """Archives of files: zip (wheels), tar, and ar (static libraries and Debian packages)."""
 
 import re
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from zlib_ng import zlib_ng
 
 from gfxflow.binary import compression
 from gfxflow.binary.blobs import Blob, Packed
@@ -64,7 +65,7 @@ def _zip_member(blob: Blob, data: memoryview, member: "ZipInfo") -> Blob:
 
 
 def _check_crc(expected: int, data: memoryview) -> None:
-    if zlib.crc32(data) != expected:
+    if zlib_ng.crc32(data) != expected:
         raise FormatError("the member is damaged: its CRC-32 does not match")
 
 

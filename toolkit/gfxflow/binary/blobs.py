@@ -17,6 +17,7 @@ from gfxflow.errors import Error, FormatError
 
 HEAD_SIZE = 512  # enough to tell every format; tar's magic is the furthest in
 MAP_FROM_SIZE = 1 << 20
+RESERVE_FROM_SIZE = 16 << 20
 SPILL_FROM_SIZE = 256 << 20
 CACHE_SIZE = 256 << 20
 CACHE_COUNT = 64  # a mapped file keeps a descriptor open
@@ -173,7 +174,11 @@ class Packed(Blob):
 
     def _unpack(self) -> memoryview:
         with _system_errors("cannot unpack"):
-            data = _collect(self._pieces(), spill=(self._size or 0) > SPILL_FROM_SIZE)
+            size = self._size or 0
+            if RESERVE_FROM_SIZE <= size <= SPILL_FROM_SIZE:
+                data = _fill(self._pieces(), size)
+            else:
+                data = _collect(self._pieces(), spill=size > SPILL_FROM_SIZE)
         if self._verify and not self._verified:
             self.warning = self._verify(data)
         self._size, self._verified = len(data), True
@@ -185,6 +190,16 @@ def check_unpacked_size(size: int, packed_size: int) -> None:
         raise FormatError(
             f"it unpacks to over {limit >> 20} MiB, the limit for {packed_size} compressed bytes"
         )
+
+
+def _fill(pieces: Iterator[Buffer], size: int) -> memoryview:
+    """Join pieces of a known total. NumPy asks for large pages, which are much quicker to fill."""
+    import numpy as np
+
+    data, filled = np.empty(size, np.uint8).data, 0
+    for piece in pieces:
+        data[filled : (filled := filled + len(piece))] = piece
+    return data.toreadonly()
 
 
 def _collect(pieces: Iterator[Buffer], spill: bool) -> memoryview:

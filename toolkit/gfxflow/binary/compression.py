@@ -1,15 +1,18 @@
 """Decompressors that give their output in pieces of a bounded size."""
 
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from zlib_ng import zlib_ng  # twice as fast as zlib
 
 from gfxflow.binary.records import Buffer, fields
 from gfxflow.errors import FormatError
 
 # Takes the packed bytes and the most to give at a time.
 Codec = Callable[[memoryview, int], Iterator[Buffer]]
+
+_ZlibError: Any = zlib_ng.error  # its stub does not say that it is an exception
 
 PIECE = 1 << 20
 _ZSTD_MAX_WINDOW = 1 << 31  # clang's bundler uses long-distance matching
@@ -46,14 +49,15 @@ def stored(data: memoryview, piece: int) -> Iterator[Buffer]:
 
 
 def deflate(data: memoryview, piece: int) -> Iterator[Buffer]:
-    return (output for output, _ in _inflate(data, piece, -zlib.MAX_WBITS))
+    return (output for output, _ in _inflate(data, piece, -zlib_ng.MAX_WBITS))
 
 
 def zlib_stream(data: memoryview, piece: int) -> Iterator[Buffer]:
-    return (output for output, _ in _inflate(data, piece, zlib.MAX_WBITS))
+    return (output for output, _ in _inflate(data, piece, zlib_ng.MAX_WBITS))
 
 
 def gzip(data: memoryview, piece: int) -> Iterator[Buffer]:
+    import zlib
     from gzip import GzipFile
 
     return _drain(GzipFile(fileobj=Reader(data)), piece, zlib.error)
@@ -89,7 +93,7 @@ def zstd(data: memoryview, piece: int) -> Iterator[Buffer]:
 def zlib_stream_size(data: memoryview, unpacked_size: int) -> int:
     """How many bytes the zlib stream at the start of `data` takes."""
     used = 0
-    for output, position in _inflate(data, PIECE, zlib.MAX_WBITS):
+    for output, position in _inflate(data, PIECE, zlib_ng.MAX_WBITS):
         used, unpacked_size = position, unpacked_size - len(output)
         if unpacked_size < 0:
             raise FormatError("it unpacks to more than its header says")
@@ -128,13 +132,13 @@ def zstd_frame_size(data: memoryview) -> int:
 
 def _inflate(data: memoryview, piece: int, window_bits: int) -> Iterator[tuple[bytes, int]]:
     """Each piece of output, with how much of the input is used by then."""
-    inflater = zlib.decompressobj(window_bits)
+    inflater = zlib_ng.decompressobj(window_bits)
     used, step = 0, min(2 * piece, 1 << 17)
     while not inflater.eof:
         given = data[used : used + step]
         try:
             output = inflater.decompress(given, piece)
-        except zlib.error as error:
+        except _ZlibError as error:
             raise _damaged(error) from None
         used += len(given) - len(inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
         if not (given or output or inflater.eof):

@@ -278,6 +278,7 @@ class Image:
         self, table: elf.SymbolTable, found: dict[tuple[int, str], Symbol], dynamic: bool
     ) -> None:
         addresses, relocatable = self.section_addresses, self.relocatable
+        label = SymbolKind.LABEL
         for name, address, size, kind, binding, visibility, home in zip(*table, strict=True):
             if home not in addresses or not name or kind in (elf.STT_SECTION, elf.STT_FILE):
                 continue
@@ -288,8 +289,9 @@ class Image:
             visible = dynamic and visibility in (elf.STV_DEFAULT, elf.STV_PROTECTED)
             exported = binding != elf.STB_LOCAL and (relocatable or visible)
             if exported or (address, name) not in found:
-                symbol_kind = _KINDS.get(kind, SymbolKind.LABEL)
-                found[address, name] = Symbol(name, address, size, symbol_kind, exported)
+                found[address, name] = Symbol(
+                    name, address, size, _KINDS.get(kind, label), exported
+                )
 
     @cached_property
     def _by_address(self) -> tuple[list[int], list[Section]]:
@@ -320,6 +322,7 @@ class Image:
                 kernel = name if isinstance(name := entry.get(".name"), str) else None
                 faults.append(Fault("bad-metadata", kernel, "a kernel's metadata has no .symbol"))
         kernels, seen = [], set()
+        only_wave_size = self.target.only_wave_size
         for symbol in self.symbols:
             by_name = symbol.name.endswith(DESCRIPTOR_SUFFIX) and symbol.kind != SymbolKind.FUNCTION
             if not by_name and symbol.name not in described:
@@ -332,7 +335,9 @@ class Image:
                 faults.append(Fault("descriptor-size", name, message))
             else:
                 metadata = described.get(symbol.name, {})
-                kernels.append(self._kernel(name, symbol, bytes(descriptor), metadata))
+                kernels.append(
+                    self._kernel(name, symbol, bytes(descriptor), metadata, only_wave_size)
+                )
         for name in described:
             if name not in seen:
                 message = f"the metadata names the descriptor {name}, which is not defined"
@@ -341,11 +346,16 @@ class Image:
         return tuple(sorted(kernels, key=lambda k: (k.entry, k.name))), tuple(faults)
 
     def _kernel(
-        self, name: str, symbol: Symbol, descriptor: bytes, metadata: Mapping[str, Any]
+        self,
+        name: str,
+        symbol: Symbol,
+        descriptor: bytes,
+        metadata: Mapping[str, Any],
+        only_wave_size: int | None,
     ) -> Kernel:
         offset = int.from_bytes(descriptor[16:24], "little", signed=True)
         entry = signed(symbol.address + offset, 64)
-        wave_size = self.target.only_wave_size or (32 if descriptor[57] & 4 else 64)  # bit 458
+        wave_size = only_wave_size or (32 if descriptor[57] & 4 else 64)  # bit 458
         preloads = bool(descriptor[58] & 0x7F)  # bits 470:464
         # Before gfx1250 a prologue loads the arguments for firmware that does not.
         skips = preloads and self.target.processor.startswith("gfx9")

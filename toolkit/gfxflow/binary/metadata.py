@@ -1,6 +1,8 @@
 """The MessagePack metadata that a compiler leaves in a code object's notes."""
 
+import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gfxflow.binary import elf
@@ -8,6 +10,8 @@ from gfxflow.binary.records import Buffer
 from gfxflow.errors import FormatError
 
 KERNELS = "amdhsa.kernels"
+_ARGUMENTS = ".args"
+_MOST_SHARED_BYTES = 1 << 14
 _FORMATS = "amdhsa.printf"
 _NOTE = (b"AMDGPU", 32)  # NT_AMDGPU_METADATA
 
@@ -35,13 +39,54 @@ def unpack_map(data: Buffer, what: str) -> dict[Any, Any]:
     return value
 
 
+def _unpack_sharing(note: Buffer) -> dict[Any, Any] | None:
+    """Unpack a well-formed note, or give None. Equal argument lists, as most are, become one."""
+    import msgpack
+
+    stream = msgpack.Unpacker(unicode_errors="backslashreplace", max_buffer_size=len(note))
+    unpack = stream.unpack
+
+    def kernel() -> dict[str, Any]:
+        values = {}
+        for _ in range(stream.read_map_header()):
+            if (key := sys.intern(unpack())) == _ARGUMENTS:
+                start = stream.tell()
+                stream.skip()
+                packed = bytes(note[start : stream.tell()])
+                values[key] = (_shared if len(packed) < _MOST_SHARED_BYTES else _unpacked)(packed)
+            else:
+                values[key] = unpack()
+        return values
+
+    found = {}
+    try:
+        stream.feed(note)
+        for _ in range(stream.read_map_header()):
+            if (key := sys.intern(unpack())) == KERNELS:
+                found[key] = [kernel() for _ in range(stream.read_array_header())]
+            else:
+                found[key] = unpack()
+    except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
+        return None
+    return found
+
+
+def _unpacked(packed: bytes) -> Any:
+    import msgpack
+
+    return msgpack.unpackb(packed, unicode_errors="backslashreplace")
+
+
+_shared = lru_cache(maxsize=128)(_unpacked)
+
+
 def read_metadata(file: elf.Elf) -> Metadata:
     """Merge the notes: link-time optimization leaves one for each partition."""
     values: dict[str, Any] = {KERNELS: []}
     faults: list[str] = []
     for note in _iter_notes(file, faults):
         try:
-            found = unpack_map(note, "a metadata note")
+            found = _unpack_sharing(note) or unpack_map(note, "a metadata note")
         except FormatError as error:
             faults.append(str(error))
             continue
