@@ -14,7 +14,7 @@ def _altered(path):
     code, data = obj._layout.code, bytearray(obj.data)
     (text,) = obj._image.code_sections
     offset = obj.data.index(text.data[:4096]) - text.address
-    moves = code.op_mask("v_mov_b32") & (code.size == 4)
+    moves = (code.op == code.op_number("v_mov_b32")) & (code.size == 4)
     for function in obj._layout.functions:
         if len(found := moves[function.start : function.stop].nonzero()[0]):
             index = function.start + random.choice(found)

@@ -27,8 +27,8 @@ def test_bounds_and_alike_kernels_change_no_finding(monkeypatch):
         described.append(metadata | {".args": chance.choice([[], [{".offset": -1, ".size": 4}]])})
     obj = gfxflow.assemble(text + note({"amdhsa.kernels": described}), "gfx900")
     quick = obj.check()
-    monkeypatch.setattr(Usage, "bounds", lambda self, entries: ())
-    monkeypatch.setattr(Descriptor, "likeness", lambda self: self)
+    monkeypatch.setattr(Usage, "surely_fits", lambda *_: False)
+    monkeypatch.setattr(Descriptor, "likeness", property(lambda self: self))
     assert quick.equals(obj.check())
     assert 10 < list(quick.code).count("register-overflow") < 70
     assert {"bad-metadata", "metadata-mismatch"} < set(quick.code)

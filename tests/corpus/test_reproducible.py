@@ -120,6 +120,7 @@ def test_svg_and_json_are_the_same_from_eight_processes(stored, tmp_path, in_pro
 def test_a_client_spreads_the_work_and_stays_open(cluster, tmp_path):
     folder = tree(tmp_path, {f"{n}.co": variant(built("proven"), n) for n in range(24)})
     with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
 
         def executed():
             return client.run(lambda dask_worker: dask_worker.state.executed_count)

@@ -6,7 +6,7 @@ import pytest
 from gfxflow.errors import UnsupportedError
 from gfxflow.isa import decoder
 from gfxflow.isa.boundaries import instruction_starts
-from gfxflow.isa.decoder import decode
+from gfxflow.isa.decoder import Code, decode, decode_together
 from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.isa.registers import VCC_HI, VGPR0
@@ -35,12 +35,26 @@ def noise(seed, count):
     return b"".join(word.to_bytes(4, "little") for word in chosen)
 
 
+@pytest.mark.parametrize("target", FUZZED)
+def test_decoding_together_gives_each_what_it_gets_alone(target):
+    # The last two are the halves of one instruction on gfx950, of which the first is one too.
+    pieces = [noise(seed, seed % 9) for seed in range(200)]
+    pieces += [words("D3AC0000 00020D05"), words("D3AD0800 04020100")]
+    codes = [
+        Code([(64, a), (0, b)], [4, 6, 72])
+        for a, b in zip(pieces[:50], pieces[50:100], strict=True)
+    ]
+    codes += [Code([], []), *(Code([(256, piece)], []) for piece in pieces[100:])]
+    together = decode_together(target, codes)
+    assert [*map(listing, together)] == [listing(decode(target, *code)) for code in codes]
+
+
 def test_no_code():
     for sections in ([], [(0, b"")], [(0, b"abc")]):
         code = decode("gfx1100", sections, [0, 4])
-        assert len(code) == len(code.texts(0, 0)) == len(code.accesses(0, 0).writers(0)) == 0
+        assert len(code) == len(code.texts(0, 0)) == code.accesses(0, 0).owners == 0
         assert code.index_of(0) is None
-        assert not code.op_mask("s_nop").any()
+        assert code.with_op("s_nop") == []
 
 
 def test_every_processor_decodes():
@@ -165,11 +179,11 @@ def test_writers_include_indexed_writes_and_either_wave_size():
     # s_movreld_b32 s4, s1; v_cmp_eq_u32_e32 vcc, v0, v1; v_mov_b32 v2, v0
     code = decode("gfx1030", [(0, words("BE843001 7D840300 7E040300"))])
     accesses = code.accesses(0, 3)
-    assert accesses.writers(50).tolist() == [True, False, False]
-    assert accesses.writers(VCC_HI).tolist() == [False, True, False]
-    assert accesses.readers(VGPR0).tolist() == [False, True, True]
+    assert accesses.owners_writing(50)[accesses.ids].tolist() == [True, False, False]
+    assert accesses.owners_writing(VCC_HI)[accesses.ids].tolist() == [False, True, False]
+    assert accesses.owners_reading(VGPR0)[accesses.ids].tolist() == [False, True, True]
     assert code.at(1).writes[0].kind == AccessKind.CONDITIONAL
-    assert not code.with_wave_sizes(32).accesses(0, 3).writers(VCC_HI).any()
+    assert not code.with_wave_sizes(32).accesses(0, 3).owners_writing(VCC_HI).any()
     with pytest.raises(ValueError, match="wave sizes"):
         code.with_wave_sizes(16)
 

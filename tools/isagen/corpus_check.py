@@ -35,7 +35,8 @@ def objdump_lines(image: Image) -> list[tuple[str, str]]:
 def banks_in_listing_order(code: Instructions) -> np.ndarray:
     """llvm-objdump keeps the last s_set_vgpr_msb in force up to the next branch."""
     banks = np.zeros(len(code) + 1, np.uint8)
-    setters = code.op_mask("s_set_vgpr_msb")
+    setters = np.zeros(len(code), np.bool_)
+    setters[code.with_op("s_set_vgpr_msb")] = True
     calls = np.isin(code.control, (Control.CALL, Control.INDIRECT_CALL))
     changes = [*np.flatnonzero(setters | (code.control != Control.NONE) & ~calls), len(code)]
     for index, following in itertools.pairwise(changes):

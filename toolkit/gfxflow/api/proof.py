@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -97,10 +98,11 @@ class Proof:
     @cached_property
     def _sites(self) -> Records:
         code = self._owner._program.instructions
+        addresses = code.address.data
         rows = [
             (
                 *(site.address, self._owner._layout.function_name_at(site.address)),
-                code.at(int(code.address.searchsorted(site.address))).text,
+                code.at(bisect_left(addresses, site.address)).text,
                 *(site.kind.value, site.verdict.value, site.targets, site.external),
                 *(site.assumptions, site.reason and site.reason.value, site.blocker),
             )

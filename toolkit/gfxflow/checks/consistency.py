@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
 from gfxflow.checks.descriptor import ENTRY_OFFSET, SGPR_COUNT, VGPR_COUNT, Descriptor
+from gfxflow.checks.fields import reserved_fields
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
 from gfxflow.checks.resources import number
@@ -25,6 +26,7 @@ _SEGMENT_SIZES = {
     ".private_segment_fixed_size": "PRIVATE_SEGMENT_FIXED_SIZE",
     ".kernarg_segment_size": "KERNARG_SIZE",
 }
+_NO_ARGUMENTS: list[object] = []
 _COUNTS = (
     *_SEGMENT_SIZES,
     *(".sgpr_count", ".vgpr_count", ".agpr_count", ".sgpr_spill_count", ".vgpr_spill_count"),
@@ -34,13 +36,18 @@ _COUNTS = (
 
 def check_descriptors(image: Image, descriptors: Iterable[Descriptor]) -> Iterator[Finding]:
     by_likeness: dict[Hashable, list[Finding]] = {}
+    argument_faults: dict[int, str | None] = {}
     for descriptor in descriptors:
         yield from _placement(image, descriptor)
-        if (shared := by_likeness.get(likeness := descriptor.likeness())) is None:
+        if (shared := by_likeness.get(likeness := descriptor.likeness)) is None:
             shared = by_likeness[likeness] = list(_values(descriptor))
         for finding in shared:
             yield Finding(descriptor.kernel.name, *finding[1:])
-        yield from _argument_types(descriptor)
+        listed = descriptor.kernel.metadata.get(".args", _NO_ARGUMENTS)
+        if id(listed) not in argument_faults:  # many kernels share one list
+            argument_faults[id(listed)] = _argument_fault(listed)
+        if fault := argument_faults[id(listed)]:
+            yield _bad_metadata(descriptor, fault)
 
 
 def _values(descriptor: Descriptor) -> Iterator[Finding]:
@@ -74,8 +81,8 @@ def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
 
 
 def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:
-    for field in descriptor.fields:
-        if field.rule and (value := descriptor.value(field)):
+    for field in reserved_fields(descriptor.family):
+        if value := descriptor.value(field):
             message = f"bits {field.high}:{field.low} hold {value:#x}, but {field.rule}"
             if field.high == field.low:
                 message = f"bit {field.low} is set, but {field.rule}"
@@ -107,17 +114,16 @@ def _limits(descriptor: Descriptor, most_lds: int) -> Iterator[Finding]:
         yield descriptor.finding("wave-size", Severity.ERROR, field, message)
 
 
-def _argument_types(descriptor: Descriptor) -> Iterator[Finding]:
-    if not isinstance(listed := descriptor.kernel.metadata.get(".args", []), list):
-        yield _bad_metadata(descriptor, ".args is not a list")
-        return
+def _argument_fault(listed: object) -> str | None:
+    if not isinstance(listed, list):
+        return ".args is not a list"
     for argument in listed:
         if isinstance(argument, dict):
             offset, size = argument.get(".offset"), argument.get(".size")
             if isinstance(offset, int) and isinstance(size, int) and not (offset | size) >> 32:
                 continue
-        yield _bad_metadata(descriptor, "an argument lacks its .offset or .size")
-        return
+        return "an argument lacks its .offset or .size"
+    return None
 
 
 def _bad_metadata(descriptor: Descriptor, fault: str) -> Finding:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 
 import msgpack
 
-from gfxflow.binary.image import Kernel
+from gfxflow.binary.image import Image, Kernel
 from gfxflow.binary.records import printable
 from gfxflow.binary.target import TargetId
 from gfxflow.checks.fields import Field, fields_by_name, fields_of
@@ -23,6 +24,10 @@ _NAMEABLE_SGPRS = 102
 _PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
 
 
+def descriptors_of(image: Image) -> list["Descriptor"]:
+    return [Descriptor(kernel, image.target) for kernel in image.kernels]
+
+
 class Descriptor:
     """For a processor newer than the tables, it has only the fields that all known ones share."""
 
@@ -37,12 +42,13 @@ class Descriptor:
     def __getitem__(self, name: str) -> int:
         """A field's value by its short name; 0 if this generation has no such field."""
         field = self._named.get(name)
-        return field.value(self._bits) if field else 0
+        return self._bits >> field.low & field.mask if field else 0
 
     def value(self, field: Field) -> int:
-        value = field.value(self._bits)
+        value = self._bits >> field.low & field.mask
         return value - (value >> 63 << 64) if field.name == ENTRY_OFFSET else value
 
+    @cached_property
     def likeness(self) -> Hashable:
         """Equal for an object's kernels that differ only in name, entry and arguments.
 

@@ -1,20 +1,22 @@
 """Everything that is wrong with a code object's kernels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from gfxflow.binary.image import Image
 from gfxflow.binary.lines import NO_FILE
 from gfxflow.checks.consistency import check_descriptors
-from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.descriptor import Descriptor, descriptors_of
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.usage import Usage, check_registers
 from gfxflow.errors import Error
 from gfxflow.flow.layout import Layout
 
 
-def check(image: Image, layout: Callable[[], Layout]) -> list[Finding]:
+def check(
+    image: Image, layout: Callable[[], Layout], descriptors: Sequence[Descriptor] = ()
+) -> list[Finding]:
     """The findings, kernel by kernel, after those on the whole object.
 
     If `layout` raises, as it does for a target that cannot be decoded, all else is still checked.
@@ -23,11 +25,11 @@ def check(image: Image, layout: Callable[[], Layout]) -> list[Finding]:
         Finding(f.kernel, f.code, Severity.ERROR, None, None, f.message) for f in image.faults
     ]
     findings += _line_faults(image)
-    descriptors = [Descriptor(kernel, image.target) for kernel in image.kernels]
+    descriptors = descriptors or descriptors_of(image)
     findings += check_descriptors(image, descriptors)
     try:
         if descriptors and image.code_sections and len((code := layout()).code):
-            usage = Usage(code)
+            usage = Usage(code, descriptors[0].family)
             for descriptor in descriptors:
                 findings += check_registers(code, usage, descriptor)
     except Error as error:

@@ -5,7 +5,7 @@ every bit belongs to exactly one row.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from gfxflow.checks.findings import Severity
 from gfxflow.checks.hardware import Family as F
@@ -27,8 +27,10 @@ class Field:
     def bits(self) -> tuple[int, int]:
         return self.high, self.low
 
-    def value(self, descriptor: int) -> int:
-        return descriptor >> self.low & (1 << self.high - self.low + 1) - 1
+    @cached_property
+    def mask(self) -> int:
+        """Of the value, once it is shifted down."""
+        return (1 << self.high - self.low + 1) - 1
 
 
 def _zero(
@@ -180,6 +182,11 @@ FIELDS = (
 def fields_of(family: F) -> tuple[Field, ...]:
     """The fields, by bit, that all the given families have."""
     return tuple(sorted((f for f in FIELDS if family in f.families), key=lambda f: f.low))
+
+
+@cache
+def reserved_fields(family: F) -> tuple[Field, ...]:
+    return tuple(field for field in fields_of(family) if field.rule)
 
 
 @cache

@@ -12,6 +12,8 @@ MAX_WORKGROUP_SIZE = 1024
 class Family(Flag):
     """Processors whose kernel descriptors have the same layout."""
 
+    __hash__ = object.__hash__  # Flag's own is slow, and a library has thousands of kernels
+
     GFX6 = auto()  # and gfx7
     GFX8 = auto()
     GFX900 = auto()
@@ -34,7 +36,7 @@ class Family(Flag):
 _LARGE_VGPR_FILE = {"gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Hardware:
     """VGPR counts are for wave64: a wave32 kernel has twice as many, in blocks twice the size."""
 

@@ -8,6 +8,7 @@ from gfxflow.binary.records import align_up
 from gfxflow.checks.hardware import Family, Hardware
 
 _BARRIERS_PER_CU = 16
+_PAIRED = Family.GFX10_UP & ~Family.GFX125
 # The most SGPRs with which a SIMD holds 10 waves, then 9, and so on.
 _SGPR_STEPS_GFX6 = (48, 56, 64, 72, 80)
 _SGPR_STEPS_GFX8 = (80, 88, 100)
@@ -38,10 +39,11 @@ def waves_by_limit(hardware: Hardware, demand: Demand) -> dict[Limit, int]:
     allocated = align_up(max(demand.vgprs, 1), hardware.vgpr_block * scale)
     steps = _SGPR_STEPS_GFX6 if hardware.family is Family.GFX6 else _SGPR_STEPS_GFX8
     by_sgprs = 10 - sum(demand.sgprs > step for step in steps)
+    launch = demand.wave_size, demand.workgroup_sizes, demand.wgp_mode
     return {
         Limit.HARDWARE: hardware.waves_per_simd,
-        Limit.WORKGROUP_SIZE: _resident_waves(hardware, demand._replace(lds=0)),
-        Limit.LDS: _resident_waves(hardware, demand),
+        Limit.WORKGROUP_SIZE: _resident_waves(hardware, 0, *launch),
+        Limit.LDS: _resident_waves(hardware, demand.lds, *launch),
         Limit.VGPRS: max(hardware.vgprs_per_simd * scale // allocated, 1),
         Limit.SGPRS: hardware.waves_per_simd if hardware.family in Family.GFX10_UP else by_sgprs,
     }
@@ -61,19 +63,22 @@ def occupancy(hardware: Hardware, demand: Demand) -> tuple[int, tuple[Limit, ...
     return waves, tuple(limit for limit, most in allowed.items() if most == waves)
 
 
-def _resident_waves(hardware: Hardware, demand: Demand) -> int:
+@lru_cache(maxsize=4096)
+def _resident_waves(
+    hardware: Hardware, lds: int, wave_size: int, workgroup_sizes: tuple[int, int], wgp_mode: bool
+) -> int:
     """The waves per SIMD when whole workgroups, of the best size allowed, fill a compute unit."""
-    paired = hardware.family in Family.GFX10_UP & ~Family.GFX125
-    units = 2 if paired and demand.wgp_mode else 1
+    paired = hardware.family in _PAIRED
+    units = 2 if paired and wgp_mode else 1
     simds = 2 * units if paired else 4
     slots = hardware.waves_per_simd * simds
-    by_lds = hardware.lds_per_workgroup * units // max(demand.lds, 1)
+    by_lds = hardware.lds_per_workgroup * units // max(lds, 1)
 
     def workgroups(waves: int) -> int:
         by_barriers = _BARRIERS_PER_CU * units if waves > 1 else slots
         return min(slots // waves, by_barriers, by_lds)
 
-    fewest, most = (-(-size // demand.wave_size) for size in demand.workgroup_sizes)
+    fewest, most = (-(-size // wave_size) for size in workgroup_sizes)
     resident, small_groups = workgroups(most) * most, workgroups(fewest)
     if small_groups * fewest > resident:
         resident = small_groups * min(slots // small_groups, most)

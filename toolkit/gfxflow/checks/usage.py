@@ -1,6 +1,8 @@
 """The registers that code names, against those that its kernel's descriptor grants."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,14 +13,12 @@ from gfxflow.binary.records import align_up
 from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
 from gfxflow.checks.findings import Finding, Severity
 from gfxflow.checks.hardware import Family
-from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.blocks import NO_BLOCK
-from gfxflow.flow.enclosures import enclosed_ends
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.transfers import SiteKind
 from gfxflow.flow.usage import registers_by_instruction
 from gfxflow.isa import registers as reg
-from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, VGPRS
+from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, SPECIALS, VGPRS
 
 _SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
 _SHARED_VGPR_BLOCK = 8
@@ -42,30 +42,64 @@ class Overflow(NamedTuple):
 class Usage:
     """What the code that can run from an entry names, with callees, as far as they are known."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, family: Family) -> None:
         self._layout = layout
-        self._named = registers_by_instruction(layout, 0, len(layout.code))
+        files = [VGPRS, AGPRS]  # the others only where `_overflows` looks at them
+        if family not in Family.GFX10_UP:
+            files += [SGPRS] if family in Family.ARCHITECTED_SCRATCH else [SGPRS, SPECIALS]
+        self._named = registers_by_instruction(layout, 0, len(layout.code), files)
         self._most: list[int] = self._named.max(axis=1).tolist()
+        self._fitting: dict[Hashable, bool] = {}
 
-    def bounds(self, entries: list[int]) -> Iterator[Sequence[int]]:
-        """Counts that the peaks cannot exceed. They spare most kernels the walk over blocks."""
-        yield self._most
-        end, most = self._enclosed.get(entries[0], (-1, ()))
-        if max(entries) <= end:
-            yield most
+    def surely_fits(self, descriptor: Descriptor, entries: list[int]) -> bool:
+        """Try counts that the peaks cannot exceed. They spare most kernels the walk over blocks."""
+        if self._fits(descriptor, self._most):
+            return True
+        most = self._enclosures.most(entries)
+        return most is not None and self._fits(descriptor, most)
+
+    def _fits(self, descriptor: Descriptor, counts: Sequence[int]) -> bool:
+        if (fits := self._fitting.get(case := (descriptor.likeness, *counts))) is None:
+            features = self._layout.program.image.target.features
+            fits = self._fitting[case] = not any(_overflows(descriptor, features, counts))
+        return fits
 
     @cached_property
-    def _enclosed(self) -> dict[int, tuple[int, Sequence[int]]]:
-        code, entries = self._layout.code, self._layout.program.named_entries
-        starts = indices_at(code, entries)
-        starts = starts[starts >= 0]
-        most = np.maximum.reduceat(self._named, starts, axis=1).T.tolist()
-        found = zip(enclosed_ends(code, starts).tolist(), most, strict=True)
-        return dict(zip(code.address[starts].tolist(), found, strict=True))
+    def _enclosures(self) -> "_Enclosures":
+        return _Enclosures(self._layout, self._named)
 
     @cached_property
     def walk(self) -> "_Walk":
         return _Walk(self._layout, self._named)
+
+
+class _Enclosures:
+    """The runs from each named entry to the next, as wholes, and where their sites lead."""
+
+    def __init__(self, layout: Layout, named: NDArray[np.int16]) -> None:
+        starts, ends = layout.program.enclosures
+        self._firsts: list[int] = layout.code.address[starts].tolist()
+        self._ends: list[int] = ends.tolist()
+        self._most: list[list[int]] = np.maximum.reduceat(named, starts, axis=1).T.tolist()
+        self._onward: dict[int, list[int]] = defaultdict(list)
+        for index, site in layout.sites.items():
+            if site.kind is not SiteKind.RETURN:
+                self._onward[self._run_at(layout.code.address.item(index))] += site.targets
+
+    def _run_at(self, address: int) -> int:
+        return bisect_right(self._firsts, address) - 1
+
+    def most(self, entries: list[int]) -> Sequence[int] | None:
+        """Return counts for all the runs that some entries lead to, if each is enclosed."""
+        pending, runs = [*entries], set()
+        while pending:
+            run = self._run_at(address := pending.pop())
+            if run < 0 or address > self._ends[run]:
+                return None
+            if run not in runs:
+                runs.add(run)
+                pending += self._onward.get(run, ())
+        return self._most[run] if len(runs) == 1 else [*map(max, *(self._most[r] for r in runs))]
 
 
 class _Walk:
@@ -124,7 +158,7 @@ def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Ite
     entries = [kernel.entry]
     if kernel.preload_entry is not None and descriptor.family in Family.UNIFIED:
         entries.append(kernel.preload_entry)
-    if any(not any(_overflows(descriptor, features, most)) for most in usage.bounds(entries)):
+    if usage.surely_fits(descriptor, entries):
         return
     if (peaks := usage.walk.peaks(entries)) is None:
         return

@@ -123,12 +123,13 @@ def as_text(records: Records, columns: str = "", *, colour: bool = False, indent
         width = max(map(len, [name, *cells]))
         align = str.rjust if _is_count(name, values) else str.ljust
         heading = click.style(align(name, width), bold=True) if colour else align(name, width)
-        table.append([heading, *(tinted(align(text, width), colour) for text in cells)])
+        cells = [align(text, width) for text in cells]
+        table.append([heading, *([tinted(text, colour) for text in cells] if colour else cells)])
     return "".join(f"{indent}{'  '.join(line).rstrip()}\n" for line in zip(*table, strict=True))
 
 
 def _texts(column: str, values: Sequence[object]) -> list[str]:
-    texts = [cell(column, value) for value in values]
+    texts = [value if type(value) is str else cell(column, value) for value in values]
     if column not in _NAME_COLUMNS:
         return list(map(printable, texts))
     from gfxflow.binary.names import demangle_all

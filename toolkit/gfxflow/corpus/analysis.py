@@ -1,6 +1,8 @@
 """Everything that a scan stores about one code object. It depends on the bytes alone."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import Any
 
@@ -9,10 +11,10 @@ import numpy as np
 from gfxflow.binary import elf
 from gfxflow.binary.image import Image
 from gfxflow.binary.records import signed
-from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.descriptor import Descriptor, descriptors_of
 from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
-from gfxflow.corpus.results import Result, Rows, failure, pack, refusal
+from gfxflow.corpus.results import Result, Rows, failure, pack, refusal, squeezed
 from gfxflow.corpus.schema import PADDING, SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.functions import Function
@@ -39,30 +41,38 @@ def analyse(objects: Sequence[bytes]) -> list[Result]:
     running = dict(enumerate(map(_steps, objects)))
     results: dict[int, Result] = {}
     while running:
+        undecoded = []
         for number, steps in list(running.items()):
             try:
                 result = next(steps)
             except Exception as error:
                 result = Result(refusal(error, _SOURCE), transient=isinstance(error, MemoryError))
-            if result:
+            if isinstance(result, Program):
+                undecoded.append(result)
+            elif result:
                 results[number] = result
                 del running[number]
+        with suppress(Exception):  # then each tries by itself, and only the culprit fails
+            Program.decode_together(undecoded)
     return [results[number] for number in range(len(objects))]
 
 
-def _steps(data: bytes) -> Iterator[Result | None]:
-    """Yield None after each step of the work, and the result after the last."""
+def _steps(data: bytes) -> Iterator[Result | Program | None]:
+    """Pause after each step: with the program when it is to be decoded, last with the result."""
     image = Image(data, _SOURCE)
     facts: dict[str, Any] = {"code_object_version": image.version, **_sizes(image)}
     program = Program(image)
-    _ = program.named_entries
-    yield None
+    _, descriptors = program.named_entries, descriptors_of(image)
+    yield program
     tables: dict[str, Rows]
     try:
         code = program.instructions
     except UnsupportedError as error:
         facts |= failure(Cause.TARGET, refusal(error, _SOURCE)["message"], Outcome.UNSUPPORTED)
-        tables = {"kernels": _kernels(image, {}), "findings": check(image, lambda: Layout(program))}
+        tables = {
+            "kernels": _kernels(descriptors, {}),
+            "findings": check(image, lambda: Layout(program), descriptors),
+        }
     else:
         yield None
         proof = prove(program)
@@ -72,7 +82,7 @@ def _steps(data: bytes) -> Iterator[Result | None]:
         facts |= {"instructions": len(code), **_outcome(layout, proof)}
         tables = {
             "functions": [(f.name, f.address, f.size, f.kind, f.stop - f.start) for f in functions],
-            "kernels": _kernels(image, layout.function_starting),
+            "kernels": _kernels(descriptors, layout.function_starting),
             "sites": _sites(layout, proof),
             "problems": [
                 (p.address, layout.function_name_at(p.address), p.code, p.message)
@@ -82,11 +92,11 @@ def _steps(data: bytes) -> Iterator[Result | None]:
         yield None
         tables["opcodes"] = _opcodes(layout)
         yield None
-        tables["findings"] = check(image, lambda: layout)
+        tables["findings"] = check(image, lambda: layout, descriptors)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
     if len(details := pack(tables)) > MAX_DETAILS_SIZE:
         raise UnsupportedError(f"its rows take over {MAX_DETAILS_SIZE >> 20} MiB, the limit")
-    yield Result(facts, details)
+    yield Result(facts, squeezed(details))
 
 
 def _sizes(image: Image) -> dict[str, int]:
@@ -132,14 +142,14 @@ def _place(layout: Layout, address: int) -> str:
     return f"{address:#x} in {name[:_NAME_IN_MESSAGE]}" if name else f"{address:#x}"
 
 
-def _kernels(image: Image, functions: Mapping[int, Function]) -> Rows:
+def _kernels(descriptors: Sequence[Descriptor], functions: Mapping[int, Function]) -> Rows:
     rows = []
     costs: dict[Hashable, tuple[Any, ...]] = {}
-    for kernel in image.kernels:
+    for descriptor in descriptors:
+        kernel = descriptor.kernel
         function = functions.get(kernel.entry)
         extent = (function.size, function.stop - function.start) if function else (None, None)
-        descriptor = Descriptor(kernel, image.target)
-        if (likeness := descriptor.likeness()) not in costs:
+        if (likeness := descriptor.likeness) not in costs:
             costs[likeness] = _stored_resources(resources(descriptor))
         rows.append((kernel.name, kernel.entry, *extent, *costs[likeness]))
     return rows
@@ -151,7 +161,7 @@ def _sites(layout: Layout, proof: ProofResult) -> Rows:
         (
             site.address,
             layout.function_name_at(site.address),
-            code.at(int(code.address.searchsorted(site.address))).text,
+            code.at(bisect_left(code.address.data, site.address)).text,
             site.kind,
             site.verdict,
             site.targets,
@@ -168,13 +178,14 @@ def _sites(layout: Layout, proof: ProofResult) -> Rows:
 def _opcodes(layout: Layout) -> Rows:
     """Count the operations. Those outside every function are in a category of their own."""
     code = layout.code
-    outside = np.ones(len(code), np.bool_)
+    gaps, listed = [], 0
     for function in layout.functions:
-        outside[function.start : function.stop] = False
-    counts = np.bincount(code.op)
-    padding = np.bincount(code.op[outside], minlength=len(counts))
+        gaps.append(code.op[listed : function.start])
+        listed = max(listed, function.stop)
+    counts = code.op_counts()
+    padding = np.bincount(np.concatenate([*gaps, code.op[listed:]]), minlength=len(counts))
     # An operation's name gives its category, unless it changes the flow.
-    changing = (code.control != 0).nonzero()[0]
+    changing = code.flow_changes
     special = np.full(len(counts), -1)
     special[code.op[changing]] = categories(code, changing)
     present, rows = counts.nonzero()[0], []

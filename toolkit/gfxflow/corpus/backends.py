@@ -31,8 +31,8 @@ class Local:
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
         self._running: dict[Future[list[Result]], list[str]] = {}
         self._done: SimpleQueue[Future[list[Result]]] = SimpleQueue()
-        # Spare cores start workers while the first file is unpacked.
-        for _ in range(_EARLY_WORKERS if self._jobs > 1 else 0):
+        # Workers start while the first file is unpacked.
+        for _ in range(min(_EARLY_WORKERS, self._jobs)):
             self._threads.submit(self._workers.warm_up)
 
     def submit(self, batch: Mapping[str, bytes]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gfxflow.corpus.results import Result, Rows, analyser_id, pack, unpack
+from gfxflow.corpus.results import Result, Rows, analyser_id, pack, unpack, unsqueezed
 
 _SET_UP = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -100,4 +100,5 @@ class Journal:
         query = """SELECT sha256, details FROM results
                    WHERE sha256 IN (SELECT sha256 FROM places) ORDER BY sha256"""
         for sha256, details in self._db.execute(query):
-            yield sha256, unpack(details), len(details)
+            packed = unsqueezed(details)
+            yield sha256, unpack(packed), len(packed)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgpack
+import zstandard
 
 from gfxflow.corpus.schema import Cause, Outcome
 from gfxflow.errors import Error, FormatError, UnsupportedError
@@ -17,13 +18,13 @@ _ANALYSIS_LAYERS = ("binary", "isa", "flow", "proof", "checks", "corpus")
 
 
 class Result(NamedTuple):
-    """`facts` has columns of `objects`, and `details` the packed rows of the other tables.
+    """`facts` has columns of `objects`, and `details` the other tables' rows, `squeezed`.
 
     A result is `transient` if it tells of the machine, so that another try may give another.
     """
 
     facts: Mapping[str, Any]
-    details: bytes = b"\x80"
+    details: bytes = b""
     transient: bool = False
 
 
@@ -34,6 +35,15 @@ def pack(value: object) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed)
+
+
+def squeezed(packed: bytes) -> bytes:
+    """Long names repeat, so rows shrink manyfold on their way through pipes and the journal."""
+    return zstandard.compress(packed, 1)
+
+
+def unsqueezed(details: bytes) -> bytes:
+    return zstandard.decompress(details) if details else pack({})
 
 
 def failure(cause: Cause, message: str, outcome: Outcome = Outcome.ERROR) -> dict[str, Any]:

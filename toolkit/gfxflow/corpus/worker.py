@@ -28,9 +28,16 @@ DIED = mishap(Cause.WORKER_DIED, "the worker died while analysing it")
 TIMED_OUT = mishap(Cause.TIMEOUT, "the analysis did not end within the timeout")
 
 _LENGTH = struct.Struct("<Q")
+_PIPE_SIZE = 1 << 20
 _START_ATTEMPTS = 3
 _START_SECONDS = 300
 _FULL_COLLECTION_EVERY = 64
+_SETTINGS = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each object's memory back to the system, and fault it in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
     "from gfxflow.corpus.worker import serve; serve()"
@@ -116,10 +123,16 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+                env={**_SETTINGS, **os.environ},
             )
         except OSError as error:
             raise Error(f"cannot start a worker process: {error.strerror}") from None
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # a user may have only so many large pipes
+                for pipe in filter(None, (self.process.stdin, self.process.stdout)):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
 
     def ask(self, objects: Sequence[bytes], timeout: float) -> bytes | None:
         """Send some objects, and return the next message; None if the child ends first."""

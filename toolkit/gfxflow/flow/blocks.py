@@ -44,7 +44,7 @@ class Blocks:
 def find_blocks(program: Program, transfers: Transfers, entries: Sequence[int]) -> Blocks:
     """Cut the code after every change of flow, and before every entry and known target."""
     code = program.instructions
-    changing = np.flatnonzero(code.control)
+    changing = code.flow_changes
     is_direct = np.isin(code.control[changing], (Control.BRANCH, Control.CONDITIONAL, Control.CALL))
     direct = changing[is_direct]
     targets = indices_at(code, code.branch_targets(direct))

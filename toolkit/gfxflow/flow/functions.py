@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ class FunctionKind(StrEnum):
     UNNAMED = "unnamed"
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(NamedTuple):
     """An entry, and the instructions ``[start, stop)`` that are listed under its name.
 
     The listing says nothing about flow, which may leave it anywhere.
@@ -110,6 +109,8 @@ def _identify(
     address: int, kernels: list[str], symbols: list[Symbol]
 ) -> tuple[FunctionKind, list[str]]:
     """Return a function's kind and its names, the best first."""
+    if len(symbols) == 1 and kernels == [symbols[0].name]:
+        return FunctionKind.KERNEL, kernels
     proper = [symbol for symbol in symbols if symbol.kind is SymbolKind.FUNCTION]
     ranked = sorted(proper or symbols, key=lambda symbol: (not symbol.exported, symbol.name))
     names = list(dict.fromkeys([*kernels, *(symbol.name for symbol in ranked)]))

@@ -44,8 +44,8 @@ def categories(code: Instructions, indices: slice | Indices | None = None) -> ND
     for op in np.flatnonzero(np.bincount(ops)).tolist():
         by_op[op] = CATEGORIES.index(op_category(code.op_names[op]))
     column: NDArray[np.uint8] = by_op[ops]
-    column[control != Control.NONE] = CATEGORIES.index("branch")
-    column[control >= Control.END] = CATEGORIES.index("other")
+    column[control != Control.NONE.value] = CATEGORIES.index("branch")
+    column[control >= Control.END.value] = CATEGORIES.index("other")
     return column
 
 

@@ -113,8 +113,8 @@ def find_modes(layout: Layout) -> Modes | None:
     """
     code, processor = layout.code, layout.program.image.target.processor
     changes: dict[int, list[tuple[int, ModeChange]]] = defaultdict(list)
-    setters = np.flatnonzero(code.op_mask(*_SETTERS))
-    found = [(i, c) for i in setters.tolist() if (c := mode_change(code.at(i), processor))]
+    setters = code.with_op(*_SETTERS)
+    found = [(i, c) for i in setters if (c := mode_change(code.at(i), processor))]
     if not found:
         return None
     blocks = layout.blocks

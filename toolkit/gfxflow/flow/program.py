@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 
 from gfxflow.binary.image import Image, SymbolKind
 from gfxflow.errors import UnsupportedError
+from gfxflow.flow.arrays import Indices, indices_at
+from gfxflow.flow.enclosures import enclosed_ends
 from gfxflow.flow.waves import wave_sizes
-from gfxflow.isa.decoder import decode
+from gfxflow.isa.decoder import Code, decode, decode_together
 from gfxflow.isa.instructions import Instructions
 
 
@@ -17,6 +22,22 @@ class Program:
 
     def __init__(self, image: Image) -> None:
         self.image = image
+        self._decoded: Instructions | None = None
+
+    @staticmethod
+    def decode_together(programs: Iterable[Program]) -> None:
+        """Save time on many small programs. Their ``instructions`` are the same as otherwise."""
+        by_processor: dict[str, list[Program]] = defaultdict(list)
+        for program in programs:
+            by_processor[program.image.target.processor].append(program)
+        for processor, alike in by_processor.items():
+            with suppress(UnsupportedError):  # each says so for itself, when it is asked
+                decoded = decode_together(processor, [program._code() for program in alike])
+                for program, instructions in zip(alike, decoded, strict=True):
+                    program._decoded = instructions
+
+    def _code(self) -> Code:
+        return Code([(s.address, s.data) for s in self.image.code_sections], self.named_entries)
 
     @cached_property
     def named_entries(self) -> tuple[int, ...]:
@@ -36,9 +57,15 @@ class Program:
     def instructions(self) -> Instructions:
         """All executable sections, decoded afresh at each named entry, with wave sizes set."""
         image = self.image
-        sections = [(section.address, section.data) for section in image.code_sections]
         try:
-            decoded = decode(image.target.processor, sections, self.named_entries)
+            decoded = self._decoded or decode(image.target.processor, *self._code())
         except UnsupportedError as error:
             raise UnsupportedError(f"{image.source}: {error}") from None
         return decoded.with_wave_sizes(wave_sizes(image, decoded, self.named_entries))
+
+    @cached_property
+    def enclosures(self) -> tuple[Indices, Indices]:
+        """The index of each named entry that is an instruction, and its `enclosed_ends`."""
+        starts = indices_at(self.instructions, self.named_entries)
+        starts = starts[starts >= 0]
+        return starts, enclosed_ends(self.instructions, starts)

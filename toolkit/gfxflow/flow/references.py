@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
+from typing import NamedTuple
 
 from gfxflow.binary.records import signed
 from gfxflow.flow.arrays import end_address
-from gfxflow.isa.instruction import Access, Control, Instruction
+from gfxflow.isa.instruction import Access, AccessKind, Control, Instruction
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.registers import SCC
+from gfxflow.isa.registers import SCC, VCC_HI
 
 _WINDOW = 12
 """How many instructions after a get-PC may hold its additions."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reference:
-    """The get-PC at ``index`` and the ``additions`` whose constants turn it into ``target``."""
+class Reference(NamedTuple):
+    """The get-PC at ``origin`` and the ``additions`` whose constants turn it into ``target``."""
 
-    index: int
+    origin: int
+    register: int | None
     additions: tuple[int, ...]
     target: int
 
@@ -33,31 +31,36 @@ def pc_references(code: Instructions) -> Iterator[Reference]:
     proof. A get-PC whose pair is used in any other way first has no additions, and points at
     the instruction after it.
     """
-    for index in np.flatnonzero(code.op_mask("s_getpc_b64")).tolist():
-        additions, offset = _additions(code, index)
-        target = signed(end_address(code, index) + offset, 64)
-        yield Reference(index, additions, target)
+    examples: dict[int, Instruction] = {}
+    for index in code.with_op("s_getpc_b64"):
+        low = code.at(index).operands["dst"].register
+        followed = low is not None and low < VCC_HI
+        additions, offset = _additions(code, index, low or 0, examples) if followed else ((), 0)
+        yield Reference(index, low, additions, signed(end_address(code, index) + offset, 64))
 
 
-def _additions(code: Instructions, origin: int) -> tuple[tuple[int, ...], int]:
-    low = code.at(origin).operands["dst"].register
-    if low is None:
-        return (), 0
+def _additions(
+    code: Instructions, origin: int, low: int, examples: dict[int, Instruction]
+) -> tuple[tuple[int, ...], int]:
+    """Each addition has a literal of its own, so one example is decoded for each first word."""
     first: tuple[int, int] | None = None
     for index in range(origin + 1, min(origin + 1 + _WINDOW, len(code))):
-        step = code.at(index)
+        word, literal = code.words_at(index)
+        step = examples.get(word) or code.at(index)
+        if has_literal := step.size == 8 and step.op in ("s_add_u32", "s_addc_u32"):
+            examples[word] = step
         if first is None:
             if (offset := _added(step, "s_add_u64", low)) is not None:
                 return (index,), offset
             if (offset := _added(step, "s_add_u32", low)) is not None:
-                first = index, offset
+                first = index, literal if has_literal else offset
                 continue
             if step.op == "s_sext_i32_i16" and all(
                 operand.register == low + 1 for operand in step.operands.values()
             ):
                 continue
         elif (offset := _added(step, "s_addc_u32", low + 1)) is not None:
-            return (first[0], index), first[1] + (offset << 32)
+            return (first[0], index), first[1] + ((literal if has_literal else offset) << 32)
         if step.control != Control.NONE or any(
             _touches(access, low) for access in (*step.reads, *step.writes)
         ):
@@ -76,4 +79,8 @@ def _added(step: Instruction, op: str, register: int) -> int | None:
 
 
 def _touches(access: Access, low: int) -> bool:
-    return access.register == SCC or low - access.count < access.register <= low + 1
+    return (
+        access.register == SCC
+        or access.kind is AccessKind.INDEXED
+        or low - access.count < access.register <= low + 1
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 CALLER = "caller"
 
@@ -15,8 +16,7 @@ class SiteKind(StrEnum):
     JUMP = "jump"
 
 
-@dataclass(frozen=True, slots=True)
-class Transfer:
+class Transfer(NamedTuple):
     """Where one site sends control."""
 
     kind: SiteKind

@@ -13,16 +13,18 @@ from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.isa import registers as reg
 from gfxflow.isa.accesses import NO_BANK
-from gfxflow.isa.reach import SPECIALS, VGPRS
+from gfxflow.isa.reach import FILES, SPECIALS, VGPRS
 
 
-def registers_by_instruction(layout: Layout, start: int, stop: int) -> NDArray[np.int16]:
+def registers_by_instruction(
+    layout: Layout, start: int, stop: int, files: Sequence[int] = FILES
+) -> NDArray[np.int16]:
     """For each instruction, one more than the highest register of each file that it names.
 
     The rows are `SGPRS`, `VGPRS`, `AGPRS`, and `SPECIALS`: how many SGPRs VCC and its like take.
     An indexed operand counts at index 0, and an unknown VGPR bank as the lowest it can be.
     """
-    named = layout.code.reach(start, stop)
+    named = layout.code.reach(start, stop, files)
     if (banks := layout.banks) is not None:
         accesses = layout.code.accesses(start, stop)
         sides = zip(accesses.reads, accesses.writes, strict=True)
@@ -42,6 +44,6 @@ def registers_named(layout: Layout, functions: Sequence[Function]) -> Indices:
     if not functions:
         return np.zeros((0, SPECIALS), dtype=np.int64)
     first, last = min(f.start for f in functions), max(f.stop for f in functions)
-    named = registers_by_instruction(layout, first, last)[:SPECIALS]
+    named = registers_by_instruction(layout, first, last, FILES[:SPECIALS])[:SPECIALS]
     highest = [named[:, f.start - first : f.stop - first].max(axis=1) for f in functions]
     return np.array(highest, dtype=np.int64)

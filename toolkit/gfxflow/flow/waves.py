@@ -60,7 +60,7 @@ class _Regions:
     def __init__(self, image: Image, code: Instructions, entries: Sequence[int]) -> None:
         self._code = code
         links = [
-            (reference.index, target)
+            (reference.origin, target)
             for reference in pc_references(code)
             for target in (reference.target, *_table_at(image, reference.target))
             if image.is_code(target)

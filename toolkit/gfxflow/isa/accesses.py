@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.isa.encodings import WAVE_SIZES, Encodings
-from gfxflow.isa.fields import Ints, Lists
+from gfxflow.isa.fields import CACHED_ENCODINGS, Ints, Lists
 from gfxflow.isa.instruction import AccessKind
 from gfxflow.isa.registers import AGPR0, SGPR_COUNT, TTMP0, TTMP_COUNT, VGPR0
 from gfxflow.isa.tables import Generation
@@ -26,7 +26,8 @@ class Ranges(NamedTuple):
     kind: NDArray[np.uint8]  # an AccessKind
 
     def where(self, kept: NDArray[np.bool_]) -> "Ranges":
-        return Ranges._make(column[kept] for column in self)
+        rows = kept.nonzero()[0]
+        return Ranges._make(column.take(rows) for column in self)
 
 
 @dataclass(frozen=True)
@@ -37,25 +38,29 @@ class Accesses:
     """
 
     ids: NDArray[np.int32]
-    owners: int
+    ops: NDArray[np.uint16]  # of each owner
     reads: Ranges
     writes: Ranges
 
-    def readers(self, register: int) -> NDArray[np.bool_]:
-        """Mark the instructions that may read a register (a VGPR as encoded, before banks)."""
+    @property
+    def owners(self) -> int:
+        return len(self.ops)
+
+    def owners_reading(self, register: int) -> NDArray[np.bool_]:
+        """Mark the owners that may read a register (a VGPR as encoded, before banks)."""
         return self._touching(self.reads, register)
 
-    def writers(self, register: int) -> NDArray[np.bool_]:
-        """Mark the instructions that may write a register; an indexed write may hit its file."""
+    def owners_writing(self, register: int) -> NDArray[np.bool_]:
+        """Mark the owners that may write a register; an indexed write may hit its file."""
         return self._touching(self.writes, register)
 
     def _touching(self, ranges: Ranges, register: int) -> NDArray[np.bool_]:
-        hit = (ranges.register <= register) & (register < ranges.register + ranges.length)
-        indexed = np.flatnonzero(ranges.kind == AccessKind.INDEXED)
-        hit[indexed] |= _file(ranges.register[indexed]) == _file(np.array(register))
+        hit = (register - ranges.register).view(np.uint16) < ranges.length
+        if len(indexed := (ranges.kind == AccessKind.INDEXED.value).nonzero()[0]):
+            hit[indexed] |= _file(ranges.register[indexed]) == _file(np.array(register))
         touching = np.zeros(self.owners, bool)
-        touching[ranges.owner[hit]] = True
-        return touching.take(self.ids)
+        touching[ranges.owner.take(hit.nonzero()[0])] = True
+        return touching
 
 
 def _file(registers: Ints) -> Ints:
@@ -69,10 +74,10 @@ class _Side:
 
     def __init__(self, generation: Generation, name: str) -> None:
         self._fields = fields = generation.fields
-        self._first, *lengths = fields.registers()
+        self._first, *lengths = fields.registers
         self._length = lengths[name == "write"]
         pieces, shapes = fields.pieces, fields.shapes
-        self._explicit = Lists.of([[p for p in s["pieces"] if name in pieces[p]] for s in shapes])
+        self._explicit = fields.by_shape.only(np.array([name in spec for spec in pieces]))
         self._kind = np.array([spec.get(name, 0) for spec in pieces], np.uint8)
         self._bank = np.array([spec.get("bank", NO_BANK) for spec in pieces], np.int8)
         always_as_given = [0, 0, 1]
@@ -84,14 +89,23 @@ class _Side:
         )
 
     def ranges(self, words: NDArray[np.uint32], columns: Ints, shapes: Ints) -> Ranges:
+        parts = []
+        for start in range(0, max(len(shapes), 1), CACHED_ENCODINGS):
+            some = slice(start, start + CACHED_ENCODINGS)
+            for part in self._ranges(words.take(columns[some], axis=1), shapes[some]):
+                parts.append(part._replace(owner=part.owner + start))
+        return _join(*parts)
+
+    def _ranges(self, words: NDArray[np.uint32], shapes: Ints) -> tuple[Ranges, Ranges]:
+        """Return the explicit and the implicit accesses."""
         owners, pieces = self._explicit.expand(shapes)
-        entries = self._fields.entries(words, columns.take(owners), pieces)
+        entries = self._fields.entries(words, owners, pieces)
         first, kind = self._first.take(entries), self._kind.take(pieces)
         bank = np.where((first >= VGPR0) & (first < AGPR0), self._bank.take(pieces), NO_BANK)
         if self._full_when is not None:
             weak = np.flatnonzero(kind)
             word, mask, match = self._full_when[:, pieces[weak]]
-            kind[weak[words[word, columns[owners[weak]]] & mask == match]] = AccessKind.FULL
+            kind[weak[words[word, owners[weak]] & mask == match]] = AccessKind.FULL
         explicit = Ranges(owners, first, self._length.take(entries), bank.astype(np.int8), kind)
         owners, packed = self._implicit.expand(shapes)
         implicit = Ranges(
@@ -101,14 +115,14 @@ class _Side:
             np.full(len(owners), NO_BANK, np.int8),
             packed.astype(np.uint8),
         )
-        return _join(explicit.where(explicit.length != 0), implicit)
+        return explicit.where(explicit.length != 0), implicit
 
 
 _side = functools.cache(_Side)
 
 
-def _join(first: Ranges, second: Ranges) -> Ranges:
-    return Ranges._make(np.concatenate([first[n], second[n]]) for n in range(len(first)))
+def _join(*parts: Ranges) -> Ranges:
+    return Ranges._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def find_accesses(encodings: Encodings, ids: NDArray[np.int32], readings: Ints) -> Accesses:
@@ -129,7 +143,7 @@ def find_accesses(encodings: Encodings, ids: NDArray[np.int32], readings: Ints) 
             if name == "write":
                 _weaken_unshared(ranges, either)
         sides.append(ranges)
-    return Accesses(ids, len(readings), *sides)
+    return Accesses(ids, tables.op.take(forms), *sides)
 
 
 def _weaken_unshared(writes: Ranges, owners: Ints) -> None:

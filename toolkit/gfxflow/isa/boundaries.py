@@ -6,15 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.isa.fields import Ints
-from gfxflow.isa.matching import PREFIX_SHIFT, prefix_range
+from gfxflow.isa.matching import EXTENSIONS, PREFIX_SHIFT, prefix_range
 from gfxflow.isa.tables import MOST_WORDS, Tables
 
 LITERAL, LITERAL_64 = 255, 254
-EXTENSIONS = (0xE9, 0xEA, 0xF9, 0xFA)  # in src0 they announce a DPP or SDWA word
 MOST_ROUNDS = 48
 
 # What else to look at, above the size in the table of guesses.
-_SCALAR_SOURCE, _VECTOR_SOURCES, _DUAL_SOURCES, _SIZE_MASK = 8, 16, 32, 7
+_SCALAR_SOURCE, _VECTOR_SOURCES, _DUAL_SOURCES, _OPCODE, _SIZE_MASK = 8, 16, 32, 64, 7
 
 
 class SizeGuesser:
@@ -36,7 +35,7 @@ class SizeGuesser:
         guesses = np.ones((512, 512), np.uint8)  # by the top and the low nine bits
         for name, prefix, *_ in reversed(tables.generation.records["formats"]):
             own = tables.words[tables.format == tables.format_names.index(name)]
-            row = np.full(512, min(own, default=1), np.uint8)
+            row = np.full(512, own.min() if len(own) else 1, np.uint8)
             if name in ("VOP1", "VOP2", "VOPC"):
                 row += self._extras
             elif name in ("SOP1", "SOP2", "SOPC"):
@@ -48,7 +47,6 @@ class SizeGuesser:
             elif name == "MIMG" and generation in ("gfx10", "gfx11"):
                 row += (low >> 1 & 3 if generation == "gfx10" else low & 1).astype(np.uint8)
             guesses[prefix_range(prefix)] = row
-        self._guesses = guesses.reshape(-1)
         self._has_vector_literals = bool((guesses & _VECTOR_SOURCES).any())
 
         # Opcodes that are always long (a literal, a scale prefix), by the top half of the word.
@@ -58,9 +56,15 @@ class SizeGuesser:
             if name in tables.format_names:
                 own = tables.format == tables.format_names.index(name)
                 for form in np.flatnonzero(own & always & (tables.words >= words)).tolist():
-                    first = int(tables.match[0, form]) >> 16
-                    span = int(~tables.mask[0, form]) >> 16
+                    first = tables.match.item(0, form) >> 16
+                    span = tables.mask.item(0, form) >> 16 ^ 0xFFFF
                     self._least[first : first + span + 1] = tables.words[form]
+        # Mostly the top nine bits tell those opcodes too.
+        by_top = self._least.reshape(512, -1)
+        least = by_top.min(axis=1, keepdims=True)
+        guesses += np.maximum(guesses & _SIZE_MASK, least) - (guesses & _SIZE_MASK)
+        guesses[by_top.max(axis=1) > least[:, 0]] |= _OPCODE
+        self._guesses = guesses.reshape(-1)
 
     def guess(self, words: NDArray[np.uint32], count: int) -> NDArray[np.uint8]:
         """Estimate sizes in words for the first ``count`` words; one more must follow."""
@@ -70,9 +74,11 @@ class SizeGuesser:
         index |= first & 0x1FF
         guesses: NDArray[np.uint8] = self._guesses.take(index)
         sizes = guesses & np.uint8(_SIZE_MASK)
-        at = ((guesses & _SCALAR_SOURCE) != 0).nonzero()[0]
-        sizes[at] = np.maximum(sizes[at], 1 + self._literals.take(first[at] >> 8 & 0xFF))
-        np.maximum(sizes, self._least.take(first >> 16), out=sizes)
+        second_sources = first.view(np.uint8)[1::4].copy()
+        at = (((guesses & _SCALAR_SOURCE) != 0) & (second_sources >= LITERAL_64)).nonzero()[0]
+        sizes[at] = np.maximum(sizes[at], 1 + self._literals.take(second_sources[at]))
+        at = (guesses >= _OPCODE).nonzero()[0]
+        sizes[at] = np.maximum(sizes[at], self._least.take(first[at] >> 16))
         if not self._has_vector_literals:
             return sizes
         at = ((guesses & _VECTOR_SOURCES) != 0).nonzero()[0]

@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.distinct import first_equal, hash_slots, number
 from gfxflow.isa.encodings import Encodings
-from gfxflow.isa.fields import Ints
-from gfxflow.isa.matching import first_pairs
+from gfxflow.isa.fields import Ints, first_pairs
 from gfxflow.isa.tables import MOST_WORDS, Tables
 
 PLACES = np.arange(MOST_WORDS)[:, None]  # of the words in an instruction
-_STEP = 1 << 18
 _MOST_SLOT_BITS = 22
 
 # A two-word encoding is its own key. Other keys have one of these as their low half, which
@@ -31,7 +29,7 @@ class Catalog:
     """Numbers encodings from 0. A cache recognizes most of those that it has met before.
 
     The cache misses long encodings and those that share a slot, so an encoding may be numbered
-    several times until `finish`.
+    several times.
     """
 
     def __init__(self, tables: Tables, most: int) -> None:
@@ -49,7 +47,7 @@ class Catalog:
         self, words: NDArray[np.uint32], starts: Ints, sizes: NDArray[np.uint8]
     ) -> tuple[NDArray[np.int32], Batch]:
         """Return an id for each start, and the encodings that must be added for them to hold."""
-        pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,))[starts]
+        pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,)).take(starts)
         if not self.count:
             return _number_batch(words, starts, pairs, sizes)
         self._fill_cache()
@@ -75,22 +73,14 @@ class Catalog:
             self._ids[hash_slots([keys.take(short)], self._slot_bits)] = short + first
             self._cached = len(self._batches)
 
-    def finish(self, ids: NDArray[np.int32]) -> Encodings:
-        """Give each encoding one id, rewriting ``ids``."""
+    def finish(self) -> Encodings:
         if len(self._batches) == 1:
-            return Encodings(
-                self._tables, self._batches[0].words, self._forms[0], self._batches[0].sizes
-            )
+            words, sizes = self._batches[0]
+            return Encodings(self._tables, words, self._forms[0], sizes)
         words = np.hstack([np.empty((MOST_WORDS, 0), np.uint32), *(b.words for b in self._batches)])
         sizes = np.concatenate([np.empty(0, np.uint8), *(b.sizes for b in self._batches)])
         forms = np.concatenate([np.empty(0, np.intp), *self._forms])
-        long = (sizes > 2).nonzero()[0]
-        merged, examples = _number(first_pairs(words), sizes, long, words[2:, long])
-        for start in range(0, len(ids), _STEP):
-            ids[start : start + _STEP] = merged.take(ids[start : start + _STEP])
-        return Encodings(
-            self._tables, words.take(examples, axis=1), forms[examples], sizes[examples]
-        )
+        return Encodings(self._tables, words, forms, sizes)
 
 
 def _short_keys(pairs: NDArray[np.uint64], sizes: NDArray[np.uint8]) -> NDArray[np.uint64]:

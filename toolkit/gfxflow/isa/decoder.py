@@ -5,22 +5,30 @@ the tables. Where the tables disagree with a guess, the size is corrected and th
 again.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.isa.boundaries import instruction_starts, size_guesser
 from gfxflow.isa.catalog import PLACES, Catalog
+from gfxflow.isa.encodings import Encodings
 from gfxflow.isa.fields import Ints
 from gfxflow.isa.instructions import Instructions
 from gfxflow.isa.matching import matcher
 from gfxflow.isa.tables import MOST_WORDS, Tables, load_tables
 
-__all__ = ["Instructions", "decode"]
+__all__ = ["Code", "Instructions", "decode", "decode_together"]
 
 Buffer = bytes | bytearray | memoryview
 STRETCH_WORDS = 1 << 18  # its working arrays stay in the cache
+
+
+class Code(NamedTuple):
+    sections: Sequence[tuple[int, Buffer]]
+    restarts: Sequence[int]
 
 
 def decode(
@@ -35,42 +43,72 @@ def decode(
     >>> code.address.tolist(), code.texts(0, 2).tolist()
     ([256, 264], ['s_mov_b32 s0, 0x12a', 's_endpgm'])
     """
-    tables = load_tables(target.partition(":")[0])
-    ordered = sorted(sections, key=lambda section: section[0])
-    arrays = [np.frombuffer(data, "<u4", len(data) // 4) for _, data in ordered]
-    # Sections are decoded end to end, so that thousands of small ones cost no more than one.
-    words = arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, "<u4"), *arrays])
-    bases = np.array([address for address, _ in ordered], np.int64)
-    bounds = np.cumsum([0, *map(len, arrays)])
-    fences = np.sort(
-        np.append(bounds, _word_indices(np.asarray(restarts, np.int64), bases, bounds))
-    )
+    return decode_together(target, [Code(sections, restarts)])[0]
 
+
+def decode_together(target: str, codes: Sequence[Code]) -> list[Instructions]:
+    """Give each code what `decode` would. Thousands of small sections cost no more than one."""
+    tables = load_tables(target.partition(":")[0])
+    arrays: list[NDArray[np.uint32]] = []
+    fences, length = [0], 0
+    placed: list[list[_Placed]] = []
+    for sections, restarts in codes:
+        if placed:  # each is followed by zeros, as it would be alone
+            arrays.append(np.zeros(MOST_WORDS, "<u4"))
+            fences.append(length := length + MOST_WORDS)
+        placed.append([])
+        restarts = sorted(restarts)
+        for address, data in sorted(sections, key=lambda section: section[0]):
+            arrays.append(np.frombuffer(data, "<u4", len(data) // 4))
+            placed[-1].append(section := _Placed(address, length, length + len(arrays[-1])))
+            fences += section.fences(restarts)
+            length = section.stop
+    words = arrays[0] if len(arrays) == 1 else np.concatenate([np.empty(0, "<u4"), *arrays])
+    offsets, ids, encodings = _decode_words(tables, words, np.array(fences, np.int64))
+
+    bounds = [4 * bound for code in placed for _, first, stop in code for bound in (first, stop)]
+    indices = iter(offsets.searchsorted(bounds).tolist())
+    decoded = []
+    for code in placed:
+        spans = [(next(indices), next(indices)) for _ in code]
+        for section, (start, stop) in zip(code, spans, strict=True):
+            offsets[start:stop] += section.address - 4 * section.first
+        own = slice(spans[0][0], spans[-1][1]) if spans else slice(0)
+        decoded.append(Instructions(offsets[own], ids[own], encodings))
+    return decoded
+
+
+class _Placed(NamedTuple):
+    """A section, and where its words lie among all that are decoded."""
+
+    address: int
+    first: int
+    stop: int
+
+    def fences(self, restarts: Sequence[int]) -> list[int]:
+        """Return the places of the restarts that are on one of its words, and of its end."""
+        low = bisect_left(restarts, self.address)
+        high = bisect_left(restarts, self.address + 4 * (self.stop - self.first))
+        offsets = (restart - self.address for restart in restarts[low:high])
+        return [*(self.first + offset // 4 for offset in offsets if offset % 4 == 0), self.stop]
+
+
+def _decode_words(
+    tables: Tables, words: NDArray[np.uint32], fences: Ints
+) -> tuple[NDArray[np.int64], NDArray[np.int32], Encodings]:
+    """Return each instruction's offset in bytes and its id."""
     # Pages of these that are never written take no memory.
-    addresses, ids = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
+    offsets, ids = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
     catalog = Catalog(tables, len(words))
     first = count = 0
     while first < len(words):
         starts, found, length = _decode_stretch(tables, catalog, *_stretch(words, first, fences))
         here = slice(count, count + len(starts))
         starts += first
-        np.left_shift(starts, 2, out=addresses[here])
+        np.left_shift(starts, 2, out=offsets[here])
         ids[here] = found
         first, count = first + length, here.stop
-    addresses, ids = addresses[:count], ids[:count]
-    firsts = np.searchsorted(addresses, 4 * bounds).tolist()
-    for section, shift in enumerate((bases - 4 * bounds[:-1]).tolist()):
-        addresses[firsts[section] : firsts[section + 1]] += shift
-    return Instructions(addresses, ids, catalog.finish(ids))
-
-
-def _word_indices(addresses: Ints, bases: Ints, bounds: Ints) -> Ints:
-    """Return the places of those addresses that are on a word of some section."""
-    section = np.searchsorted(bases, addresses, "right") - 1
-    addresses, section = addresses[section >= 0], section[section >= 0]
-    offsets = addresses - bases[section]
-    indices: Ints = bounds[section] + offsets // 4
-    return indices.compress((offsets % 4 == 0) & (indices < bounds[section + 1]))
+    return offsets[:count], ids[:count], catalog.finish()
 
 
 def _stretch(

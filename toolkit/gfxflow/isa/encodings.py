@@ -1,15 +1,16 @@
-"""The distinct encodings of some code, and what has been worked out about each."""
+"""The encodings of some code, and what has been worked out about each."""
 
 import functools
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa.fields import Ints
+from gfxflow.isa.distinct import first_equal
+from gfxflow.isa.fields import Ints, first_pairs
 from gfxflow.isa.forms import in_either_wave_size, invalid_instruction, invalid_text
 from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.matching import first_pairs, matcher
-from gfxflow.isa.tables import INVALID_FORM, MOST_WORDS, Tables
+from gfxflow.isa.matching import matcher
+from gfxflow.isa.tables import INVALID_FORM, Tables
 
 WAVE_SIZES = (0, 32, 64)
 Texts = NDArray[np.object_]
@@ -17,6 +18,8 @@ Texts = NDArray[np.object_]
 
 class Encodings:
     """``words`` has a column per encoding, zero past its end, and ``forms`` prefers wave32.
+
+    A few encodings have several ids; `unique` tells which.
 
     A *reading* numbers an encoding in a wave size: ``3 * id + wave_size // 32``, where size 0
     means unknown. A processor with one wave size has that one's readings only.
@@ -28,6 +31,32 @@ class Encodings:
         self.tables, self.words, self.forms = tables, words, forms
         self.sizes: NDArray[np.uint8] = np.maximum(sizes, 1) * np.uint8(4)
         self.instructions: dict[int, Instruction] = {}  # by reading
+        self.reaches: dict[int, NDArray[np.int16]] = {}  # by wave size
+        self._by_bits: dict[tuple[int, int, int], Instruction] = {}
+
+    @functools.cached_property
+    def ops(self) -> NDArray[np.uint16]:
+        return self.tables.op.take(self.forms)
+
+    @functools.cached_property
+    def controls(self) -> NDArray[np.uint8]:
+        controls: NDArray[np.uint8] = self.tables.control.take(self.forms)
+        return controls
+
+    @functools.cached_property
+    def has_op(self) -> list[bool]:
+        found: list[bool] = (
+            np.bincount(self.ops, minlength=len(self.tables.op_names)) > 0
+        ).tolist()
+        return found
+
+    @functools.cached_property
+    def unique(self) -> Ints:
+        """For each id, one that stands for all with the same encoding."""
+        rest = np.vstack([self.words[2:], self.sizes]).astype(np.uint64)
+        return first_equal(
+            [first_pairs(self.words), rest[0] << 32 | rest[1], rest[2] << 32 | rest[3]]
+        )
 
     @functools.cached_property
     def wide_forms(self) -> Ints:
@@ -50,13 +79,8 @@ class Encodings:
             forms[wide] = self.wide_forms.take(ids[wide])
         return forms
 
-    @functools.cached_property
-    def _bytes(self) -> bytes:
-        return self.words.T.astype("<u4").tobytes()
-
     def bits(self, id: int) -> int:
-        start = 4 * MOST_WORDS * id
-        return int.from_bytes(self._bytes[start : start + 4 * MOST_WORDS], "little")
+        return int.from_bytes(self.words[:, id].astype("<u4").tobytes(), "little")
 
     def instruction(self, reading: int) -> Instruction:
         """Work out a reading, and keep it in ``instructions``."""
@@ -69,7 +93,7 @@ class Encodings:
             found = self.tables.form(wide if wave else form).instruction(bits, size)
             if not wave and wide != form:
                 found = in_either_wave_size(found, self.tables.form(wide).instruction(bits, size))
-        self.instructions[reading] = found
+        found = self.instructions[reading] = self._by_bits.setdefault((bits, size, wave), found)
         return found
 
     @functools.cached_property

@@ -1,7 +1,8 @@
 """Decoded code, as columns with an item per instruction, in address order."""
 
 import functools
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,6 @@ def _op_numbers(tables: Tables) -> dict[str, int]:
     return {name: op for op, name in enumerate(tables.op_names)}
 
 
-@functools.lru_cache(maxsize=1024)
-def _forms_with(tables: Tables, names: tuple[str, ...]) -> NDArray[np.bool_]:
-    numbers = _op_numbers(tables)
-    return np.isin(tables.op, [numbers[name] for name in names if name in numbers])
-
-
 class Instructions:
     """Made by `decode`. Operands and text are worked out on demand, once per encoding."""
 
@@ -50,6 +45,7 @@ class Instructions:
         self._ids, self._encodings, self._tables = ids, encodings, tables
         self._waves = wave_sizes if len(tables.wave_sizes) > 1 else tables.wave_sizes[0]
         self._known = encodings.instructions
+        self._id_at, self._size_of = ids.data, encodings.sizes.data  # quicker to index than arrays
 
     def __len__(self) -> int:
         return len(self.address)
@@ -70,7 +66,7 @@ class Instructions:
     @functools.cached_property
     def op(self) -> NDArray[np.uint16]:
         """Indices into ``op_names``."""
-        return self._column(self._tables.op.take(self._encodings.forms))
+        return self._column(self._encodings.ops)
 
     @functools.cached_property
     def format(self) -> NDArray[np.uint8]:
@@ -80,7 +76,18 @@ class Instructions:
     @functools.cached_property
     def control(self) -> NDArray[np.uint8]:
         """Values of `Control`."""
-        return self._column(self._tables.control.take(self._encodings.forms))
+        return self._column(self._encodings.controls)
+
+    @functools.cached_property
+    def flow_changes(self) -> NDArray[np.int64]:
+        """The indices at which ``control`` is not `Control.NONE`."""
+        changes: NDArray[np.int64] = (self.control != 0).nonzero()[0]
+        return changes
+
+    @functools.cached_property
+    def flow_targets(self) -> NDArray[np.int64]:
+        """The `branch_targets` of ``flow_changes``, which mean nothing where there is none."""
+        return self.branch_targets(self.flow_changes)
 
     @functools.cached_property
     def canonical(self) -> NDArray[np.bool_]:
@@ -99,7 +106,11 @@ class Instructions:
         those of both sizes.
         """
         waves = int(sizes) if np.ndim(sizes) == 0 else np.asarray(sizes, np.uint8)
-        if np.shape(waves) not in ((), (len(self),)) or np.any((waves & 0x9F != 0) | (waves > 64)):
+        if not (
+            waves in WAVE_SIZES
+            if isinstance(waves, int)
+            else waves.shape == (len(self),) and not ((waves & 0x9F != 0) | (waves > 64)).any()
+        ):
             raise ValueError("wave sizes must be 0, 32 or 64: one, or one per instruction")
         other = Instructions(self.address, self._ids, self._encodings, waves)
         vars(other).update({name: vars(self)[name] for name in _COLUMNS if name in vars(self)})
@@ -107,14 +118,18 @@ class Instructions:
 
     def size_at(self, index: int) -> int:
         """One item of ``size``, without making the column."""
-        return self._encodings.sizes.item(self._ids.item(index))
+        return self._size_of[self._id_at[index]]
 
     def index_of(self, address: int) -> int | None:
         """Return the index of the instruction that starts at an address."""
-        if not 0 <= address < 1 << 63:
-            return None
-        index = int(self.address.searchsorted(address))
-        return index if index < len(self) and self.address.item(index) == address else None
+        addresses = self.address.data
+        index = bisect_left(addresses, address)
+        return index if index < len(addresses) and addresses[index] == address else None
+
+    def words_at(self, index: int) -> tuple[int, int]:
+        """Return an instruction's first two words. The second is 0 if it has but one."""
+        words, id = self._encodings.words, self._id_at[index]
+        return words.item(0, id), words.item(1, id)
 
     def branch_targets(self, indices: ArrayLike) -> NDArray[np.int64]:
         """Return the addresses that direct branches and ``s_call`` instructions name."""
@@ -123,10 +138,25 @@ class Instructions:
         targets: NDArray[np.int64] = self.address.take(indices) + 4 + 4 * distance.astype(np.int64)
         return targets
 
-    def op_mask(self, *names: str) -> NDArray[np.bool_]:
-        """Mark the instructions with one of these ops. A name that the target lacks marks none."""
-        by_encoding = _forms_with(self._tables, names).take(self._encodings.forms)
-        return self._column(by_encoding) if by_encoding.any() else np.zeros(len(self), np.bool_)
+    def with_op(self, *names: str) -> list[int]:
+        """Return the instructions with one of these ops. A name that the target lacks has none."""
+        has_op = self._encodings.has_op
+        ops = [op for op in map(self.op_number, names) if op is not None and has_op[op]]
+        if not ops:
+            return []
+        by_encoding = np.any([self._encodings.ops == op for op in ops], axis=0)
+        found: list[int] = []
+        for start in range(0, len(self), _GATHER_STEP):
+            marked = by_encoding.take(self._ids[start : start + _GATHER_STEP], mode="clip")
+            found += (marked.nonzero()[0] + start).tolist()
+        return found
+
+    def op_counts(self) -> Ints:
+        """Return how many instructions have each of ``op_names``."""
+        counts = np.zeros(len(self.op_names), np.intp)
+        for start in range(0, len(self), _GATHER_STEP):
+            counts += np.bincount(self.op[start : start + _GATHER_STEP], minlength=len(counts))
+        return counts
 
     def op_number(self, name: str) -> int | None:
         """Return a name's index in ``op_names``, if the target has it."""
@@ -135,7 +165,7 @@ class Instructions:
     def at(self, index: int) -> Instruction:
         waves = self._waves
         wave_size = waves if isinstance(waves, int) else waves.item(index)
-        reading = 3 * self._ids.item(index) + (wave_size >> 5)
+        reading = 3 * self._id_at[index] + (wave_size >> 5)
         return self._known.get(reading) or self._encodings.instruction(reading)
 
     def _readings(self, rows: slice | Ints) -> Ints:
@@ -148,7 +178,10 @@ class Instructions:
 
         Two instructions share an id when their bytes and wave size are equal.
         """
-        readings = self._readings(slice(start, stop))
+        ids, waves = np.divmod(self._readings(slice(start, stop)), len(WAVE_SIZES))
+        return self._numbered(self._encodings.unique.take(ids) * len(WAVE_SIZES) + waves, start)
+
+    def _numbered(self, readings: Ints, start: int) -> tuple[NDArray[np.int32], Ints]:
         space = len(WAVE_SIZES) * len(self._encodings.forms)
         if len(readings) < space // 8:
             ids, examples = number(first_equal([readings.view(np.uint64)]))
@@ -161,16 +194,17 @@ class Instructions:
         return places.take(readings), examples
 
     def accesses(self, start: int, stop: int) -> Accesses:
-        if stop - start == len(self) and isinstance(self._waves, int):  # every encoding is there
+        if stop - start == len(self) >= len(self._encodings.forms) and isinstance(self._waves, int):
             readings = np.arange(len(self._encodings.forms)) * len(WAVE_SIZES) + (self._waves >> 5)
             return find_accesses(self._encodings, self._ids, readings)
-        ids, examples = self.distinct(start, stop)
+        ids, examples = self._numbered(self._readings(slice(start, stop)), start)
         return find_accesses(self._encodings, ids, self._readings(examples))
 
-    def reach(self, start: int, stop: int) -> NDArray[np.int16]:
+    def reach(self, start: int, stop: int, files: Sequence[int] = FILES) -> NDArray[np.int16]:
         """Return one more than the highest register that each instruction of a run names.
 
-        The rows are those of `reach.FILES`. VGPRs are as encoded, before banks and indexing.
+        The rows are those of `reach.FILES`, and zero but for ``files``. VGPRs are as encoded,
+        before banks and indexing.
         """
         if isinstance(self._waves, int):
             table, columns = find_reach(self._encodings, self._waves), self._ids[start:stop]
@@ -178,11 +212,12 @@ class Instructions:
             tables = [find_reach(self._encodings, size) for size in WAVE_SIZES]
             table = np.stack(tables, axis=2).reshape(len(FILES), -1)
             columns = self._readings(slice(start, stop))
-        reach = np.empty((len(FILES), len(columns)), np.int16)
+        reach = np.zeros((len(FILES), len(columns)), np.int16)
+        files = [file for file in files if table[file].any()]
         for first in range(0, len(columns), _GATHER_STEP):
             here = slice(first, first + _GATHER_STEP)
             wide = columns[here].astype(np.intp)
-            for file in FILES:
+            for file in files:
                 table[file].take(wide, out=reach[file, here], mode="clip")
         return reach
 

@@ -5,10 +5,14 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa.fields import REJECTED, Ints, Lists
+from gfxflow.isa.fields import REJECTED, Ints, Lists, first_pairs
 from gfxflow.isa.tables import INVALID_FORM, Tables
 
 PREFIX_SHIFT = 23  # the top nine bits of the first word tell the format
+EXTENSIONS = (0xE9, 0xEA, 0xF9, 0xFA)  # in src0 they announce a DPP or SDWA word
+
+_SRC0 = 0x1FF  # of the first or the second word
+_IS_EXTENSION = np.isin(np.arange(_SRC0 + 1), EXTENSIONS)
 
 
 class Matcher:
@@ -33,8 +37,13 @@ class Matcher:
         fixed_bits = np.bitwise_count(tables.mask).sum(axis=0, dtype=np.intp)
         other_wave = tables.waves & wave_size == 0
         order = np.lexsort((-fixed_bits, tables.fallback, other_wave, bucket))
-        bounds = np.searchsorted(bucket[order], np.arange(buckets + 1))
-        self._candidates = Lists(bounds[:-1], np.diff(bounds), order)
+        # Each bucket comes twice: without the forms that need an extension, and with all.
+        needs = (tables.mask[:2] & _SRC0 == _SRC0) & _IS_EXTENSION.take(tables.match[:2] & _SRC0)
+        plain = order[~needs.any(axis=0)[order]]
+        keys = np.concatenate([bucket[plain], bucket[order] + buckets + 1])
+        bounds = np.searchsorted(keys, np.arange(2 * buckets + 2))
+        self._candidates = Lists(bounds[:-1], np.diff(bounds), np.concatenate([plain, order]))
+        self._extended = (buckets + 1) * _IS_EXTENSION
         self._pair_mask, self._pair_match = first_pairs(tables.mask), first_pairs(tables.match)
 
     def _buckets(self, first: NDArray[np.uint32]) -> Ints:
@@ -52,7 +61,10 @@ class Matcher:
         Where the columns are cut off after ``most`` words, longer forms are passed over.
         """
         tables = self._tables
-        owners, tried = self._candidates.expand(self._buckets(words[0]))
+        extended = self._extended.take(words[:2] & _SRC0)
+        owners, tried = self._candidates.expand(
+            self._buckets(words[0]) + (extended[0] | extended[1])
+        )
         fixed = first_pairs(words).take(owners) & self._pair_mask.take(tried)
         fitting = (fixed == self._pair_match.take(tried)).nonzero()[0]
         owners, tried = owners.take(fitting), tried.take(fitting)
@@ -86,12 +98,6 @@ class Matcher:
         # Two operands share a literal only if they agree on its length.
         sizes[owners[(demands == REJECTED) | (ends != sizes.take(owners))]] = 0
         return sizes
-
-
-def first_pairs(words: NDArray[np.uint32]) -> NDArray[np.uint64]:
-    """Join the first two words of each column."""
-    pairs: NDArray[np.uint64] = words[1].astype(np.uint64) << np.uint64(32) | words[0]
-    return pairs
 
 
 def prefix_range(prefix: str) -> slice:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gfxflow.isa import registers as reg
 from gfxflow.isa.encodings import Encodings
-from gfxflow.isa.fields import Ints, Lists
+from gfxflow.isa.fields import CACHED_ENCODINGS, Ints
 from gfxflow.isa.tables import Generation
 
 FILES = SGPRS, VGPRS, AGPRS, SPECIALS = range(4)
@@ -33,16 +33,14 @@ def _measure(first: Ints, length: Ints, written: Ints | bool) -> tuple[Ints, NDA
 class _Reach:
     def __init__(self, generation: Generation) -> None:
         self._fields = fields = generation.fields
-        first, read, written = fields.registers()
+        first, read, written = fields.registers
         self._file, by_read = _measure(first, read, False)
         by_write = _measure(first, written, True)[1]
         # By entry: for a piece that is read, for one that is written, and for one that is both.
         self._count = np.concatenate([by_read, by_write, np.maximum(by_read, by_write)])
         uses = [("read" in spec) + 2 * ("write" in spec) for spec in fields.pieces]
         self._part = (np.array(uses) - 1) * len(first)
-        self._pieces = Lists.of(
-            [[p for p in shape["pieces"] if uses[p]] for shape in fields.shapes]
-        )
+        self._pieces = fields.by_shape.only(np.array(uses) > 0)
         implicit = [
             (number, register, length, name.startswith("write"))
             for number, shape in enumerate(fields.shapes)
@@ -69,8 +67,16 @@ _reach = functools.cache(_Reach)
 
 def find_reach(encodings: Encodings, wave_size: int) -> NDArray[np.int16]:
     """Return a row a file and a column an encoding. Wave size 0 gives the further of both."""
+    if (known := encodings.reaches.get(wave_size)) is not None:
+        return known
     tables = encodings.tables
     wide = wave_size == 64 and len(tables.wave_sizes) > 1
     forms = encodings.wide_forms if wide else encodings.forms
-    reach = _reach(tables.generation).of(encodings.words, tables.shape.take(forms))
-    return reach if wave_size else np.maximum(reach, find_reach(encodings, 64))
+    reach, measure = np.empty((len(FILES), len(forms)), np.int16), _reach(tables.generation).of
+    for start in range(0, len(forms), CACHED_ENCODINGS):
+        some = slice(start, start + CACHED_ENCODINGS)
+        reach[:, some] = measure(encodings.words[:, some].copy(), tables.shape.take(forms[some]))
+    if not wave_size:
+        np.maximum(reach, find_reach(encodings, 64), out=reach)
+    encodings.reaches[wave_size] = reach
+    return reach

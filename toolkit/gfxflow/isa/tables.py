@@ -2,7 +2,8 @@
 
 import functools
 import json
-from importlib import resources
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ class Generation:
     """One table file. Its shapes and pieces are shared by its processors."""
 
     def __init__(self, name: str) -> None:
-        path = resources.files("gfxflow.isa") / "generated" / f"{name}.json"
+        path = Path(__file__).parent / "generated" / f"{name}.json"
         self.name = name
         self.records: Spec = json.loads(path.read_bytes())
         self.shapes: list[Spec] = [*self.records["shapes"], _INVALID_SHAPE | {"pieces": []}]
@@ -34,6 +35,30 @@ class Generation:
     @functools.cached_property
     def fields(self) -> FieldArrays:
         return FieldArrays(self.shapes, self.records["pieces"], self.records["tables"])
+
+    @functools.cached_property
+    def masks(self) -> NDArray[np.uint32]:
+        """The fixed bits of each shape, a column each."""
+        return _words([shape["mask"] for shape in self.shapes])
+
+    @functools.cached_property
+    def format_names(self) -> tuple[str, ...]:
+        return ("INVALID", *(name for name, *_ in self.records["formats"]))
+
+    @functools.cached_property
+    def facts(self) -> NDArray[np.uint8]:
+        """Each shape's words, format, control, and whether it is canonical and a fallback."""
+        facts = [
+            (
+                shape["size"] // 4,
+                self.format_names.index(shape["format"]),
+                Control[shape["control"]] if "control" in shape else 0,
+                shape.get("canonical", True),
+                "fallback" in shape,
+            )
+            for shape in self.shapes
+        ]
+        return np.array(facts, np.uint8).T
 
     @functools.cached_property
     def _operands(self) -> tuple[list[OperandTable], list[Literal]]:
@@ -66,21 +91,9 @@ class Tables:
         self.shape = np.array(shapes, np.intp)
         self.waves = np.array(waves, np.uint8)[np.array(groups)]  # 32, 64 or both, as bits
         self.match = _words(matches)
-        self.mask = _words(tuple(shape["mask"] for shape in generation.shapes))[:, self.shape]
-
-        formats = [name for name, *_ in generation.records["formats"]]
-        self.format_names: tuple[str, ...] = ("INVALID", *formats)
-        facts = [
-            (
-                shape["size"] // 4,
-                self.format_names.index(shape["format"]),
-                Control[shape["control"]] if "control" in shape else 0,
-                shape.get("canonical", True),
-                "fallback" in shape,
-            )
-            for shape in generation.shapes
-        ]
-        columns = np.array(facts, np.uint8).T[:, self.shape]
+        self.mask = generation.masks.take(self.shape, axis=1)
+        self.format_names = generation.format_names
+        columns = generation.facts.take(self.shape, axis=1)
         self.words, self.format, self.control = (column.copy() for column in columns[:3])
         self.canonical, self.fallback = columns[3:].astype(bool)
         self._forms: dict[int, Form] = {}
@@ -101,7 +114,7 @@ class Tables:
         return self._forms[number]
 
 
-def _words(numbers: tuple[str, ...]) -> NDArray[np.uint32]:
+def _words(numbers: Sequence[str]) -> NDArray[np.uint32]:
     """Turn hexadecimal numbers into a row for each of their words, lowest first."""
     data = bytes.fromhex("".join([number.zfill(8 * MOST_WORDS) for number in numbers]))
     words = np.frombuffer(data, ">u4").reshape(-1, MOST_WORDS)

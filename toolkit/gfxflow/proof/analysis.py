@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gfxflow.flow.modes import BANK_BITS, INDEX_BITS, mode_change
 from gfxflow.flow.program import Program
-from gfxflow.proof.marks import Marks
+from gfxflow.flow.references import Reference, pc_references
+from gfxflow.proof.marks import Marks, MarkSet
 from gfxflow.proof.memory import Memory
 from gfxflow.proof.paths import Paths
-from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.precedents import Precedents
+from gfxflow.proof.procedures import Procedure, Step
 from gfxflow.proof.result import Problem, Reason
 from gfxflow.proof.solver import Key, Node, Rows, Solver
 from gfxflow.proof.values import Deferred, Entry, High, Location, Low, Row, Unknown
@@ -40,7 +41,12 @@ class Analysis:
         self.memory = Memory(image)
         self.solver = Solver(self._widen, MAX_VAGUE_ROWS)
 
+        self.precedents: Precedents = {}
         self.procedures: dict[tuple[int, int | None], Procedure] = {}
+        self.entered: deque[Procedure] = deque()
+        """Procedures that are entered from outside, until their addresses are followed."""
+        self.inert: dict[int, tuple[int, int]] = {}
+        """Kernel entries that need not be followed, as `inert_entries` gives them."""
         self.problems: set[Problem] = set()
         self.sinks: list[Key] = []
         """Equations that say which addresses escape at one place, once they have settled."""
@@ -54,22 +60,26 @@ class Analysis:
         self.dropped: Rows = {}
         """Addresses that were left out of a set that grew too large."""
         self.effects: dict[Hashable, Effect] = {}
+        self.steps_back: dict[MarkSet, dict[int, Step]] = {}
         self._asked: dict[Hashable, set[Hashable]] = {}
         self.max_evaluations = _EVALUATIONS + _EVALUATIONS_PER_SITE * len(self.paths.site_indices)
         self.max_evaluations += len(code) // 4
 
-        self.ops = np.ascontiguousarray(code.op).data
         number = code.op_number
         self.exec_zero = number("s_cbranch_execz")
         self.exec_not_zero = number("s_cbranch_execnz")
         self.writing_branches = {number("s_subvector_loop_begin"), number("s_subvector_loop_end")}
 
     @cached_property
+    def ops(self) -> memoryview:
+        return self.code.op.data
+
+    @cached_property
     def _mode_bits_written(self) -> int:
         written = 0
         processor = self.image.target.processor
         setters = ("s_set_vgpr_msb", "s_set_gpr_idx_on", "s_setreg_b32", "s_setreg_imm32_b32")
-        for index in np.flatnonzero(self.code.op_mask(*setters)).tolist():
+        for index in self.code.with_op(*setters):
             if change := mode_change(self.code.at(index), processor):
                 written |= change.written
         return written
@@ -80,11 +90,24 @@ class Analysis:
 
     @cached_property
     def has_indexing(self) -> bool:
-        return bool(self._mode_bits_written & INDEX_BITS or self.code.op_mask("s_setvskip").any())
+        return bool(self._mode_bits_written & INDEX_BITS or self.code.with_op("s_setvskip"))
+
+    @cached_property
+    def formed(self) -> dict[int, Reference]:
+        """What each get-PC's result is turned into at once, by the get-PC's index."""
+        references = pc_references(self.code)
+        if self.image.opaque:  # the loader may patch a constant
+            references = (r._replace(additions=()) for r in references)
+        return {reference.origin: reference for reference in references}
 
     @cached_property
     def get_pc_indices(self) -> list[int]:
-        return np.flatnonzero(self.code.op_mask("s_getpc_b64")).tolist()
+        return list(self.formed)
+
+    @cached_property
+    def formed_by_last(self) -> dict[int, Reference]:
+        """The same, by the instruction that completes the address."""
+        return {r.additions[-1]: r for r in self.formed.values() if r.additions}
 
     def wave_size(self, index: int) -> int:
         """Return an instruction's wave size, or 0 if that is unknown."""

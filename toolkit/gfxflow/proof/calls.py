@@ -10,7 +10,8 @@ from gfxflow.proof import frames, reaching
 from gfxflow.proof.arithmetic import substitute
 from gfxflow.proof.conditions import Condition, given, rewritten
 from gfxflow.proof.effects import OVERWRITTEN, RETURN_ADDRESS, Effect, OutsideEffect
-from gfxflow.proof.procedures import NO_LINK, Procedure
+from gfxflow.proof.precedents import shared
+from gfxflow.proof.procedures import ENTRY, NO_LINK, Procedure, Way
 from gfxflow.proof.result import Assumption, Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -31,6 +32,7 @@ from gfxflow.proof.values import (
     lane_of,
 )
 
+_ACTIVE_LANES = Assumption.ACTIVE_LANES.value
 _WITH_KEPT_AGPRS = ("gfx90a", "gfx94", "gfx95", "gfx9-4")
 
 
@@ -50,13 +52,12 @@ def link_of(procedure: Procedure, index: int) -> int | None:
 def after_call(
     procedure: Procedure, index: int, locations: Locations, condition: Condition | None
 ) -> Steps[Rows]:
-    solver = procedure.analysis.solver
     rows: Rows = {}
-    for callee in solver.read(procedure.sites[index]):
+    for callee in procedure.returning_callees(index):
         if callee is None:
             link = link_of(procedure, index)
             rows.update((yield from _through_outside(procedure, index, link, locations, condition)))
-        elif solver.read(callee.exits):
+        else:
             rows.update(
                 (yield from _through_callee(procedure, index, callee, locations, condition))
             )
@@ -77,18 +78,28 @@ def _through_outside(
     return (yield from reaching.through(procedure, index, effect, locations, condition))
 
 
-def summary(callee: Procedure, locations: Locations, condition: Condition | None) -> Steps[Rows]:
+def summary(
+    callee: Procedure, locations: Locations, condition: Condition | None
+) -> Steps[Iterable[Row]]:
     """What some locations hold when a procedure returns, in terms of its entry values."""
     solver = callee.analysis.solver
-    rows: Rows = {}
-    for index, leaves in solver.read(callee.exits):
-        if leaves:
-            rows.update((yield from _through_outside(callee, index, None, locations, condition)))
-        else:
-            rows.update((yield from reaching.before(callee, index, locations, condition)))
-    if solver.assumed & Assumption.ACTIVE_LANES.value and PICKED in map(lane_of, locations):
+    rows = yield from shared(_at_exits, callee, ENTRY, locations, condition)
+    if solver.assumed & _ACTIVE_LANES and PICKED in map(lane_of, locations):
         # The lane that the callee picked need not be the one that its caller asks about.
         return {tuple(OVERWRITTEN if _reads_picked(v) else v for v in row): None for row in rows}
+    return rows
+
+
+def _at_exits(
+    callee: Procedure, _entry: int, locations: Locations, condition: Condition | None
+) -> Steps[Rows]:
+    rows: Rows = {}
+    for index in callee.exit_jumps():
+        ways = callee.ways_out(index)
+        if Way.BACK in ways:
+            rows.update((yield from reaching.before(callee, index, locations, condition)))
+        if Way.OUTSIDE in ways:
+            rows.update((yield from _through_outside(callee, index, None, locations, condition)))
     return rows
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from gfxflow.isa.instruction import Control
 from gfxflow.isa.registers import EXEC_LO, VGPR0
 from gfxflow.proof import calls, context
 from gfxflow.proof.effects import OVERWRITTEN, in_lane
+from gfxflow.proof.inert import follow_inert
 from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import ProofResult
 from gfxflow.proof.solver import Rows, Steps
@@ -31,19 +31,27 @@ def known_values(
     `MAX_EVALUATIONS` are spent, the remaining instructions are left out.
     """
     analysis = result.analysis
-    owners: dict[int, list[Procedure]] = defaultdict(list)
-    for procedure in analysis.procedures.values():
-        for stretch in procedure.reached:
-            owners[stretch].append(procedure)
+    indices = {
+        index: address
+        for address in addresses
+        if (index := program.instructions.index_of(address)) is not None
+        and analysis.paths.control[index] == Control.NONE
+    }
+    if not indices:
+        return {}
+    first, last = min(indices), max(indices)
+    follow_inert(analysis, first, last)
+    procedures = [
+        procedure
+        for procedure in analysis.procedures.values()
+        if any(start <= last and first < stop for start, stop in procedure.runs())
+    ]
     known: dict[tuple[int, int], str] = {}
     with analysis.further_questions(MAX_EVALUATIONS):
-        for address in addresses:
+        for index, address in indices.items():
             if analysis.solver.evaluations > analysis.max_evaluations:
                 break
-            index = program.instructions.index_of(address)
-            if index is not None and analysis.paths.control[index] == Control.NONE:
-                procedures = owners[bisect_left(analysis.paths.ends, index)]
-                known |= {(address, r): text for r, text in _known_at(procedures, index)}
+            known |= {(address, r): text for r, text in _known_at(procedures, index)}
     return known
 
 

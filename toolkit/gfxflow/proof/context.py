@@ -28,10 +28,12 @@ def effects_at(procedure: Procedure, index: int) -> Steps[Sequence[Effect]]:
     """Return the effects that an instruction may have in a procedure."""
     analysis = procedure.analysis
     instruction = analysis.code.at(index)
-    if (known := analysis.effects.get(instruction)) is not None and not analysis.image.opaque:
-        return (known,)
-    if analysis.memory.is_opaque(analysis.paths.address[index], instruction.size):
+    if analysis.image.opaque and analysis.memory.is_opaque(
+        analysis.paths.address[index], instruction.size
+    ):
         return (unknown_effect(Operands(instruction, None, 0)),)
+    if (known := analysis.effects.get(instruction)) is not None:
+        return (known,)
     if instruction.op == "s_getpc_b64":
         return (_get_pc(analysis, index, instruction),)
 

@@ -12,11 +12,12 @@ from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.proof import calls, reaching
 from gfxflow.proof.analysis import Analysis
 from gfxflow.proof.effects import OVERWRITTEN, Operands
-from gfxflow.proof.paths import CALLS
-from gfxflow.proof.procedures import NO_LINK, Procedure
+from gfxflow.proof.paths import CALLS, SITES
+from gfxflow.proof.precedents import shared
+from gfxflow.proof.procedures import NO_LINK, Procedure, Way
 from gfxflow.proof.result import Assumption, Problem, ProblemCode, Reason
 from gfxflow.proof.semantics import sum_of_pairs
-from gfxflow.proof.solver import Node, Steps
+from gfxflow.proof.solver import Node, Rows, Steps
 from gfxflow.proof.values import (
     Entry,
     Foreign,
@@ -41,6 +42,10 @@ class Destination(NamedTuple):
 
 BACK_TO_CALLER = Destination(from_link=True)
 
+_DEAD_ENDS = (Control.END.value, Control.BRANCH.value)
+_INDIRECT_CALL = Control.INDIRECT_CALL.value
+_INVALID, _OTHER_JUMP = Control.INVALID.value, Control.OTHER_JUMP.value
+
 
 def enter(analysis: Analysis, address: int, link: int | None) -> None:
     """Let outside code, or with no link the hardware, enter at an address."""
@@ -49,10 +54,12 @@ def enter(analysis: Analysis, address: int, link: int | None) -> None:
         message = "an entry is not at an instruction boundary"
         analysis.problems.add(Problem(address, ProblemCode.ENTRY, message))
     else:
-        analysis.solver.add(_procedure_at(analysis, index, link).callers, None, 0)
+        procedure = procedure_at(analysis, index, link)
+        analysis.solver.add(procedure.callers, None, 0)
+        analysis.entered.append(procedure)
 
 
-def _procedure_at(analysis: Analysis, index: int, link: int | None) -> Procedure:
+def procedure_at(analysis: Analysis, index: int, link: int | None) -> Procedure:
     procedure = analysis.procedures.get((index, link))
     if procedure is None:
         procedure = analysis.procedures[index, link] = Procedure(analysis, index, link)
@@ -68,18 +75,17 @@ def _reach(procedure: Procedure, start: int) -> None:
     sites = []
     pending = [start]
     while pending:
-        for first, end, is_new in paths.flood(procedure.reached, pending.pop()):
-            procedure.runs.append((first, end))
+        for end in procedure.flood(pending.pop()):
             control = paths.control[end]
-            if not is_new or control == Control.END or control == Control.BRANCH:
+            if control in _DEAD_ENDS:
                 continue
-            if control == Control.INVALID:
+            if control == _INVALID:
                 message = "an undecodable word is reached"
                 analysis.problems.add(Problem(paths.address[end], ProblemCode.UNDECODABLE, message))
-            elif control >= Control.CALL:
+            elif control in SITES:
                 procedure.sites[end] = Node()
                 sites.append(end)
-                if control != Control.OTHER_JUMP or analysis.code.at(end).op.startswith("s_rfe"):
+                if control != _OTHER_JUMP or analysis.code.at(end).op.startswith("s_rfe"):
                     continue
             if (following := paths.next_after(end)) is not None:
                 pending.append(following)
@@ -111,14 +117,20 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
     instruction = analysis.code.at(index)
     is_call = instruction.control in CALLS
     found = []
-    if instruction.control == Control.OTHER_JUMP:
+    if is_call and (target := _formed_callee(procedure, index, instruction)) is not None:
+        _follow_call(procedure, index, target)
+        return [Destination(analysis.paths.address[target])]
+    if instruction.control == _OTHER_JUMP:
         found.append(Destination(reason=Reason.UNSUPPORTED, blocker=index))
         if (label := instruction.operands.get("imm")) and label.value is not None:  # of a fork
             address = analysis.paths.address_after(index) + 4 * signed(label.value, 16)
             found.append(_destination(analysis, index, *halves_of(address)))
     else:
         rule = target_rule(analysis, index, instruction)
-        rows = list((yield from reaching.transformed(procedure, index, rule, None)))
+        question = (procedure, index, rule)
+        rows = list(
+            (yield from _values_at(*question) if is_call else shared(_values_at, *question))
+        )
         link = procedure.link
         if not is_call and link is not None and (Entry(link), Entry(link + 1)) in rows:
             rows.remove((Entry(link), Entry(link + 1)))
@@ -135,13 +147,36 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
         elif target is not None:
             _follow_jump(procedure, index, target)
         elif destination == BACK_TO_CALLER:
-            _follow_exit(procedure, index, leaves=False)
+            _follow_exit(procedure, index, Way.BACK)
         elif destination.external != CALLER:
             # Outside code, and whatever an unresolved jump leads to, may return for us.
-            _follow_exit(procedure, index, leaves=True)
+            _follow_exit(procedure, index, Way.OUTSIDE)
         else:
-            analysis.solver.add(procedure.sites[index], None, 0)
+            analysis.solver.add(procedure.sites[index], Way.PAST, 0)
     return found
+
+
+def _values_at(procedure: Procedure, index: int, rule: Row) -> Steps[Rows]:
+    return (yield from reaching.transformed(procedure, index, rule, None))
+
+
+def _formed_callee(procedure: Procedure, index: int, instruction: Instruction) -> int | None:
+    """Return a call's target if it comes straight from a get-PC and constants, as most do."""
+    analysis = procedure.analysis
+    if instruction.control != _INDIRECT_CALL or analysis.tracing:
+        return None
+    low = instruction.operands["src0"].register
+    if low is None:
+        return None
+    formed = analysis.formed_by_last.get(index - 1)
+    if formed is not None and formed.register == low:
+        last = index
+    else:
+        last, *others = procedure.walk_back(index, analysis.marks.writing((low, low + 1))) or [0]
+        formed = None if others else analysis.formed_by_last.get(last)
+    if formed is None or formed.register != low or not procedure.is_straight(formed.origin, last):
+        return None
+    return analysis.code.index_of(formed.target)
 
 
 def _destination(analysis: Analysis, index: int, low: Value, high: Value) -> Destination:
@@ -172,7 +207,7 @@ def _follow_call(procedure: Procedure, index: int, target: int | None) -> None:
     callee = None
     if target is not None:
         link = calls.link_of(procedure, index)
-        callee = _procedure_at(analysis, target, NO_LINK if link is None else link)
+        callee = procedure_at(analysis, target, NO_LINK if link is None else link)
         solver.add(callee.callers, (procedure, index), solver.assumed)
     solver.add(procedure.sites[index], callee, solver.assumed)
     if callee is None or callee.exits.rows:
@@ -181,9 +216,10 @@ def _follow_call(procedure: Procedure, index: int, target: int | None) -> None:
         callee.suspended.append((procedure, index))
 
 
-def _follow_exit(procedure: Procedure, index: int, leaves: bool) -> None:
+def _follow_exit(procedure: Procedure, index: int, way: Way) -> None:
     solver = procedure.analysis.solver
-    solver.add(procedure.exits, (index, leaves), solver.assumed)
+    solver.add(procedure.sites[index], way, solver.assumed)
+    solver.add(procedure.exits, index, solver.assumed)
     while procedure.suspended:
         _resume(*procedure.suspended.pop())
 

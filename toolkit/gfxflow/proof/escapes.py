@@ -7,11 +7,12 @@ reaching values say which addresses those are. A high half alone identifies no a
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple, TypeGuard
 
-from gfxflow.isa.instruction import AccessKind, Control
+from gfxflow.isa.instruction import AccessKind, Control, Instruction
 from gfxflow.proof import calls, context, frames, sinks
 from gfxflow.proof.arithmetic import compute, substitute
 from gfxflow.proof.effects import (
@@ -23,7 +24,8 @@ from gfxflow.proof.effects import (
     location_in_lane,
 )
 from gfxflow.proof.paths import CALLS
-from gfxflow.proof.procedures import NO_LINK, Procedure
+from gfxflow.proof.precedents import shared
+from gfxflow.proof.procedures import ENTRY, NO_LINK, Procedure, Way
 from gfxflow.proof.sinks import Origin
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -60,96 +62,107 @@ class Exit(NamedTuple):
 
 
 def sources(procedure: Procedure) -> Steps[Rows]:
-    """Follow every address that a procedure forms."""
+    """Follow every address that is formed once outside code has entered a procedure."""
+    for index, holder in (yield (_left_behind, procedure)):
+        _hand_over(procedure, index, holder)
+    return {}
+
+
+def _left_behind(procedure: Procedure) -> Steps[Rows]:
+    """The exits that are reached by addresses which no caller knows of."""
     analysis = procedure.analysis
-    procedure.waiting.append(analysis.solver.current)
+    starts: Rows = {}
+    for index in procedure.calls():
+        for callee in procedure.callees(index):
+            if callee is not None:
+                starts.update(((index, held), None) for _, held in (yield (_left_behind, callee)))
     indices = analysis.get_pc_indices
-    for first, last in procedure.runs:
-        for index in indices[bisect_left(indices, first) : bisect_right(indices, last)]:
-            yield from _follow_get_pc(procedure, index)
-    if procedure.link not in (None, NO_LINK):
-        for _, held in (yield (_passed_in, procedure, Holder(procedure.link, Origin.LINK))):
-            _hand_to_callers(procedure, Holder(held.location, Origin.SPENT))
-    return {}
-
-
-def _follow_get_pc(procedure: Procedure, index: int) -> Steps[None]:
-    """Follow a get-PC's result. Most get a constant added at once, which tells code from data."""
-    analysis = procedure.analysis
-    register = analysis.code.at(index).operands["dst"].register
-    following = analysis.paths.next_after(index)
-    if register is None or following is None:
-        return
-    holder = Holder(register, Origin.FORMED)
-    use, *others = [*procedure.walk_on([following], analysis.marks.touching(register))] or [None]
-    if use and not others and not analysis.paths.control[use] and procedure.has_reached(use):
-        low, _ = halves_of(analysis.paths.address_after(index))
-        for effect in (yield from context.effects_at(procedure, use)):
-            value = effect.scalars.get(register)
-            if _is_sum(value) and list(inputs_of(value)) == [register]:
-                index, address = use, substitute(value, {register: low}, None)
-                if not sinks.exposed_code(analysis.memory, address):
-                    holder = Holder(register, Origin.DATA, address)
-    analysis.solver.schedule((_formed, procedure, index, holder))
-
-
-def _formed(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
-    """Follow an address that no caller knows of, from after an instruction on."""
-    for index_of_exit, returned in (yield from _onwards(procedure, index, holder)):
-        for caller in _hand_to_callers(procedure, returned):
-            if caller is None:
-                _hand_over(procedure, index_of_exit, returned)
-    return {}
-
-
-def _hand_to_callers(procedure: Procedure, holder: Holder) -> Rows:
-    solver = procedure.analysis.solver
-    callers = solver.read(procedure.callers)
-    for caller in callers:
-        if caller is not None:
-            solver.schedule((_formed, *caller, holder))
-    return callers
-
-
-def _passed_in(procedure: Procedure, holder: Holder) -> Steps[Rows]:
-    """Where an address that a procedure is entered with is held when it returns."""
-    return (yield from _from_points(procedure, [procedure.entry], holder))
-
-
-def _onwards(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
-    paths = procedure.analysis.paths
-    points = paths.branches_out_of(index, index, index - 1) if paths.control[index] else []
-    if (following := paths.next_after(index)) is not None:
-        points.append(following)
-    return (yield from _from_points(procedure, points, holder))
-
-
-def _from_points(procedure: Procedure, points: list[int], holder: Holder) -> Steps[Rows]:
+    for start, stop in procedure.runs():
+        for index in indices[bisect_left(indices, start) : bisect_left(indices, stop)]:
+            if (first := (yield from _formed_at(procedure, index))) is not None:
+                starts[first] = None
     exits: Rows = {}
-    for index in procedure.walk_on(points, procedure.analysis.marks.touching(holder.location)):
-        if not _only_overwrites(procedure, index, holder.location):
-            exits.update((yield (_meeting, procedure, index, holder)))
+    for index, holder in starts:
+        for stop in _stops(procedure, index, holder):
+            exits.update((yield from _meeting(procedure, stop, holder)))
+    if procedure.link not in (None, NO_LINK):
+        for held in (yield (_passed_in, procedure, Holder(procedure.link, Origin.LINK))):
+            exits[Exit(ENTRY, Holder(held.location, Origin.SPENT))] = None
     return exits
 
 
-def _only_overwrites(procedure: Procedure, index: int, location: Location) -> bool:
-    if type(location) is not int:
-        return False
-    instruction = procedure.analysis.code.at(index)
+def _formed_at(procedure: Procedure, index: int) -> Steps[tuple[int, Holder] | None]:
+    """Return from where on to follow a get-PC's result, and as what.
+
+    Most get a constant added at once, which tells code from data.
+    """
+    analysis = procedure.analysis
+    _, register, additions, target = analysis.formed[index]
+    if register is None:
+        return None
+    address: Value | None = None
+    if additions:
+        if analysis.image.is_code(target):
+            return additions[0], Holder(register, Origin.FORMED)
+        index, address = additions[0], halves_of(target)[0]
+    else:
+        use, *others = procedure.walk_on(index, analysis.marks.touching(register)) or [ENTRY]
+        if use != ENTRY and not others and not analysis.paths.control[use]:
+            low, _ = halves_of(analysis.paths.address_after(index))
+            for effect in (yield from context.effects_at(procedure, use)):
+                value = effect.scalars.get(register)
+                if _is_sum(value) and list(inputs_of(value)) == [register]:
+                    index, address = use, substitute(value, {register: low}, None)
+    if address is None or sinks.exposed_code(analysis.memory, address):
+        return index, Holder(register, Origin.FORMED)
+    return index, Holder(register, Origin.DATA, address)
+
+
+def _passed_in(procedure: Procedure, holder: Holder) -> Steps[Iterable[Holder]]:
+    """Where an address that a procedure is entered with is held when it returns."""
+    return (yield from shared(_held_at_exits, procedure, ENTRY, holder))
+
+
+def _held_at_exits(procedure: Procedure, index: int, holder: Holder) -> Steps[list[Holder]]:
+    return [held for _, held in (yield from _onwards(procedure, index, holder))]
+
+
+def _onwards(procedure: Procedure, origin: int, holder: Holder) -> Steps[Rows]:
+    """Return the exits that an address reaches from after an instruction."""
+    exits: Rows = {}
+    for index in _stops(procedure, origin, holder):
+        exits.update((yield (_meeting, procedure, index, holder)))
+    return exits
+
+
+def _stops(procedure: Procedure, origin: int, holder: Holder) -> list[int]:
+    """Return the next instructions that may do more with an address than overwrite it."""
+    analysis = procedure.analysis
+    location, register = holder.location, None
+    if type(location) is int:
+        register = location
+    elif type(location) is Lane and holder.origin is not Origin.FORMED:  # or it may linger
+        register = None if analysis.has_banks or analysis.has_indexing else location.register
+    return [
+        index
+        for index in procedure.walk_on(origin, analysis.marks.touching(location))
+        if register is None or not _only_overwrites(analysis.code.at(index), register)
+    ]
+
+
+@lru_cache(maxsize=1 << 10)
+def _only_overwrites(instruction: Instruction, register: int) -> bool:
     return any(
-        w.kind is _FULL and w.register <= location < w.register + w.count
+        w.kind is _FULL and w.register <= register < w.register + w.count
         for w in instruction.writes
     ) and not any(
-        r.kind is _INDEXED or r.register <= location < r.register + r.count
+        r.kind is _INDEXED or r.register <= register < r.register + r.count
         for r in instruction.reads
     )
 
 
 def _meeting(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
     """The exits that an address reaches from an instruction that may do something with it."""
-    if not procedure.has_reached(index):  # it follows a call that is not known to return
-        procedure.waiting.append(procedure.analysis.solver.current)
-        return {}
     control = procedure.analysis.paths.control[index]
     holders: Rows = {}
     if control in CALLS:
@@ -188,37 +201,36 @@ def _is_target(procedure: Procedure, index: int, location: Location) -> bool:
 
 
 def _at_jump(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
-    solver = procedure.analysis.solver
     location = holder.location
     is_target = _is_target(procedure, index, location)
     if is_target:
         holder = Holder(location, Origin.SPENT)
-    targets = solver.read(procedure.sites[index])
-    exits = yield from _from_points(procedure, [t for t in targets if t is not None], holder)
-    ways_out = solver.read(procedure.exits)
-    leaves = (index, True) in ways_out
+    exits = yield from _onwards(procedure, index, holder)
+    ways = procedure.ways_out(index)
+    leaves = Way.OUTSIDE in ways
     if leaves and location == RETURN_ADDRESS and not is_target:
         # Outside code returns there.
         procedure.analysis.sinks.append((sinks.returned_to, procedure, index))
-    elif leaves or None in targets:
+    elif leaves or Way.PAST in ways:
         _hand_over(procedure, index, holder)
-    if (leaves or (index, False) in ways_out) and type(location) is not Slot:
+    if (leaves or Way.BACK in ways) and type(location) is not Slot:
         exits[Exit(index, holder)] = None
     return exits
 
 
 def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
-    solver = procedure.analysis.solver
     location = holder.location
     link = calls.link_of(procedure, index)
     if holder.origin is Origin.DATA or (link is not None and location in (link, link + 1)):
         return {}
     holders: Rows = {}
-    for callee in solver.read(procedure.sites[index]):
-        if type(location) is Slot:
-            if callee is None or solver.read(callee.exits):
-                holders[holder] = None
-        elif callee is None:
+    if type(location) is Slot:
+        formed = holder.origin is Origin.FORMED and location.lane == PICKED
+        if formed and (yield from frames.is_stack_argument(procedure, index, location)):
+            _read(procedure, index, holder)
+        return {holder: None} if procedure.returning_callees(index) else {}
+    for callee in procedure.callees(index):
+        if callee is None:
             if location == RETURN_ADDRESS and not _is_target(procedure, index, location):
                 procedure.analysis.sinks.append((sinks.returned_to, procedure, index))
             elif not _is_target(procedure, index, location):
@@ -226,13 +238,8 @@ def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
             if calls.outside_effect(procedure, link).rule(location) is None:
                 holders[holder] = None
         else:
-            exits = yield (_passed_in, callee, holder)
-            holders.update((returned, None) for _, returned in exits)
-    if type(location) is Slot:
-        formed = holder.origin is Origin.FORMED and location.lane == PICKED
-        if formed and (yield from frames.is_stack_argument(procedure, index, location)):
-            _read(procedure, index, holder)
-    elif holder not in holders and (yield from _lingers(procedure, index, holder)):
+            holders.update((yield (_passed_in, callee, holder)))
+    if holder not in holders and (yield from _lingers(procedure, index, holder)):
         holders[holder] = None
     return holders
 
@@ -312,7 +319,7 @@ def _passed_on(
             return None
         if not (yield sink):
             return None
-    if type(location) is Slot:
+    if type(location) is Slot and location.lane == PICKED:
         analysis.reloaded.add((procedure, location))
     elif type(output) is Slot and output.lane == PICKED:
         analysis.stack_sinks[sink] = procedure, output
@@ -343,9 +350,8 @@ def _adds_own_word(procedure: Procedure, index: int, base: Location, value: Valu
     """Whether a sum has a term that was loaded through the other, as from a table of offsets."""
     analysis = procedure.analysis
     terms = tuple(place for place in inputs_of(value) if place != base)
-    writers, _, _ = procedure.walk_back(index, analysis.marks.writing(terms), False)
-    for writer in writers:
-        if not analysis.paths.control[writer]:
+    for writer in procedure.walk_back(index, analysis.marks.writing(terms)):
+        if writer != ENTRY and not analysis.paths.control[writer]:
             for effect in (yield from context.effects_at(procedure, writer)):
                 _, values, _ = effect.applied_to(terms)
                 if any(_is_load(word) and base in inputs_of(word) for word in values):

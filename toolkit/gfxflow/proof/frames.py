@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from gfxflow.binary.records import signed
 from gfxflow.flow.effects import STACK_POINTER
-from gfxflow.isa.registers import FLAT_SCRATCH_HI, FLAT_SCRATCH_LO
 from gfxflow.proof import context, reaching
 from gfxflow.proof.effects import Effect, Operands, Store, shifted, unknown_effect
-from gfxflow.proof.marks import STACK_LOADS, STORES
-from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.marks import STACK_LOADS
+from gfxflow.proof.precedents import shared
+from gfxflow.proof.procedures import ENTRY, Procedure
 from gfxflow.proof.semantics import WHOLE_WORDS
 from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import (
@@ -157,17 +157,12 @@ class _Write(NamedTuple):
 
 def _stack_writes(procedure: Procedure) -> Steps[list[_Write]]:
     """The instructions of a procedure that store at a known frame offset, or move the stack."""
-    analysis = procedure.analysis
-    procedure.waiting.append(analysis.solver.current)
     writes = []
-    marks = (STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI)
-    for first, last in procedure.runs:
-        while (first := analysis.marks.first(marks, first, last + 1)) <= last:
-            effects = yield from context.effects_at(procedure, first)
-            writes += [_Write(first, e) for e in effects if e.store or e.moves_stack]
-            if not effects:
-                writes.append(_Write(first, None))
-            first += 1
+    for index in procedure.marked(procedure.analysis.marks.stack_writes):
+        effects = yield from context.effects_at(procedure, index)
+        writes += [_Write(index, e) for e in effects if e.store or e.moves_stack]
+        if not effects:
+            writes.append(_Write(index, None))
     return writes
 
 
@@ -180,9 +175,11 @@ def stores_to(procedure: Procedure, frame: Frame, offsets: tuple[int, int]) -> S
 
 def footprint(procedure: Procedure) -> Steps[Iterable[Extent]]:
     """What a procedure and its callees may write at known offsets from its entry values."""
-    analysis = procedure.analysis
-    node = analysis.solver.current
-    procedure.waiting.append(node)
+    return (yield from shared(_footprint, procedure, ENTRY))
+
+
+def _footprint(procedure: Procedure, _entry: int) -> Steps[Iterable[Extent]]:
+    node = procedure.analysis.solver.current
     extents: list[Extent] = []
     for _, effect in (yield (_stack_writes, procedure)):
         if effect and effect.store:
@@ -190,9 +187,9 @@ def footprint(procedure: Procedure) -> Steps[Iterable[Extent]]:
             extents.append(Extent(frame, min(offsets), max(offsets) + size))
         elif effect:
             extents.append(Extent(None, -inf, inf))
-    for index, site in list(procedure.sites.items()):
-        for callee in analysis.solver.read(site):
-            if type(callee) is Procedure:
+    for index in procedure.calls():
+        for callee in procedure.callees(index):
+            if callee is not None:
                 extents += yield (footprint_at_call, procedure, index, callee)
     hulls = _hulls(e for e in extents if e.frame is None or type(e.frame.base) is not Deferred)
     if node.growths > _MAX_GROWTHS:  # recursion pushes frames without end

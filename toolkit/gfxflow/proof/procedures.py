@@ -2,16 +2,20 @@
 
 Symbols play no part. Code that two entries lead to (a shared epilogue, the target of a tail
 call) belongs to both procedures, and is judged in each with that procedure's values.
+
+Equations learn about a procedure's code through its queries. Each has the equation evaluated
+again if its answer may change.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
 
 from gfxflow.isa.instruction import Control
-from gfxflow.proof.marks import EXEC_NOT_ZERO
+from gfxflow.proof.marks import MarkSet
 from gfxflow.proof.paths import CALLS
 from gfxflow.proof.solver import Node, Rows
 
@@ -19,10 +23,31 @@ if TYPE_CHECKING:
     from gfxflow.proof.analysis import Analysis
 
 NO_LINK = -2  # the link of a call that discards its continuation: no register's number
+ENTRY = -1  # in place of an instruction's index: the procedure's entry
 
-_RESUMING = frozenset({*CALLS, Control.INVALID, Control.OTHER_JUMP})
-_STOPPING = _RESUMING | {Control.JUMP}
+_JUMP = Control.JUMP.value
+_RESUMING = frozenset({*CALLS, Control.INVALID.value, Control.OTHER_JUMP.value})
+_STOPPING = _RESUMING | {_JUMP}
 _NEAR = 16
+_MAX_MARK_SETS = 256  # whose steps are remembered
+
+
+class Way(StrEnum):
+    """How a jump takes control out of its procedure."""
+
+    BACK = "back"  # through the link
+    OUTSIDE = "outside"  # to outside code, which may return for the procedure
+    PAST = "past"  # to an outside caller, through a link other than the procedure's own
+
+
+class Step(NamedTuple):
+    """A run of instructions that a walk back passes at once."""
+
+    bottom: int
+    is_stopped: bool
+    """Whether control falls into the run from an instruction at which the walk stops."""
+    sources: Sequence[int]
+    """The branches into the run."""
 
 
 class Procedure:
@@ -30,14 +55,13 @@ class Procedure:
 
     __slots__ = (
         "analysis",
+        "bounds",
         "callers",
         "entry",
         "exits",
         "jumps_to",
         "landings",
         "link",
-        "reached",
-        "runs",
         "sites",
         "suspended",
         "waiting",
@@ -48,19 +72,17 @@ class Procedure:
         self.analysis = analysis
         self.entry = entry
         self.link = link
-        self.reached: dict[int, int] = {}
-        """The first reached instruction of each stretch."""
-        self.runs: list[tuple[int, int]] = []
-        """The same as disjoint runs, each a first and a last instruction."""
+        self.bounds: list[int] = []
+        """Where each run of reached instructions starts and stops, in order."""
         self.sites: dict[int, Node] = {}
-        """Where each site goes: a callee, an instruction, or None for outside code."""
+        """Where each site goes: a callee or None for outside code; an instruction or a `Way`."""
         self.jumps_to: dict[int, list[int]] = {}
         self.landings: list[int] = []
         """The keys of ``jumps_to``, sorted."""
         self.callers = Node()
         """Rows are (procedure, call), or None for outside code."""
         self.exits = Node()
-        """Rows are (site, whether control goes back by way of outside code)."""
+        """Rows are the jumps by which control may come back to a caller."""
         self.suspended: list[tuple[Procedure, int]] = []
         """Calls whose continuations are reached as soon as an exit is found."""
         self.waiting: list[Node] = []
@@ -71,58 +93,106 @@ class Procedure:
     def __repr__(self) -> str:
         return f"<Procedure {self.analysis.paths.address[self.entry]:#x}>"
 
+    def runs(self) -> Iterator[tuple[int, int]]:
+        """Yield the start and stop of each run of reached instructions."""
+        return zip(self.bounds[::2], self.bounds[1::2], strict=True)
+
     def has_reached(self, index: int) -> bool:
-        return self.reached.get(bisect_left(self.analysis.paths.ends, index), index + 1) <= index
+        return bisect_right(self.bounds, index) & 1 == 1
+
+    def flood(self, start: int) -> list[int]:
+        """Reach all that direct flow leads to. Return the last instruction of each new run."""
+        paths, bounds = self.analysis.paths, self.bounds
+        lasts = []
+        pending = [start]
+        while pending:
+            first = pending.pop()
+            if (position := bisect_right(bounds, first)) & 1:
+                continue
+            following = bounds[position] if position < len(bounds) else len(paths.control)
+            last = paths.end_of_run(first, following - 1)
+            joins_left = position > 0 and bounds[position - 1] == first
+            joins_right = position < len(bounds) and last + 1 == following
+            edges = [first, last + 1][joins_left : 2 - joins_right]
+            bounds[position - joins_left : position + joins_right] = edges
+            pending += paths.branches_out_of(first, last, last)
+            lasts.append(last)
+        return lasts
 
     def walk_back(
-        self, point: int, marks: Iterable[int], by_lane: bool, also: Sequence[int] = ()
-    ) -> tuple[Rows, Rows, bool]:
-        """Walk back from just before an instruction to the nearest marked ones and calls.
+        self, point: int, marks: MarkSet, also: Sequence[int] = (), idle: Rows | None = None
+    ) -> Sequence[int]:
+        """Walk back from just before an instruction to the nearest marked ones, calls and `ENTRY`.
 
-        The instructions in ``also``, which is sorted, count as marked. Return the instructions at
-        which the walk stopped; with ``by_lane``, the branches that lead here only if exec is zero;
-        and whether it came to the entry.
+        The instructions in ``also``, which is sorted, count as marked. With ``idle``, the walk
+        also stops at the branches that lead here only if exec is zero, and puts them there.
         """
         analysis = self.analysis
-        paths, ops = analysis.paths, analysis.ops
+        paths = analysis.paths
         self.walkers.append(analysis.solver.current)
-        if not (by_lane or also or self.jumps_to):
-            # Most writers are a few instructions back, with no other way in between.
-            straight = max(paths.landings.rfind(1, max(point - _NEAR, 0), point + 1), point - _NEAR)
-            stop = analysis.marks.last(marks, max(straight, 0), point)
-            if (
-                stop >= max(straight, 0)
-                and not stop < self.entry <= point
-                and self.has_reached(stop)
-            ):
-                return {stop: None}, {}, False
+        if idle is not None:
+            marks += analysis.marks.exec_not_zero
+        elif not (also or self.jumps_to):
+            # Most walks have but one way: between branches, or a few instructions back.
+            if paths.spanned[point]:
+                first = max(point - _NEAR, 0)
+                first = max(paths.landings.rfind(1, first, point + 1), first)
+                stop = analysis.marks.last(marks, first, point)
+                is_alone = stop >= first
+            else:
+                position = bisect_left(barriers := paths.barriers, point)
+                first = barriers[position - 1] + 1 if position else 0
+                stop = analysis.marks.last(marks, first, point)
+                is_alone = not paths.spanned[stop]
+            if is_alone:
+                if stop >= first or self._resumes_after(stop):
+                    if not stop < self.entry <= point and bisect_right(self.bounds, stop) & 1:
+                        return (stop,)
+                elif stop < self.entry <= point:
+                    return (ENTRY,)
+        return self._walk_back_all_ways(point, marks, also, idle)
 
-        barriers = paths.barriers
+    def any_writer(self, point: int, marks: MarkSet) -> int | None:
+        """Return one of the instructions that `walk_back` gives, at far less cost than all."""
+        self.walkers.append(self.analysis.solver.current)
+        writers = self._walk_back_all_ways(point, marks, (), None, first_only=True)
+        return next((writer for writer in writers if writer != ENTRY), None)
+
+    def _walk_back_all_ways(
+        self,
+        point: int,
+        marks: MarkSet,
+        also: Sequence[int],
+        idle: Rows | None,
+        first_only: bool = False,
+    ) -> Sequence[int]:
+        analysis = self.analysis
+        spanned, ops, bounds = analysis.paths.spanned, analysis.ops, self.bounds
+        may_leap = not (also or self.jumps_to) and idle is None
+        if len(analysis.steps_back) > _MAX_MARK_SETS:
+            analysis.steps_back.clear()
+        steps = analysis.steps_back.setdefault(marks, {}) if not also else {}
         writers: Rows = {}
-        idle: Rows = {}
         at_entry = incomplete = False
-        if by_lane:
-            marks = (*marks, EXEC_NOT_ZERO)
         covered: dict[int, int] = {}
         pending = [point]
-        while pending:
+        while pending and not (first_only and writers):
             top = pending.pop()
-            if not self.has_reached(top):
+            if not bisect_right(bounds, top) & 1:
                 incomplete = True
                 continue
-            position = bisect_left(barriers, top)
-            first = barriers[position - 1] + 1 if position else 0
-            stop = analysis.marks.last(marks, first, top)
-            if also and (position := bisect_left(also, top)):
-                stop = max(stop, also[position - 1])
-            bottom, sources = paths.ways_into(stop + 1, top)
+            if may_leap and not spanned[top]:
+                top = self._leap_back(top, marks)
+            if (step := steps.get(top)) is None:
+                step = steps[top] = self._step_back(top, marks, also)
+            bottom, is_stopped, sources = step
             if covered.get(bottom, -1) >= top:
                 continue
             covered[bottom] = top
-            if bottom == stop + 1 and (stop >= first or self._resumes_after(stop)):
-                if not self.has_reached(stop):
+            if is_stopped:
+                if not bisect_right(bounds, stop := bottom - 1) & 1:
                     incomplete = True
-                elif by_lane and ops[stop] == analysis.exec_not_zero:
+                elif idle is not None and ops[stop] == analysis.exec_not_zero:
                     idle[stop] = None
                 else:
                     writers[stop] = None
@@ -132,7 +202,7 @@ class Procedure:
                     incomplete = True
                     if self.has_reached(source):
                         writers[source] = None
-                elif by_lane and ops[source] == analysis.exec_zero:
+                elif idle is not None and ops[source] == analysis.exec_zero:
                     idle[source] = None
                 else:
                     pending.append(source)
@@ -140,7 +210,26 @@ class Procedure:
                 pending += self._jumps_into(bottom, top)
         if incomplete:
             self.waiting.append(analysis.solver.current)
-        return writers, idle, at_entry
+        return (ENTRY, *writers) if at_entry else tuple(writers)
+
+    def _step_back(self, top: int, marks: MarkSet, also: Sequence[int]) -> Step:
+        paths = self.analysis.paths
+        position = bisect_left(paths.barriers, top)
+        first = paths.barriers[position - 1] + 1 if position else 0
+        stop = self.analysis.marks.last(marks, first, top)
+        if position := bisect_left(also, top):
+            stop = max(stop, also[position - 1])
+        bottom, sources = paths.ways_into(stop + 1, top)
+        is_stopped = bottom == stop + 1 and (stop >= first or self._resumes_after(stop))
+        return Step(bottom, is_stopped, sources)
+
+    def _leap_back(self, top: int, marks: MarkSet) -> int:
+        """Return the first point that all ways to an unspanned one pass, with no stop since."""
+        paths = self.analysis.paths
+        first = paths.interruptions[bisect_left(paths.interruptions, top) - 1] + 1
+        first = max(first, self.bounds[bisect_right(self.bounds, top) - 1])
+        first = max(first, self.entry) if self.entry <= top else first
+        return paths.spanned.find(0, self.analysis.marks.last(marks, first, top) + 1, top + 1)
 
     def _resumes_after(self, barrier: int) -> bool:
         paths = self.analysis.paths
@@ -157,26 +246,81 @@ class Procedure:
             solver.read(self.sites[source])  # for its assumptions
         return sources
 
-    def walk_on(self, points: list[int], marks: Iterable[int]) -> Rows:
-        """Walk on from some instructions to the nearest marked ones, sites and unknown words.
+    def is_straight(self, first: int, last: int) -> bool:
+        """Whether a run with no branches is reached, and is entered only at its first."""
+        self.walkers.append(self.analysis.solver.current)
+        return not (
+            first < self.entry <= last
+            or not self.has_reached(first)
+            or self.analysis.paths.ways_into(first + 1, last)[1]
+            or (self.jumps_to and self._jumps_into(first + 1, last))
+        )
+
+    def walk_on(self, origin: int, marks: MarkSet) -> Sequence[int]:
+        """Walk on from after an instruction to the nearest marked ones, sites and unknown words.
 
         The walk passes over all skips, so it may also stop where no path from here leads.
         """
-        paths = self.analysis.paths
+        analysis = self.analysis
+        paths = analysis.paths
         barriers = paths.barriers
         stops: Rows = {}
         covered: dict[int, int] = {}
+        points = self._successors(origin)
         while points:
             first = points.pop()
             end = barriers[bisect_left(barriers, first)]
-            stop = self.analysis.marks.first(marks, first, end + 1)
+            stop = analysis.marks.first(marks, first, end + 1)
             done = covered.get(stop, stop + 1)
             if done <= first:
                 continue
             covered[stop] = first
-            last = min(stop, end)
+            last = stop if stop < end else end
             if stop > first:
-                points += paths.branches_out_of(first, min(done, stop) - 1, last)
+                points += paths.branches_out_of(first, (done if done < stop else stop) - 1, last)
             if stop <= end or paths.control[end] in _STOPPING:
-                stops[last] = None
-        return stops
+                if bisect_right(self.bounds, last) & 1:
+                    stops[last] = None
+                else:  # it follows a call that is not known to return
+                    self.waiting.append(analysis.solver.current)
+        return tuple(stops)
+
+    def _successors(self, origin: int) -> list[int]:
+        if origin == ENTRY:
+            return [self.entry]
+        paths = self.analysis.paths
+        control = paths.control[origin]
+        if control == _JUMP:
+            return [to for to in self.analysis.solver.read(self.sites[origin]) if type(to) is int]
+        points = paths.branches_out_of(origin, origin, origin - 1) if control else []
+        if (following := paths.next_after(origin)) is not None:
+            points.append(following)
+        return points
+
+    def marked(self, marks: MarkSet) -> Sequence[int]:
+        """Return all the marked instructions."""
+        self.waiting.append(self.analysis.solver.current)
+        return [
+            index
+            for start, stop in self.runs()
+            for index in self.analysis.marks.within(marks, start, stop)
+        ]
+
+    def calls(self) -> Sequence[int]:
+        self.waiting.append(self.analysis.solver.current)
+        control = self.analysis.paths.control
+        return [index for index in self.sites if control[index] in CALLS]
+
+    def callees(self, call: int) -> Iterable[Procedure | None]:
+        """Return where a call goes. None stands for outside code."""
+        return self.analysis.solver.read(self.sites[call])
+
+    def returning_callees(self, call: int) -> Iterable[Procedure | None]:
+        read = self.analysis.solver.read
+        return [to for to in read(self.sites[call]) if to is None or read(to.exits)]
+
+    def ways_out(self, jump: int) -> Sequence[Way]:
+        return [to for to in self.analysis.solver.read(self.sites[jump]) if type(to) is Way]
+
+    def exit_jumps(self) -> Iterable[int]:
+        return self.analysis.solver.read(self.exits)

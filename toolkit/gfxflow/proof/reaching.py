@@ -21,7 +21,7 @@ from gfxflow.proof.arithmetic import BOUNDING, bounded_results, compute, substit
 from gfxflow.proof.conditions import Condition, given, holds_at_entry, rewritten
 from gfxflow.proof.effects import INDEXED, OVERWRITTEN, Effect, Rule
 from gfxflow.proof.paths import CALLS
-from gfxflow.proof.procedures import Procedure
+from gfxflow.proof.procedures import ENTRY, Procedure
 from gfxflow.proof.result import Assumption, Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -85,20 +85,23 @@ def before(
     marks = analysis.marks.writing(watched)
     # That exec is zero on a branch tells which write a pointer comes from. It also makes each
     # path's condition different, and is not needed to see that a lane was saved and restored.
-    by_lane = condition is not None and condition.lane == PICKED
-    writers, idle_branches, entered = procedure.walk_back(index, marks, by_lane, sorted(stores))
-    if len(writers) == 1 and not (entered or condition or analysis.tracing):
+    idle_branches: Rows | None = {} if condition is not None and condition.lane == PICKED else None
+    writers = procedure.walk_back(index, marks, sorted(stores), idle_branches)
+    if len(writers) == 1 and not (condition or analysis.tracing):
         # Remembering each step of a short straight run costs more than repeating it.
         (writer,) = writers
+        if writer == ENTRY:
+            return dict.fromkeys((yield from at_entry(procedure, locations)))
         if index - index % _INLINE_SPAN <= writer < index and not analysis.paths.control[writer]:
             return dict.fromkeys((yield from after(procedure, writer, locations, None)))
     rows: Rows = {}
-    if entered and (condition is None or holds_at_entry(condition)):
-        rows.update((yield (at_entry, procedure, locations)))
     for writer in writers:
-        rows.update((yield (after, procedure, writer, locations, condition)))
+        if writer != ENTRY:
+            rows.update((yield (after, procedure, writer, locations, condition)))
+        elif condition is None or holds_at_entry(condition):
+            rows.update((yield (at_entry, procedure, locations)))
     if condition is not None:
-        for branch in idle_branches:
+        for branch in idle_branches or ():
             idle = given(condition, condition.exec, False)
             rows.update((yield (before, procedure, branch, locations, idle)))
     return rows
@@ -273,29 +276,36 @@ def _has_constant_mask(procedure: Procedure, index: int, values: Row) -> Steps[b
     """Whether a bitwise operation on two registers is worth following: lane masks are not."""
     for value in filter(is_bitwise, values):
         for register in inputs_of(value):
-            if None not in (yield (_constants_set, procedure, index, register)):
+            if None not in (yield (_mask_constants, procedure, index, register)):
                 break
         else:
             return False
     return True
 
 
+def _mask_constants(procedure: Procedure, index: int, mask: Location) -> Steps[list[int | None]]:
+    """Like `_constants_set`. A lane mask has many writers, and mostly any one is no constant."""
+    writer = procedure.any_writer(index, procedure.analysis.marks.writing((mask,)))
+    if writer is not None and None in (yield from _constants_by(procedure, writer, mask)):
+        return [None]
+    return (yield from _constants_set(procedure, index, mask))
+
+
 def _constants_set(procedure: Procedure, index: int, location: Location) -> Steps[list[int | None]]:
     """The constants that the last writers of a location set it to, and None for anything else."""
-    analysis = procedure.analysis
-    writers, _, at_entry = procedure.walk_back(index, analysis.marks.writing((location,)), False)
-    if at_entry:
-        return [None]
     found: list[int | None] = []
-    for writer in writers:
-        if analysis.paths.control[writer]:
+    for writer in procedure.walk_back(index, procedure.analysis.marks.writing((location,))):
+        found += yield from _constants_by(procedure, writer, location)
+        if None in found:
             return [None]
-        for effect in (yield from context.effects_at(procedure, writer)):
-            rule = effect.rule(location)
-            if rule is None or type(rule.value) is not int:
-                return [None]
-            found.append(rule.value)
     return found
+
+
+def _constants_by(procedure: Procedure, writer: int, location: Location) -> Steps[list[int | None]]:
+    if writer == ENTRY or procedure.analysis.paths.control[writer]:
+        return [None]
+    rules = [effect.rule(location) for effect in (yield from context.effects_at(procedure, writer))]
+    return [rule.value if rule and type(rule.value) is int else None for rule in rules]
 
 
 class _Plan(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from gfxflow.flow.transfers import SiteKind, Transfers
 
@@ -67,8 +67,7 @@ class ProblemCode(StrEnum):
     SECTION_END = "runs-off-section"
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(NamedTuple):
     address: int
     kind: SiteKind
     verdict: Verdict
@@ -91,9 +90,14 @@ class ProofResult:
     verdict: Verdict
     sites: tuple[Site, ...]
     problems: tuple[Problem, ...]
-    protected: NDArray[np.int64]
     transfers: Transfers
     assumptions: tuple[str, ...]
     """All that the reachable sites assume."""
     analysis: Analysis = field(repr=False)
     """The solved equations, from which evidence is read."""
+
+    @cached_property
+    def protected(self) -> NDArray[np.int64]:
+        from gfxflow.proof.verdicts import protected_addresses
+
+        return protected_addresses(self.analysis, self.transfers)

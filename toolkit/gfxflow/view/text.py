@@ -115,8 +115,8 @@ def cell(column: object, value: object) -> str:
     if isinstance(value, tuple | list):
         if column == "bits" and len(value) == 2:
             return f"{value[0]}:{value[1]}"
-        return listed(cell(column, item) for item in value)
-    if column in ADDRESS_COLUMNS and isinstance(value, Integral):
+        return listed([cell(column, item) for item in value]) if value else ""
+    if column in ADDRESS_COLUMNS and isinstance(value, int | Integral):
         return f"{int(value):#x}"
     if isinstance(value, float):
         return "" if value != value else f"{value:.6g}"

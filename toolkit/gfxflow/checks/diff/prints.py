@@ -84,7 +84,7 @@ class Placement:
         targets = dict(zip(direct[leaving].tolist(), reached[leaving].tolist(), strict=True))
         for reference in self.references:
             targets.update(dict.fromkeys(reference.additions, reference.target))
-        for index in np.flatnonzero(code.op_mask("s_add_pc_i64")).tolist():
+        for index in code.with_op("s_add_pc_i64"):
             if (offset := code.at(index).operands["src0"].value) is not None:
                 site = self.layout.sites[index]
                 targets[index] = (*site.targets, (end_address(code, index) + offset) % 2**64)[0]
@@ -106,11 +106,11 @@ class Placement:
     def pointers(self, function: Function) -> dict[int, tuple[int, object]]:
         """Return what ``Subject.pointers`` needs. An address of code matches no other build's."""
         low, high = (
-            bisect_left(self.references, index, key=lambda reference: reference.index)
+            bisect_left(self.references, index, key=lambda reference: reference.origin)
             for index in (function.start, function.stop)
         )
         pointees = ((r, self.data.pointee(r.target)) for r in self.references[low:high])
-        return {r.additions[-1]: (r.index, object() if p.code else p.digest) for r, p in pointees}
+        return {r.additions[-1]: (r.origin, object() if p.code else p.digest) for r, p in pointees}
 
 
 def fingerprint(placement: Placement) -> ObjectPrint:
@@ -124,7 +124,7 @@ def fingerprint(placement: Placement) -> ObjectPrint:
     bounds = code.address.searchsorted(np.array(section_bounds, dtype=np.int64).reshape(-1, 2))
     limits = sorted({*(function.start for function in functions), *bounds[:, 1].tolist()})
     placed = list(placement.targets)
-    changes = np.flatnonzero(code.control)
+    changes = code.flow_changes
 
     prints = []
     for function, resources in zip(functions, function_resources(layout), strict=True):
