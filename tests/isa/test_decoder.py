@@ -49,6 +49,16 @@ def test_decoding_together_gives_each_what_it_gets_alone(target):
     assert [*map(listing, together)] == [listing(decode(target, *code)) for code in codes]
 
 
+@pytest.mark.parametrize("target", FUZZED)
+def test_two_threads_decode_what_one_does(target, monkeypatch):
+    sections = [(0, noise(f"halves {target}", 3000))]
+    cases = [[], [4], [5000], range(0, 12000, 44)]
+    expected = [listing(decode(target, sections, restarts)) for restarts in cases]
+    monkeypatch.setattr(decoder, "HALVED_FROM_WORDS", 1)
+    monkeypatch.setattr(decoder, "STRETCH_WORDS", 397)
+    assert [listing(decode(target, sections, restarts)) for restarts in cases] == expected
+
+
 def test_no_code():
     for sections in ([], [(0, b"")], [(0, b"abc")]):
         code = decode("gfx1100", sections, [0, 4])

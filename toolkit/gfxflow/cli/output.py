@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import NoneType
 from typing import Any
 
 import click
@@ -129,6 +130,8 @@ def as_text(records: Records, columns: str = "", *, colour: bool = False, indent
 
 
 def _texts(column: str, values: Sequence[object]) -> list[str]:
+    if set(map(type, values)) == {NoneType}:
+        return [""] * len(values)
     texts = [value if type(value) is str else cell(column, value) for value in values]
     if column not in _NAME_COLUMNS:
         return list(map(printable, texts))

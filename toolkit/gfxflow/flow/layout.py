@@ -53,13 +53,12 @@ class Layout:
         position = bisect_right(self._function_addresses, address) - 1
         if position < 0:
             return None
+        if address < (inner := self.functions[position]).address + inner.size:
+            return inner
         named = self.program.named_entries
         outer = bisect_right(named, address) - 1
         enclosing = self.function_starting.get(named[outer]) if outer >= 0 else None
-        for function in (self.functions[position], enclosing):
-            if function is not None and address < function.address + function.size:
-                return function
-        return None
+        return enclosing if enclosing and address < enclosing.address + enclosing.size else None
 
     def function_name_at(self, address: int) -> str | None:
         function = self.function_at(address)

@@ -73,7 +73,11 @@ class Catalog:
             self._ids[hash_slots([keys.take(short)], self._slot_bits)] = short + first
             self._cached = len(self._batches)
 
-    def finish(self) -> Encodings:
+    def finish(self, *others: "Catalog") -> Encodings:
+        """The encodings of other catalogs are numbered on from this one's."""
+        for other in others:
+            self._batches += other._batches
+            self._forms += other._forms
         if len(self._batches) == 1:
             words, sizes = self._batches[0]
             return Encodings(self._tables, words, self._forms[0], sizes)

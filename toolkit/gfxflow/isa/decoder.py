@@ -24,6 +24,7 @@ __all__ = ["Code", "Instructions", "decode", "decode_together"]
 
 Buffer = bytes | bytearray | memoryview
 STRETCH_WORDS = 1 << 18  # its working arrays stay in the cache
+HALVED_FROM_WORDS = 1 << 23  # from here on, two threads decode a half each
 
 
 class Code(NamedTuple):
@@ -99,23 +100,45 @@ def _decode_words(
     """Return each instruction's offset in bytes and its id."""
     # Pages of these that are never written take no memory.
     offsets, ids = np.empty(len(words), np.int64), np.empty(len(words), np.int32)
-    catalog = Catalog(tables, len(words))
-    first = count = 0
-    while first < len(words):
-        starts, found, length = _decode_stretch(tables, catalog, *_stretch(words, first, fences))
-        here = slice(count, count + len(starts))
-        starts += first
-        np.left_shift(starts, 2, out=offsets[here])
-        ids[here] = found
-        first, count = first + length, here.stop
-    return offsets[:count], ids[:count], catalog.finish()
+
+    def decode_part(first: int, stop: int) -> tuple[slice, Catalog]:
+        """Fill the columns from ``first`` on: no part has more instructions than words."""
+        catalog, filled = Catalog(tables, stop - first), slice(first, first)
+        while first < stop:
+            stretch = _stretch(words, first, stop, fences)
+            starts, found, length = _decode_stretch(tables, catalog, *stretch)
+            here = slice(filled.stop, filled.stop + len(starts))
+            starts += first
+            np.left_shift(starts, 2, out=offsets[here])
+            ids[here] = found
+            first, filled = first + length, slice(filled.start, here.stop)
+        return filled, catalog
+
+    if len(words) < HALVED_FROM_WORDS:
+        filled, catalog = decode_part(0, len(words))
+        return offsets[filled], ids[filled], catalog.finish()
+
+    # NumPy lets threads run together. Instructions start at a fence whatever came before.
+    from concurrent.futures import ThreadPoolExecutor
+
+    middle = fences.item(np.abs(fences - len(words) // 2).argmin())
+    with ThreadPoolExecutor(1) as helper:
+        pending = helper.submit(decode_part, middle, len(words))
+        filled, catalog = decode_part(0, middle)
+        rest, other = pending.result()
+    count, first_id = filled.stop, catalog.count
+    for start in range(rest.start, rest.stop, STRETCH_WORDS):
+        part = slice(start, min(start + STRETCH_WORDS, rest.stop))
+        here = slice(count, count := count + part.stop - part.start)
+        offsets[here], ids[here] = offsets[part], ids[part] + first_id
+    return offsets[:count], ids[:count], catalog.finish(other)
 
 
 def _stretch(
-    words: NDArray[np.uint32], first: int, fences: Ints
+    words: NDArray[np.uint32], first: int, stop: int, fences: Ints
 ) -> tuple[NDArray[np.uint32], int, Ints]:
     """Cut out a stretch: its words with those that it may run into, its length, and its fences."""
-    count = min(STRETCH_WORDS, len(words) - first)
+    count = min(STRETCH_WORDS, stop - first)
     padded = np.zeros(count + MOST_WORDS + 1, "<u4")
     available = words[first : first + len(padded)]
     padded[: len(available)] = available

@@ -65,14 +65,13 @@ class Analysis:
         self.max_evaluations = _EVALUATIONS + _EVALUATIONS_PER_SITE * len(self.paths.site_indices)
         self.max_evaluations += len(code) // 4
 
-        number = code.op_number
-        self.exec_zero = number("s_cbranch_execz")
-        self.exec_not_zero = number("s_cbranch_execnz")
-        self.writing_branches = {number("s_subvector_loop_begin"), number("s_subvector_loop_end")}
+    @cached_property
+    def exec_zero_branches(self) -> frozenset[int]:
+        return frozenset(self.code.with_op("s_cbranch_execz"))
 
     @cached_property
-    def ops(self) -> memoryview:
-        return self.code.op.data
+    def writing_branches(self) -> frozenset[int]:
+        return frozenset(self.code.with_op("s_subvector_loop_begin", "s_subvector_loop_end"))
 
     @cached_property
     def _mode_bits_written(self) -> int:

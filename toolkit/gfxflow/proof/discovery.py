@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import insort
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from gfxflow.binary.records import signed
@@ -94,7 +95,9 @@ def _reach(procedure: Procedure, start: int) -> None:
                 analysis.problems.add(Problem(paths.address[end], ProblemCode.SECTION_END, message))
     solver.invalidate(procedure.waiting)
     # In the order of the code and returns last, most sites are evaluated just once.
-    for index in sorted(sites, key=lambda i: (paths.control[i] in CALLS, -i)):
+    if len(sites) > 1:
+        sites.sort(key=lambda index: (paths.control[index] in CALLS, -index))
+    for index in sites:
         solver.schedule((destinations, procedure, index))
 
 
@@ -104,11 +107,16 @@ def target_rule(analysis: Analysis, index: int, instruction: Instruction) -> Row
         return halves_of(analysis.paths.call_targets[index])
     if analysis.memory.is_opaque(analysis.paths.address[index], instruction.size):
         return OVERWRITTEN, OVERWRITTEN
-    operands = Operands(instruction, 0, 0)
-    pair = [operands.word("src0"), operands.word("src0", 1)]
+    pair = _source_pair(instruction)
     if instruction.op == "s_add_pc_i64":
-        pair = sum_of_pairs([*halves_of(analysis.paths.address_after(index))], pair)
-    return tuple(pair)
+        return tuple(sum_of_pairs([*halves_of(analysis.paths.address_after(index))], [*pair]))
+    return pair
+
+
+@lru_cache(maxsize=256)
+def _source_pair(instruction: Instruction) -> Row:
+    operands = Operands(instruction, 0, 0)
+    return operands.word("src0"), operands.word("src0", 1)
 
 
 def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination]]:
@@ -128,14 +136,12 @@ def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination
     else:
         rule = target_rule(analysis, index, instruction)
         question = (procedure, index, rule)
-        rows = list(
-            (yield from _values_at(*question) if is_call else shared(_values_at, *question))
-        )
+        rows = [*(yield from _values_at(*question) if is_call else shared(_values_at, *question))]
         link = procedure.link
-        if not is_call and link is not None and (Entry(link), Entry(link + 1)) in rows:
-            rows.remove((Entry(link), Entry(link + 1)))
+        if not is_call and link is not None and (own := (Entry(link), Entry(link + 1))) in rows:
+            rows.remove(own)
             found.append(BACK_TO_CALLER)
-        pairs = yield from calls.concrete(procedure, rows)
+        pairs = (yield from calls.concrete(procedure, rows)) if rows else ()
         found += [_destination(analysis, index, *pair) for pair in pairs]
 
     for destination in found:

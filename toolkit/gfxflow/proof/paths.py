@@ -10,6 +10,7 @@ or enters the code between two instructions that are not spanned.
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -30,7 +31,7 @@ _BRANCH, _CONDITIONAL, _END = Control.BRANCH.value, Control.CONDITIONAL.value, C
 
 
 class Paths:
-    """Long columns are memoryviews, which are searched like lists but need no objects."""
+    """Long columns are buffers, which are searched like lists but hold no objects."""
 
     def __init__(self, code: Instructions, section_ends: Iterable[int]) -> None:
         self._code = code
@@ -44,11 +45,11 @@ class Paths:
         self._sources, self._target_addresses = special.take(direct), code.flow_targets.take(direct)
         self._targets = indices_at(code, self._target_addresses)
         self._source_list, self._target_list = self._sources.data, self._targets.data
-        self._section_lasts = frozenset(bisect_left(self.address, end) - 1 for end in section_ends)
+        self.section_lasts = frozenset(bisect_left(self.address, end) - 1 for end in section_ends)
 
     def next_after(self, index: int) -> int | None:
         """Return the instruction that follows one in its section."""
-        return None if index in self._section_lasts else index + 1
+        return None if index in self.section_lasts else index + 1
 
     def address_after(self, index: int) -> int:
         return self.address[index] + self._code.size_at(index)
@@ -62,16 +63,16 @@ class Paths:
     @cached_property
     def _skips(self) -> tuple[Indices, Indices]:
         sources, targets = self._sources, self._targets
-        lasts = np.array(sorted(self._section_lasts), np.int64)
+        lasts = np.array(sorted(self.section_lasts), np.int64)
         is_skip = (self._code.control.take(sources) == _BRANCH) & (targets > sources)
         is_skip &= lasts.take(lasts.searchsorted(sources)) != sources
         return sources[is_skip], targets[is_skip]
 
     @cached_property
-    def barriers(self) -> list[int]:
+    def barriers(self) -> Sequence[int]:
         is_barrier = self._controls != _CONDITIONAL
         is_barrier[self._special.searchsorted(self._skips[0])] = False
-        return sorted({*self._special[is_barrier].tolist(), *self._section_lasts})
+        return array("q", sorted({*self._special[is_barrier].tolist(), *self.section_lasts}))
 
     @cached_property
     def interruptions(self) -> list[int]:
@@ -98,7 +99,7 @@ class Paths:
         marked = np.frombuffer(landings, np.bool_)
         marked[self._targets] = True
         marked[self._special[self._controls != _CONDITIONAL] + 1] = True
-        marked[[last + 1 for last in self._section_lasts]] = True
+        marked[[last + 1 for last in self.section_lasts]] = True
         return landings
 
     def branches_out_of(self, first: int, last: int, within: int) -> list[int]:
@@ -150,7 +151,7 @@ class Paths:
         return first - 1
 
     @cached_property
-    def _gaps(self) -> tuple[memoryview, memoryview, list[int]]:
+    def _gaps(self) -> tuple[memoryview, memoryview, Sequence[int]]:
         """Where control does not fall through, and for each the last branch to jump just past it.
 
         Also where every run ends: at a gap with no such feeder, an interruption or a section's end.
@@ -162,8 +163,8 @@ class Paths:
         exact = after_gaps.take(fed) == landings
         feeders = np.full(len(gaps), NOWHERE)
         feeders[fed[exact]] = self._sources.take(forward[exact])
-        stops = [*self.interruptions, *gaps[feeders == NOWHERE].tolist(), *self._section_lasts]
-        return gaps.data, feeders.data, sorted(stops)
+        stops = [*self.interruptions, *gaps[feeders == NOWHERE].tolist(), *self.section_lasts]
+        return gaps.data, feeders.data, array("q", sorted(stops))
 
     def end_of_run(self, first: int, limit: int) -> int:
         """Return how far, up to a limit, branches and falling through reach every instruction."""
@@ -182,7 +183,7 @@ class Paths:
         """Return where direct flow may go astray: a bad branch or word, a site, a section's end."""
         astray = self._sources[self._targets == NOWHERE].tolist()
         control = self.control
-        lasts = (last for last in self._section_lasts if last >= 0)
+        lasts = (last for last in self.section_lasts if last >= 0)
         falling = [last for last in lasts if control[last] not in (_BRANCH, _END)]
         return [*self.interruptions[1:], *astray, *falling]
 

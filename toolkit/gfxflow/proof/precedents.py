@@ -12,6 +12,7 @@ the object's data or the report of an escape.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
@@ -55,7 +56,7 @@ class _Fork:
 
     def __init__(self) -> None:
         self.step: _Query | _Result | None = None
-        self.branches: dict[Hashable, _Fork] = {}
+        self.branches: dict[Hashable, _Fork] = defaultdict(_Fork)
         self.misses = 0
 
 
@@ -101,7 +102,7 @@ def shared(
             if also:
                 arguments += (sorted([places[number] for number in also]),)
             answer = places.described(function(procedure, places[place], *arguments), at)
-        fork = fork.branches.get(answer) or fork.branches.setdefault(answer, _Fork())
+        fork = fork.branches[answer]
     if type(step) is _Result:
         solver.assumed |= step.assumptions
         return step.rows
@@ -131,7 +132,7 @@ def _record(
         if fork.step not in (None, query):
             return
         fork.step = query
-        fork = fork.branches.setdefault(answer, _Fork())
+        fork = fork.branches[answer]
     fork.step = fork.step or _Result(tuple(node.rows), node.assumptions)
 
 

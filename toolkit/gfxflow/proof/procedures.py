@@ -28,6 +28,7 @@ ENTRY = -1  # in place of an instruction's index: the procedure's entry
 _JUMP = Control.JUMP.value
 _RESUMING = frozenset({*CALLS, Control.INVALID.value, Control.OTHER_JUMP.value})
 _STOPPING = _RESUMING | {_JUMP}
+_BRANCHES = (Control.BRANCH.value, Control.CONDITIONAL.value)
 _NEAR = 16
 _MAX_MARK_SETS = 256  # whose steps are remembered
 
@@ -145,11 +146,13 @@ class Procedure:
                 stop = analysis.marks.last(marks, first, point)
                 is_alone = not paths.spanned[stop]
             if is_alone:
-                if stop >= first or self._resumes_after(stop):
-                    if not stop < self.entry <= point and bisect_right(self.bounds, stop) & 1:
-                        return (stop,)
-                elif stop < self.entry <= point:
-                    return (ENTRY,)
+                if stop < self.entry <= point:
+                    if stop < first and not self._resumes_after(stop):
+                        return (ENTRY,)
+                elif bisect_right(self.bounds, stop) & 1 and (
+                    stop >= first or self._resumes_after(stop)
+                ):
+                    return (stop,)
         return self._walk_back_all_ways(point, marks, also, idle)
 
     def any_writer(self, point: int, marks: MarkSet) -> int | None:
@@ -167,7 +170,7 @@ class Procedure:
         first_only: bool = False,
     ) -> Sequence[int]:
         analysis = self.analysis
-        spanned, ops, bounds = analysis.paths.spanned, analysis.ops, self.bounds
+        spanned, bounds = analysis.paths.spanned, self.bounds
         may_leap = not (also or self.jumps_to) and idle is None
         if len(analysis.steps_back) > _MAX_MARK_SETS:
             analysis.steps_back.clear()
@@ -192,17 +195,17 @@ class Procedure:
             if is_stopped:
                 if not bisect_right(bounds, stop := bottom - 1) & 1:
                     incomplete = True
-                elif idle is not None and ops[stop] == analysis.exec_not_zero:
+                elif idle is not None and analysis.code.at(stop).op == "s_cbranch_execnz":
                     idle[stop] = None
                 else:
                     writers[stop] = None
             at_entry = at_entry or bottom <= self.entry <= top
             for source in sources:
-                if ops[source] in analysis.writing_branches:
+                if source in analysis.writing_branches:
                     incomplete = True
                     if self.has_reached(source):
                         writers[source] = None
-                elif idle is not None and ops[source] == analysis.exec_zero:
+                elif idle is not None and source in analysis.exec_zero_branches:
                     idle[source] = None
                 else:
                     pending.append(source)
@@ -234,7 +237,9 @@ class Procedure:
     def _resumes_after(self, barrier: int) -> bool:
         paths = self.analysis.paths
         return (
-            barrier >= 0 and paths.control[barrier] in _RESUMING and bool(paths.next_after(barrier))
+            barrier >= 0
+            and paths.control[barrier] in _RESUMING
+            and barrier not in paths.section_lasts
         )
 
     def _jumps_into(self, first: int, last: int) -> list[int]:
@@ -263,10 +268,19 @@ class Procedure:
         """
         analysis = self.analysis
         paths = analysis.paths
-        barriers = paths.barriers
+        barriers, spanned = paths.barriers, paths.spanned
+        points = self._successors(origin)
+        if len(points) == 1 and not spanned[first := points[0]]:  # mostly there is but one way
+            end = barriers[bisect_left(barriers, first)]
+            stop = analysis.marks.first(marks, first, end)
+            if (
+                not spanned[stop]
+                and (stop < end or paths.control[end] in _STOPPING)
+                and bisect_right(self.bounds, stop) & 1
+            ):
+                return (stop,)
         stops: Rows = {}
         covered: dict[int, int] = {}
-        points = self._successors(origin)
         while points:
             first = points.pop()
             end = barriers[bisect_left(barriers, first)]
@@ -292,10 +306,8 @@ class Procedure:
         control = paths.control[origin]
         if control == _JUMP:
             return [to for to in self.analysis.solver.read(self.sites[origin]) if type(to) is int]
-        points = paths.branches_out_of(origin, origin, origin - 1) if control else []
-        if (following := paths.next_after(origin)) is not None:
-            points.append(following)
-        return points
+        points = paths.branches_out_of(origin, origin, origin - 1) if control in _BRANCHES else []
+        return points if origin in paths.section_lasts else [*points, origin + 1]
 
     def marked(self, marks: MarkSet) -> Sequence[int]:
         """Return all the marked instructions."""

@@ -134,6 +134,10 @@ class Solver:
                 heappush(self._stale, (node.rank, node))
         known = node.rows
         gained = {row: None for row in rows if row not in known} if known else dict.fromkeys(rows)
+        if not (known or node.readers) and len(gained) <= self._max_rows:
+            node.rows = gained
+            node.assumptions |= self.assumed
+            return
         if gained and (known or len(gained) > self._max_rows):
             node.growths += 1
             gained = self._widen(node, gained)

@@ -15,6 +15,8 @@ ADDRESS_COLUMNS = frozenset(
     | {"external_addresses", "handle", "site"}
 )
 
+_SEQUENCES = (tuple, list)
+_INTEGERS = (int, Integral)  # the abstract class alone is slow
 _BRACKETS = {"<": ">", "(": ")"}
 
 
@@ -112,11 +114,11 @@ def cell(column: object, value: object) -> str:
     """Return the text of a table's cell. A long sequence is cut short."""
     if value is None:
         return ""
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         if column == "bits" and len(value) == 2:
             return f"{value[0]}:{value[1]}"
         return listed([cell(column, item) for item in value]) if value else ""
-    if column in ADDRESS_COLUMNS and isinstance(value, int | Integral):
+    if column in ADDRESS_COLUMNS and isinstance(value, _INTEGERS):
         return f"{int(value):#x}"
     if isinstance(value, float):
         return "" if value != value else f"{value:.6g}"
