@@ -52,6 +52,8 @@ class Analysis:
         """Equations that say which addresses escape at one place, once they have settled."""
         self.stack_sinks: dict[Key, tuple[Procedure, Location]] = {}
         """The same for stores of whole registers to a slot, which may be a variable's."""
+        self.changing_sinks: list[Key] = []
+        """The same for selects and sums, which count once a limit hides what any sink sees."""
         self.reloaded: set[tuple[Procedure, Location]] = set()
         self.tracing = False
         """Whether each step is to be an equation of its own, as evidence needs."""
@@ -155,7 +157,9 @@ class Analysis:
                     self.dropped.update((v.offset, None) for v in row if type(v) is Low)
                     row = (_TOO_MANY,) * len(row)
                 elif _is_vague(row) and (vague := vague + 1) > MAX_VAGUE_ROWS:
-                    row = (next((v for v in row if type(v) is Unknown), _TOO_MANY),) * len(row)
+                    is_blank = all(type(value) in (int, Unknown) for value in row)
+                    blamed = next((v for v in row if is_blank and type(v) is Unknown), _TOO_MANY)
+                    row = (blamed,) * len(row)
             if row not in node.rows:
                 widened[row] = None
         return widened

@@ -221,8 +221,10 @@ def _at_jump(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
 def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
     location = holder.location
     link = calls.link_of(procedure, index)
-    if holder.origin is Origin.DATA or (link is not None and location in (link, link + 1)):
+    if link is not None and location in (link, link + 1):
         return {}
+    if holder.origin is Origin.DATA:
+        return {holder: None}
     holders: Rows = {}
     if type(location) is Slot:
         formed = holder.origin is Origin.FORMED and location.lane == PICKED
@@ -313,6 +315,8 @@ def _passed_on(
     elif origin is not Origin.FORMED and type(value) is Deferred and value.op == "select":
         origin = Origin.SELECTED
     sink = (sinks.escaping, procedure, index, holder.location, holder.origin, None)
+    if type(value) is Deferred:
+        analysis.changing_sinks.append(sink)
     if lane_of(output) == PICKED and lane_of(location) != PICKED:
         if holder.origin is not Origin.FORMED:
             _read(procedure, index, holder)

@@ -166,8 +166,18 @@ def _stack_writes(procedure: Procedure) -> Steps[list[_Write]]:
     return writes
 
 
-def stores_to(procedure: Procedure, frame: Frame, offsets: tuple[int, int]) -> Steps[list[int]]:
-    """The instructions of a procedure that may write a slot."""
+def stores_to(procedure: Procedure, slot: Slot) -> Steps[Iterable[int] | None]:
+    """Return the instructions of a procedure that may write a slot; None if not known yet.
+
+    A walk that passed over a store would bring a value that could never be taken back.
+    """
+    key = (_stores_to, procedure, slot.frame, slot.offsets)
+    stores = yield key
+    is_current = procedure.analysis.solver.is_current
+    return stores if is_current(key) and is_current((_stack_writes, procedure)) else None
+
+
+def _stores_to(procedure: Procedure, frame: Frame, offsets: tuple[int, int]) -> Steps[list[int]]:
     slot = Slot(frame, offsets, EACH)
     writes = yield (_stack_writes, procedure)
     return [at for at, effect in writes if effect is None or effect.rule(slot)]

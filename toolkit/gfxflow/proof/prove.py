@@ -17,6 +17,7 @@ from gfxflow.proof.procedures import NO_LINK
 from gfxflow.proof.result import (
     ProofResult,
 )
+from gfxflow.proof.solver import Key, Rows
 from gfxflow.proof.values import Low
 from gfxflow.proof.verdicts import conclude
 
@@ -79,6 +80,16 @@ def _solve(program: Program, analysis: Analysis) -> None:
             return
 
 
+def _exposed_at(analysis: Analysis, keys: list[Key]) -> Rows:
+    found: Rows = {}
+    # A sink is read only once it has settled, since a later row can void it.
+    for key in dict.fromkeys(keys):
+        rows = analysis.solver.solve(key).rows
+        if sinks.UNCERTAIN not in rows:
+            found |= rows
+    return found
+
+
 def _escaped(analysis: Analysis) -> Iterator[Exposed]:
     # A variable on the stack, such as an object's vtable pointer, can be read through its address.
     # So a slot counts as a spill only if it is reloaded, and all who could read it are known.
@@ -87,11 +98,10 @@ def _escaped(analysis: Analysis) -> Iterator[Exposed]:
         for key, slot in analysis.stack_sinks.items()
         if analysis.leaves or slot not in analysis.reloaded
     ]
-    # A sink is read only once it has settled, since a later row can void it.
-    for key in dict.fromkeys(analysis.sinks + variables):
-        rows = analysis.solver.solve(key).rows
-        if sinks.UNCERTAIN not in rows:
-            yield from rows
+    found = _exposed_at(analysis, analysis.sinks + variables)
+    if sinks.LOST in found:
+        found |= _exposed_at(analysis, analysis.changing_sinks)
+    yield from (place for place in found if place != sinks.LOST)
     for low in analysis.dropped:
         exposed = sinks.exposed_code(analysis.memory, Low(low))
         yield from (address for address in exposed if analysis.code.index_of(address) is not None)

@@ -79,10 +79,13 @@ def before(
         return (yield from transformed(procedure, index, values, None))
 
     stores: list[int] = []
+    marks = analysis.marks.writing(watched)
     for slot in watched:
         if type(slot) is Slot:
-            stores += yield (frames.stores_to, procedure, slot.frame, slot.offsets)
-    marks = analysis.marks.writing(watched)
+            if (found := (yield from frames.stores_to(procedure, slot))) is None:
+                marks += analysis.marks.stack_writes
+            else:
+                stores += found
     # That exec is zero on a branch tells which write a pointer comes from. It also makes each
     # path's condition different, and is not needed to see that a lane was saved and restored.
     idle_branches: Rows | None = {} if condition is not None and condition.lane == PICKED else None

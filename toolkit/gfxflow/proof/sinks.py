@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from enum import IntEnum, auto
 from typing import NamedTuple
 
+from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.registers import SGPR_COUNT
 from gfxflow.proof import calls, reaching
 from gfxflow.proof.conditions import Condition, given
@@ -25,6 +26,7 @@ from gfxflow.proof.values import (
     Unknown,
     Value,
     inputs_of,
+    is_lost,
     is_symbolic,
     lane_of,
     paired_offset,
@@ -32,20 +34,24 @@ from gfxflow.proof.values import (
 
 UNCERTAIN = "uncertain"
 """A row that voids a sink which counts only where it is sure to see an address."""
+LOST = "lost"
+"""A row that says that a limit has hidden some of the values."""
+
+_MASK_LOGIC = ("s_and", "s_or", "s_xor")
 
 
 class Origin(IntEnum):
     """Why a location holds an address, which decides what it takes to let it escape.
 
-    Compilers read registers that are undefined on some path, and whatever was left in them is
-    then read too. So a link, or the target of a jump that has been made, counts as read only
-    where no path brings anything but an address.
+    Compilers combine lane masks that are undefined on some path, and with them whatever was left
+    in their registers. So there a link, or the target of a jump that has been made, counts as read
+    only if no path brings anything but an address.
     """
 
     FORMED = auto()  # from a get-PC or a table: any read counts, and so does an argument register
     SELECTED = auto()  # a link that a select has put here on purpose: the same
-    LINK = auto()  # a certain read counts, and so does an argument register
-    SPENT = auto()  # control has been there: only a certain read counts
+    LINK = auto()  # any other read counts, and so does an argument register
+    SPENT = auto()  # control has been there: only a read counts
     DATA = auto()  # of data that leads to no code: only what is computed from it counts
 
 
@@ -72,12 +78,20 @@ def _with_neighbour(location: Location) -> Row:
     return (Entry(location),)
 
 
-def _exposed_in(procedure: Procedure, rows: Iterable[Row], links: bool = True) -> Steps[list[int]]:
+def _exposed_in(
+    procedure: Procedure, rows: Iterable[Row], links: bool = True
+) -> Steps[list[int | str]]:
     memory = procedure.analysis.memory
-    candidates = [row for row in rows if type(row[0]) is Low or is_symbolic(row[0])]
+    candidates = [r for r in rows if type(r[0]) is Low or is_symbolic(r[0]) or is_lost(r[0])]
     found: Iterable[Row] = yield from calls.concrete(procedure, candidates)
+    lost = [LOST] if any(is_lost(row[0]) for row in found) else []
     found = [row for row in found if links or not (type(row[0]) is Low and row[0].link)]
-    return [code for row in found for code in exposed_code(memory, *row)]
+    return [*lost, *(code for row in found for code in exposed_code(memory, *row))]
+
+
+def _combines_masks(instruction: Instruction) -> bool:
+    constants = (operand.register is None for operand in instruction.operands.values())
+    return instruction.op.startswith(_MASK_LOGIC) and not any(constants)
 
 
 def escaping(
@@ -91,8 +105,10 @@ def escaping(
         return (yield from _exposed_in(procedure, rows, links=False))
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
     links = origin is not Origin.FORMED
-    if origin in (Origin.LINK, Origin.SPENT) and not all(
-        type(value) is Low or is_symbolic(value) for (value,) in rows
+    if (
+        origin in (Origin.LINK, Origin.SPENT)
+        and _combines_masks(instruction)
+        and not all(type(value) is Low or is_symbolic(value) for (value,) in rows)
     ):
         return [UNCERTAIN]
     exposed = yield from _exposed_in(procedure, rows, links)
@@ -115,21 +131,23 @@ def escaping(
     return (yield from _exposed_in(procedure, rows, links))
 
 
-def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[Continuation]]:
+def returned_to(procedure: Procedure, index: int) -> Steps[Iterable[Continuation | str]]:
     """Where outside code that is jumped to returns, other than to the procedure's caller."""
     rows = yield from reaching.transformed(procedure, index, _with_neighbour(RETURN_ADDRESS), None)
     link = Entry(procedure.link) if procedure.link is not None else None
     exposed = yield from _exposed_in(procedure, (row for row in rows if row[0] != link))
-    return map(Continuation, exposed)
+    return [Continuation(place) if isinstance(place, int) else place for place in exposed]
 
 
-def computed(procedure: Procedure, index: int, value: Value) -> Steps[Iterable[int]]:
+def computed(procedure: Procedure, index: int, value: Value) -> Steps[Iterable[int | str]]:
     """The code that one result of an instruction gives access to."""
     rows = yield from calls.in_active_lane(procedure, index, (value,))
     return (yield from _exposed_in(procedure, rows, links=False))
 
 
-def in_idle_lane(procedure: Procedure, index: int, location: Location) -> Steps[Iterable[int]]:
+def in_idle_lane(
+    procedure: Procedure, index: int, location: Location
+) -> Steps[Iterable[int | str]]:
     """The code that a location may expose in a lane that an instruction does not run for.
 
     Lanes that were idle on entry already are the caller's to follow.

@@ -47,6 +47,7 @@ class Solver:
         self.current = Node()
         self.assumed = 0
         """What the equation being evaluated has assumed, itself or through those it read."""
+        self._outermost = self.current
         self._widen = widen
         self._max_rows = max_rows
         self._tasks: list[Key] = []
@@ -76,6 +77,11 @@ class Solver:
                 node.queued = False
                 self._evaluate(node)
 
+    def is_current(self, key: Key) -> bool:
+        """Whether an equation has been evaluated since anything that it read last changed."""
+        node = self.nodes[key]
+        return bool(node.rank) and not node.queued and node is not self._outermost
+
     def read(self, fact: Node) -> Rows:
         """Return a fact's rows to the equation being evaluated, which then depends on them."""
         fact.readers.append(self.current)
@@ -102,7 +108,8 @@ class Solver:
         waiting: list[tuple[Node, Steps[Iterable[Any]], int]] = []
         steps = node.key[0](*node.key[1:])
         sent = None
-        self.current, self.assumed = node, 0
+        self._outermost = self.current = node
+        self.assumed = 0
         while True:
             try:
                 key = steps.send(sent)

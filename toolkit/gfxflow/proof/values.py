@@ -14,6 +14,7 @@ from gfxflow.isa.registers import REGISTER_COUNT, SCC, VGPR0
 from gfxflow.proof.result import Reason
 
 WORD = 0xFFFF_FFFF
+_LIMIT = Reason.TOO_MANY
 
 # Parts of the wave's state that are tracked like scalar registers.
 BANK = REGISTER_COUNT
@@ -101,7 +102,10 @@ class Deferred(NamedTuple):
 
 
 class Unknown:
-    """Any value. All unknowns are equal, so that a set keeps the blame of its first."""
+    """Any value. Unknowns are equal, so that a set keeps the blame of its first.
+
+    Those that a limit has made are apart, since they may stand for an address that escapes.
+    """
 
     __slots__ = ("blocker", "reason")
 
@@ -110,7 +114,7 @@ class Unknown:
         self.blocker = blocker  # an instruction's index
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Unknown
+        return type(other) is Unknown and (self.reason is _LIMIT) == (other.reason is _LIMIT)
 
     def __hash__(self) -> int:
         return 0x5EED
@@ -140,6 +144,10 @@ def inputs_of(value: Value) -> Iterator[Location]:
 
 def is_symbolic(value: Value) -> bool:
     return type(value) is Entry or type(value) is Deferred
+
+
+def is_lost(value: Value) -> bool:
+    return type(value) is Unknown and value.reason is _LIMIT
 
 
 def is_bitwise(value: Value) -> TypeGuard[Deferred]:
