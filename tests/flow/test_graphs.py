@@ -7,7 +7,7 @@ import pytest
 
 from gfxflow.binary.assembler import assemble
 from gfxflow.errors import UnsupportedError
-from gfxflow.flow.calls import call_graph, reached_functions
+from gfxflow.flow.calls import call_graph
 from gfxflow.flow.cfg import control_flow_graph
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.loops import MAX_LOOP_DEPTH, dominator_tree, loops
@@ -99,8 +99,6 @@ def test_call_graph_has_calls_branches_and_falls():
         ("helper", "tail", "tail", False),
         ("tail", "last", "tail", False),
     ]
-    reached = reached_functions(layout, function(layout, "helper"))
-    assert [found.name for found in reached] == ["helper", "tail", "last"]
 
 
 def test_without_a_proof_an_indirect_call_is_unknown():

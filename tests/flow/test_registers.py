@@ -359,6 +359,29 @@ def test_an_indexed_read_keeps_the_registers_above_it_live():
 
 
 @pytest.mark.parametrize(
+    ("setting", "live"),
+    [
+        ("s_set_gpr_idx_on s0, gpr_idx()\ns_set_gpr_idx_mode gpr_idx(SRC0)", "v[4:5]"),
+        ("s_set_gpr_idx_on s0, gpr_idx(SRC1)\ns_set_gpr_idx_mode gpr_idx(SRC0)", "v[4:5]"),
+        ("s_set_gpr_idx_on s0, gpr_idx(SRC1)\ns_mov_b32 m0, s1", "v[4:5]"),
+        ("s_set_gpr_idx_on s0, gpr_idx(SRC1)\ns_set_gpr_idx_idx s1", "v4"),
+        ("s_set_gpr_idx_on s0, gpr_idx(SRC0)\ns_set_gpr_idx_off\ns_mov_b32 m0, s1", "v4"),
+    ],
+)
+def test_m0_says_which_operands_are_indexed(setting, live):
+    code = f"""
+        kernel main
+          v_mov_b32 v4, 0
+          v_mov_b32 v5, 0
+          {setting}
+        here:
+          v_mov_b32 v1, v4
+          s_endpgm
+    """
+    assert live_at(code, "here") == live
+
+
+@pytest.mark.parametrize(
     "name", ["s7", "s[4:5]", "v[255:258]", "a3", "vcc", "exec_lo", "ttmp9", "m0"]
 )
 def test_register_names_round_trip(name):

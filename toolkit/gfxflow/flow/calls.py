@@ -74,19 +74,6 @@ def unique_names(layout: Layout) -> dict[int, str]:
     }
 
 
-def reached_functions(layout: Layout, function: Function) -> tuple[Function, ...]:
-    """Return ``function`` and those it is known to call or enter, at any depth, by address."""
-    reached = {function.address: function}
-    work = [function]
-    while work:
-        for block in function_body(layout, work.pop()).blocks.values():
-            for callee in (way_out.function for way_out in block.exits):
-                if callee is not None and callee.address not in reached:
-                    reached[callee.address] = callee
-                    work.append(callee)
-    return tuple(reached[address] for address in sorted(reached))
-
-
 def _departures(layout: Layout) -> Iterator[tuple[Function, int, Exit]]:
     """Yield each function's ways out, returns aside, with the index of the instruction."""
     blocks = layout.blocks

@@ -19,6 +19,8 @@ from gfxflow.flow.blocks import NO_BLOCK
 from gfxflow.flow.functions import FunctionKind
 from gfxflow.flow.transfers import SiteKind
 from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.registers import M0
 
 if TYPE_CHECKING:
     from gfxflow.flow.layout import Layout
@@ -62,8 +64,11 @@ class ModeChange(NamedTuple):
 
     written: int
     mode: Mode
+    only_while_indexing: bool = False
 
     def apply(self, old: Mode) -> Mode:
+        if self.only_while_indexing and not (old.value | old.unknown) & INDEX_BITS:
+            return old
         kept = ~self.written
         return Mode(old.value & kept | self.mode.value, old.unknown & kept | self.mode.unknown)
 
@@ -117,6 +122,8 @@ def find_modes(layout: Layout) -> Modes | None:
     found = [(i, c) for i in setters if (c := mode_change(code.at(i), processor))]
     if not found:
         return None
+    if any(change.written & INDEX_BITS for _, change in found):
+        found = sorted({**dict(found), **dict(_role_changes(code))}.items())
     blocks = layout.blocks
     owners = blocks.start.searchsorted([index for index, _ in found], side="right") - 1
     for block, setter in zip(owners.tolist(), found, strict=True):
@@ -135,6 +142,18 @@ def find_modes(layout: Layout) -> Modes | None:
     lengths = np.diff(positions, append=len(code))
     value, unknown = np.array(modes, dtype=np.uint16).T
     return Modes(np.repeat(value, lengths), np.repeat(unknown, lengths))
+
+
+def _role_changes(code: Instructions) -> Iterator[tuple[int, ModeChange]]:
+    """While indexing is on, m0 says which operands it applies to."""
+    accesses, unknown = code.accesses(0, len(code)), Mode(0, INDEX_BITS)
+    for index in accesses.owners_writing(M0).take(accesses.ids).nonzero()[0].tolist():
+        instruction = code.at(index)
+        if instruction.op == "s_set_gpr_idx_on":
+            if instruction.operands["src1"].value == 0:  # on, though for no operand yet
+                yield index, ModeChange(INDEX_BITS, unknown)
+        elif instruction.op != "s_set_gpr_idx_idx":
+            yield index, ModeChange(INDEX_BITS, unknown, only_while_indexing=True)
 
 
 def _modes_on_entry(layout: Layout, changes: dict[int, list[tuple[int, ModeChange]]]) -> list[Mode]:

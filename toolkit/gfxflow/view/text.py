@@ -12,7 +12,7 @@ NAME_WIDTH = 56
 # Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
 ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
-    | {"external_addresses", "handle", "site"}
+    | {"address_after", "address_before", "external_addresses", "handle", "site"}
 )
 
 _SEQUENCES = (tuple, list)
