@@ -46,7 +46,7 @@ def _additions(
     first: tuple[int, int] | None = None
     for index in range(origin + 1, min(origin + 1 + _WINDOW, len(code))):
         word, literal = code.words_at(index)
-        step = examples.get(word) or code.at(index)
+        step = (code.size_at(index) == 8 and examples.get(word)) or code.at(index)
         if has_literal := step.size == 8 and step.op in ("s_add_u32", "s_addc_u32"):
             examples[word] = step
         if first is None:

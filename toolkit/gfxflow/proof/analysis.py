@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,11 @@ from gfxflow.proof.marks import Marks, MarkSet
 from gfxflow.proof.memory import Memory
 from gfxflow.proof.paths import Paths
 from gfxflow.proof.precedents import Precedents
-from gfxflow.proof.procedures import Procedure, Step
+from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Problem, Reason
 from gfxflow.proof.solver import Key, Node, Rows, Solver
 from gfxflow.proof.values import Deferred, Entry, High, Location, Low, Row, Unknown
+from gfxflow.proof.walks import Step
 
 if TYPE_CHECKING:
     from gfxflow.proof.effects import Effect
@@ -110,6 +111,11 @@ class Analysis:
         """The same, by the instruction that completes the address."""
         return {r.additions[-1]: r for r in self.formed.values() if r.additions}
 
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the limit of work is reached, which the proof reports as a problem."""
+        return self.solver.evaluations > self.max_evaluations
+
     def wave_size(self, index: int) -> int:
         """Return an instruction's wave size, or 0 if that is unknown."""
         return int(self.code.wave_size[index])
@@ -147,6 +153,7 @@ class Analysis:
             return gained  # rows of other kinds are finite by construction
         if node.growths <= MAX_GROWTHS and len(node.rows) + len(gained) <= MAX_VAGUE_ROWS:
             return gained
+        self.solver.evaluations += len(gained) // 4
         vague = sum(map(_is_vague, node.rows))
         held = sum(not _is_link(row) for row in node.rows)
         widened: Rows = {}
@@ -165,12 +172,14 @@ class Analysis:
         return widened
 
 
+@lru_cache(maxsize=1 << 12)
 def _is_vague(row: Row) -> bool:
     """Whether a row is arithmetic on entry values, or combines values that are not all known."""
     kinds = set(map(type, row))
     return Deferred in kinds or (len(row) > 1 and (Entry in kinds or Unknown in kinds))
 
 
+@lru_cache(maxsize=1 << 12)
 def _is_link(row: Row) -> bool:
     return Low in map(type, row) and all(
         type(v) is High or (type(v) is Low and v.link) for v in row

@@ -10,8 +10,9 @@ from gfxflow.proof import frames, reaching
 from gfxflow.proof.arithmetic import substitute
 from gfxflow.proof.conditions import Condition, given, rewritten
 from gfxflow.proof.effects import OVERWRITTEN, RETURN_ADDRESS, Effect, OutsideEffect
+from gfxflow.proof.paths import ENTRY
 from gfxflow.proof.precedents import shared
-from gfxflow.proof.procedures import ENTRY, NO_LINK, Procedure, Way
+from gfxflow.proof.procedures import NO_LINK, Procedure, Way
 from gfxflow.proof.result import Assumption, Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (

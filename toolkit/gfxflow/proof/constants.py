@@ -49,7 +49,7 @@ def known_values(
     known: dict[tuple[int, int], str] = {}
     with analysis.further_questions(MAX_EVALUATIONS):
         for index, address in indices.items():
-            if analysis.solver.evaluations > analysis.max_evaluations:
+            if analysis.is_exhausted:
                 break
             known |= {(address, r): text for r, text in _known_at(procedures, index)}
     return known

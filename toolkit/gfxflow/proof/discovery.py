@@ -178,8 +178,8 @@ def _formed_callee(procedure: Procedure, index: int, instruction: Instruction) -
     if formed is not None and formed.register == low:
         last = index
     else:
-        last, *others = procedure.walk_back(index, analysis.marks.writing((low, low + 1))) or [0]
-        formed = None if others else analysis.formed_by_last.get(last)
+        last = procedure.only_writer(index, analysis.marks.writing((low, low + 1))) or 0
+        formed = analysis.formed_by_last.get(last)
     if formed is None or formed.register != low or not procedure.is_straight(formed.origin, last):
         return None
     return analysis.code.index_of(formed.target)

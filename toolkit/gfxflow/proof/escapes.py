@@ -8,6 +8,7 @@ reaching values say which addresses those are. A high half alone identifies no a
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TypeGuard
@@ -23,9 +24,9 @@ from gfxflow.proof.effects import (
     is_argument,
     location_in_lane,
 )
-from gfxflow.proof.paths import CALLS
+from gfxflow.proof.paths import CALLS, ENTRY
 from gfxflow.proof.precedents import shared
-from gfxflow.proof.procedures import ENTRY, NO_LINK, Procedure, Way
+from gfxflow.proof.procedures import NO_LINK, Procedure, Way
 from gfxflow.proof.sinks import Origin
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -46,6 +47,8 @@ from gfxflow.proof.values import (
     lane_of,
 )
 
+_FEW = 64  # walks that are made apart, as precedents need them
+_CONDITIONAL, _JUMP = Control.CONDITIONAL.value, Control.JUMP.value
 _FULL, _INDEXED = AccessKind.FULL, AccessKind.INDEXED
 
 
@@ -71,6 +74,8 @@ def sources(procedure: Procedure) -> Steps[Rows]:
 def _left_behind(procedure: Procedure) -> Steps[Rows]:
     """The exits that are reached by addresses which no caller knows of."""
     analysis = procedure.analysis
+    if analysis.is_exhausted:
+        return {}
     starts: Rows = {}
     for index in procedure.calls():
         for callee in procedure.callees(index):
@@ -81,12 +86,10 @@ def _left_behind(procedure: Procedure) -> Steps[Rows]:
         for index in indices[bisect_left(indices, start) : bisect_left(indices, stop)]:
             if (first := (yield from _formed_at(procedure, index))) is not None:
                 starts[first] = None
-    exits: Rows = {}
-    for index, holder in starts:
-        for stop in _stops(procedure, index, holder):
-            exits.update((yield from _meeting(procedure, stop, holder)))
+    exits = (yield from _follow(procedure, starts)) if starts else {}
     if procedure.link not in (None, NO_LINK):
         for held in (yield (_passed_in, procedure, Holder(procedure.link, Origin.LINK))):
+            # Only callers care: to outside code, its own return address is no news.
             exits[Exit(ENTRY, Holder(held.location, Origin.SPENT))] = None
     return exits
 
@@ -124,18 +127,34 @@ def _passed_in(procedure: Procedure, holder: Holder) -> Steps[Iterable[Holder]]:
 
 
 def _held_at_exits(procedure: Procedure, index: int, holder: Holder) -> Steps[list[Holder]]:
-    return [held for _, held in (yield from _onwards(procedure, index, holder))]
+    return [held for _, held in (yield from _follow(procedure, [(index, holder)]))]
 
 
-def _onwards(procedure: Procedure, origin: int, holder: Holder) -> Steps[Rows]:
-    """Return the exits that an address reaches from after an instruction."""
+def _follow(procedure: Procedure, starts: Iterable[tuple[int, Holder]]) -> Steps[Rows]:
+    """Return the exits that some addresses reach, each from after an instruction."""
     exits: Rows = {}
-    for index in _stops(procedure, origin, holder):
-        exits.update((yield (_meeting, procedure, index, holder)))
+    pending = [*starts]
+    left, met = set(pending), set()
+    covered: dict[Holder, dict[int, int]] = defaultdict(dict)
+    analysis = procedure.analysis
+    for count, (origin, holder) in enumerate(pending):
+        if analysis.is_exhausted:
+            break
+        for index in _stops(procedure, origin, holder, covered[holder] if count > _FEW else None):
+            if (index, holder) in met:
+                continue
+            met.add((index, holder))
+            for later in (yield from _meeting(procedure, index, holder, exits)):
+                if (index, later) not in left:
+                    left.add((index, later))
+                    pending.append((index, later))
+    analysis.solver.evaluations += (len(pending) + len(met)) // 2
     return exits
 
 
-def _stops(procedure: Procedure, origin: int, holder: Holder) -> list[int]:
+def _stops(
+    procedure: Procedure, origin: int, holder: Holder, covered: dict[int, int] | None
+) -> list[int]:
     """Return the next instructions that may do more with an address than overwrite it."""
     analysis = procedure.analysis
     location, register = holder.location, None
@@ -145,7 +164,7 @@ def _stops(procedure: Procedure, origin: int, holder: Holder) -> list[int]:
         register = None if analysis.has_banks or analysis.has_indexing else location.register
     return [
         index
-        for index in procedure.walk_on(origin, analysis.marks.touching(location))
+        for index in procedure.walk_on(origin, analysis.marks.touching(location), covered)
         if register is None or not _only_overwrites(analysis.code.at(index), register)
     ]
 
@@ -161,23 +180,20 @@ def _only_overwrites(instruction: Instruction, register: int) -> bool:
     )
 
 
-def _meeting(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
-    """The exits that an address reaches from an instruction that may do something with it."""
+def _meeting(procedure: Procedure, index: int, holder: Holder, exits: Rows) -> Steps[Rows]:
+    """Return where an address is held after an instruction that may do something with it."""
     control = procedure.analysis.paths.control[index]
-    holders: Rows = {}
     if control in CALLS:
-        holders = yield from _at_call(procedure, index, holder)
-    elif not control or control == Control.CONDITIONAL:
+        return (yield from _at_call(procedure, index, holder))
+    if control == _JUMP:
+        return {_at_jump(procedure, index, holder, exits): None}
+    holders: Rows = {}
+    if not control or control == _CONDITIONAL:
         for effect in (yield from context.effects_at(procedure, index)):
             holders.update((yield from _at_effect(procedure, index, effect, holder)))
-    elif control == Control.JUMP:
-        return (yield from _at_jump(procedure, index, holder))
     else:
         _read(procedure, index, holder)
-    exits: Rows = {}
-    for later in holders:
-        exits.update((yield from _onwards(procedure, index, later)))
-    return exits
+    return holders
 
 
 def _read(procedure: Procedure, index: int, holder: Holder, unless: Value | None = None) -> None:
@@ -200,12 +216,11 @@ def _is_target(procedure: Procedure, index: int, location: Location) -> bool:
     return operand is not None and operand.register == location
 
 
-def _at_jump(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
+def _at_jump(procedure: Procedure, index: int, holder: Holder, exits: Rows) -> Holder:
     location = holder.location
     is_target = _is_target(procedure, index, location)
     if is_target:
         holder = Holder(location, Origin.SPENT)
-    exits = yield from _onwards(procedure, index, holder)
     ways = procedure.ways_out(index)
     leaves = Way.OUTSIDE in ways
     if leaves and location == RETURN_ADDRESS and not is_target:
@@ -215,7 +230,7 @@ def _at_jump(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:
         _hand_over(procedure, index, holder)
     if (leaves or Way.BACK in ways) and type(location) is not Slot:
         exits[Exit(index, holder)] = None
-    return exits
+    return holder
 
 
 def _at_call(procedure: Procedure, index: int, holder: Holder) -> Steps[Rows]:

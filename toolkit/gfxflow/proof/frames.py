@@ -11,8 +11,9 @@ from gfxflow.flow.effects import STACK_POINTER
 from gfxflow.proof import context, reaching
 from gfxflow.proof.effects import Effect, Operands, Store, shifted, unknown_effect
 from gfxflow.proof.marks import STACK_LOADS
+from gfxflow.proof.paths import ENTRY
 from gfxflow.proof.precedents import shared
-from gfxflow.proof.procedures import ENTRY, Procedure
+from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.semantics import WHOLE_WORDS
 from gfxflow.proof.solver import Steps
 from gfxflow.proof.values import (

@@ -23,9 +23,12 @@ from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
 
 NOWHERE = -1  # as `indices_at` gives it
+ENTRY = -1  # in a walk, in place of an instruction: the entry of the procedure
 
 CALLS = frozenset({Control.CALL.value, Control.INDIRECT_CALL.value})
 SITES = CALLS | {Control.JUMP.value, Control.OTHER_JUMP.value}
+INTERRUPTING = SITES | {Control.INVALID.value}
+_RESUMING = INTERRUPTING - {Control.JUMP.value}
 _IS_SITE = np.isin(np.arange(len(Control)), list(SITES))
 _BRANCH, _CONDITIONAL, _END = Control.BRANCH.value, Control.CONDITIONAL.value, Control.END.value
 
@@ -50,6 +53,14 @@ class Paths:
     def next_after(self, index: int) -> int | None:
         """Return the instruction that follows one in its section."""
         return None if index in self.section_lasts else index + 1
+
+    def resumes_after(self, barrier: int) -> bool:
+        """Whether control may come to the instruction after a barrier from that barrier."""
+        return (
+            barrier >= 0
+            and self.control[barrier] in _RESUMING
+            and barrier not in self.section_lasts
+        )
 
     def address_after(self, index: int) -> int:
         return self.address[index] + self._code.size_at(index)

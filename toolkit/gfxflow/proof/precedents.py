@@ -17,7 +17,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from gfxflow.proof.marks import MarkSet
-from gfxflow.proof.procedures import ENTRY, Procedure, Way
+from gfxflow.proof.paths import ENTRY
+from gfxflow.proof.procedures import Procedure, Way
 from gfxflow.proof.solver import Key, Node, Rows, Solver, Steps
 from gfxflow.proof.values import Carry, Deferred, High, Low, Unknown
 
@@ -167,7 +168,7 @@ class _Witness(_Only):
         # Without the data, addresses cannot be told apart, so they may be handed out.
         analysis = _Only(
             real,
-            "effects has_banks has_indexing mask_halves max_evaluations tracing wave_size",
+            "effects has_banks has_indexing is_exhausted mask_halves tracing wave_size",
             solver=self.solver,
             admits=lambda *_: True,
             code=_Only(real.code, "at"),
@@ -194,7 +195,12 @@ class _Witness(_Only):
         return self._note(query, method(self._procedure, index, *more))
 
     def walk_back(
-        self, point: int, marks: MarkSet, also: Sequence[int] = (), idle: Rows | None = None
+        self,
+        point: int,
+        marks: MarkSet,
+        also: Sequence[int] = (),
+        idle: Rows | None = None,
+        rest: object = None,
     ) -> Sequence[int]:
         if idle is not None:
             raise _Peculiar
@@ -202,7 +208,9 @@ class _Witness(_Only):
         query = _Query(Procedure.walk_back, False, number(point), (marks,), (*map(number, also),))
         return self._note(query, self._procedure.walk_back(point, marks, also))
 
-    def walk_on(self, origin: int, marks: MarkSet) -> Sequence[int]:
+    def walk_on(self, origin: int, marks: MarkSet, covered: object = None) -> Sequence[int]:
+        if covered is not None:
+            raise _Peculiar
         return self._ask(Procedure.walk_on, origin, marks)
 
     def callees(self, call: int) -> Sequence[Procedure | None]:

@@ -12,25 +12,22 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gfxflow.isa.instruction import Control
+from gfxflow.proof import walks
 from gfxflow.proof.marks import MarkSet
-from gfxflow.proof.paths import CALLS
+from gfxflow.proof.paths import CALLS, ENTRY, INTERRUPTING
 from gfxflow.proof.solver import Node, Rows
 
 if TYPE_CHECKING:
     from gfxflow.proof.analysis import Analysis
 
 NO_LINK = -2  # the link of a call that discards its continuation: no register's number
-ENTRY = -1  # in place of an instruction's index: the procedure's entry
 
 _JUMP = Control.JUMP.value
-_RESUMING = frozenset({*CALLS, Control.INVALID.value, Control.OTHER_JUMP.value})
-_STOPPING = _RESUMING | {_JUMP}
 _BRANCHES = (Control.BRANCH.value, Control.CONDITIONAL.value)
 _NEAR = 16
-_MAX_MARK_SETS = 256  # whose steps are remembered
 
 
 class Way(StrEnum):
@@ -39,16 +36,6 @@ class Way(StrEnum):
     BACK = "back"  # through the link
     OUTSIDE = "outside"  # to outside code, which may return for the procedure
     PAST = "past"  # to an outside caller, through a link other than the procedure's own
-
-
-class Step(NamedTuple):
-    """A run of instructions that a walk back passes at once."""
-
-    bottom: int
-    is_stopped: bool
-    """Whether control falls into the run from an instruction at which the walk stops."""
-    sources: Sequence[int]
-    """The branches into the run."""
 
 
 class Procedure:
@@ -121,12 +108,18 @@ class Procedure:
         return lasts
 
     def walk_back(
-        self, point: int, marks: MarkSet, also: Sequence[int] = (), idle: Rows | None = None
+        self,
+        point: int,
+        marks: MarkSet,
+        also: Sequence[int] = (),
+        idle: Rows | None = None,
+        rest: list[int] | None = None,
     ) -> Sequence[int]:
         """Walk back from just before an instruction to the nearest marked ones, calls and `ENTRY`.
 
         The instructions in ``also``, which is sorted, count as marked. With ``idle``, the walk
-        also stops at the branches that lead here only if exec is zero, and puts them there.
+        also stops at the branches that lead here only if exec is zero, and puts them there. With
+        ``rest``, a walk that has found many may end, and leave there the points to go on from.
         """
         analysis = self.analysis
         paths = analysis.paths
@@ -147,109 +140,19 @@ class Procedure:
                 is_alone = not paths.spanned[stop]
             if is_alone:
                 if stop < self.entry <= point:
-                    if stop < first and not self._resumes_after(stop):
+                    if stop < first and not paths.resumes_after(stop):
                         return (ENTRY,)
                 elif bisect_right(self.bounds, stop) & 1 and (
-                    stop >= first or self._resumes_after(stop)
+                    stop >= first or paths.resumes_after(stop)
                 ):
                     return (stop,)
-        return self._walk_back_all_ways(point, marks, also, idle)
+        return walks.back_all_ways(self, point, marks, also, idle, rest)
 
-    def any_writer(self, point: int, marks: MarkSet) -> int | None:
-        """Return one of the instructions that `walk_back` gives, at far less cost than all."""
-        self.walkers.append(self.analysis.solver.current)
-        writers = self._walk_back_all_ways(point, marks, (), None, first_only=True)
-        return next((writer for writer in writers if writer != ENTRY), None)
-
-    def _walk_back_all_ways(
-        self,
-        point: int,
-        marks: MarkSet,
-        also: Sequence[int],
-        idle: Rows | None,
-        first_only: bool = False,
-    ) -> Sequence[int]:
-        analysis = self.analysis
-        spanned, bounds = analysis.paths.spanned, self.bounds
-        may_leap = not (also or self.jumps_to) and idle is None
-        if len(analysis.steps_back) > _MAX_MARK_SETS:
-            analysis.steps_back.clear()
-        steps = analysis.steps_back.setdefault(marks, {}) if not also else {}
-        writers: Rows = {}
-        at_entry = incomplete = False
-        covered: dict[int, int] = {}
-        pending = [point]
-        while pending and not (first_only and writers):
-            top = pending.pop()
-            if not bisect_right(bounds, top) & 1:
-                incomplete = True
-                continue
-            if may_leap and not spanned[top]:
-                top = self._leap_back(top, marks)
-            if (step := steps.get(top)) is None:
-                step = steps[top] = self._step_back(top, marks, also)
-            bottom, is_stopped, sources = step
-            if covered.get(bottom, -1) >= top:
-                continue
-            covered[bottom] = top
-            if is_stopped:
-                if not bisect_right(bounds, stop := bottom - 1) & 1:
-                    incomplete = True
-                elif idle is not None and analysis.code.at(stop).op == "s_cbranch_execnz":
-                    idle[stop] = None
-                else:
-                    writers[stop] = None
-            at_entry = at_entry or bottom <= self.entry <= top
-            for source in sources:
-                if source in analysis.writing_branches:
-                    incomplete = True
-                    if self.has_reached(source):
-                        writers[source] = None
-                elif idle is not None and source in analysis.exec_zero_branches:
-                    idle[source] = None
-                else:
-                    pending.append(source)
-            if self.jumps_to:
-                pending += self._jumps_into(bottom, top)
-        if incomplete:
-            self.waiting.append(analysis.solver.current)
-        return (ENTRY, *writers) if at_entry else tuple(writers)
-
-    def _step_back(self, top: int, marks: MarkSet, also: Sequence[int]) -> Step:
-        paths = self.analysis.paths
-        position = bisect_left(paths.barriers, top)
-        first = paths.barriers[position - 1] + 1 if position else 0
-        stop = self.analysis.marks.last(marks, first, top)
-        if position := bisect_left(also, top):
-            stop = max(stop, also[position - 1])
-        bottom, sources = paths.ways_into(stop + 1, top)
-        is_stopped = bottom == stop + 1 and (stop >= first or self._resumes_after(stop))
-        return Step(bottom, is_stopped, sources)
-
-    def _leap_back(self, top: int, marks: MarkSet) -> int:
-        """Return the first point that all ways to an unspanned one pass, with no stop since."""
-        paths = self.analysis.paths
-        first = paths.interruptions[bisect_left(paths.interruptions, top) - 1] + 1
-        first = max(first, self.bounds[bisect_right(self.bounds, top) - 1])
-        first = max(first, self.entry) if self.entry <= top else first
-        return paths.spanned.find(0, self.analysis.marks.last(marks, first, top) + 1, top + 1)
-
-    def _resumes_after(self, barrier: int) -> bool:
-        paths = self.analysis.paths
-        return (
-            barrier >= 0
-            and paths.control[barrier] in _RESUMING
-            and barrier not in paths.section_lasts
-        )
-
-    def _jumps_into(self, first: int, last: int) -> list[int]:
-        landings = self.landings
-        found = landings[bisect_left(landings, first) : bisect_left(landings, last + 1)]
-        sources = [source for landing in found for source in self.jumps_to[landing]]
-        solver = self.analysis.solver
-        for source in sources:
-            solver.read(self.sites[source])  # for its assumptions
-        return sources
+    def only_writer(self, point: int, marks: MarkSet) -> int | None:
+        """Return the instruction that `walk_back` gives, if it gives one and nothing else."""
+        rest: list[int] = []
+        writers = self.walk_back(point, marks, rest=rest)
+        return writers[0] if len(writers) == 1 and writers[0] != ENTRY and not rest else None
 
     def is_straight(self, first: int, last: int) -> bool:
         """Whether a run with no branches is reached, and is entered only at its first."""
@@ -258,13 +161,16 @@ class Procedure:
             first < self.entry <= last
             or not self.has_reached(first)
             or self.analysis.paths.ways_into(first + 1, last)[1]
-            or (self.jumps_to and self._jumps_into(first + 1, last))
+            or (self.jumps_to and walks.jumps_into(self, first + 1, last))
         )
 
-    def walk_on(self, origin: int, marks: MarkSet) -> Sequence[int]:
+    def walk_on(
+        self, origin: int, marks: MarkSet, covered: dict[int, int] | None = None
+    ) -> Sequence[int]:
         """Walk on from after an instruction to the nearest marked ones, sites and unknown words.
 
-        The walk passes over all skips, so it may also stop where no path from here leads.
+        The walk passes over all skips, so it may also stop where no path from here leads. Walks
+        that share ``covered`` may leave out what the earlier ones have found.
         """
         analysis = self.analysis
         paths = analysis.paths
@@ -275,29 +181,11 @@ class Procedure:
             stop = analysis.marks.first(marks, first, end)
             if (
                 not spanned[stop]
-                and (stop < end or paths.control[end] in _STOPPING)
+                and (stop < end or paths.control[end] in INTERRUPTING)
                 and bisect_right(self.bounds, stop) & 1
             ):
                 return (stop,)
-        stops: Rows = {}
-        covered: dict[int, int] = {}
-        while points:
-            first = points.pop()
-            end = barriers[bisect_left(barriers, first)]
-            stop = analysis.marks.first(marks, first, end + 1)
-            done = covered.get(stop, stop + 1)
-            if done <= first:
-                continue
-            covered[stop] = first
-            last = stop if stop < end else end
-            if stop > first:
-                points += paths.branches_out_of(first, (done if done < stop else stop) - 1, last)
-            if stop <= end or paths.control[end] in _STOPPING:
-                if bisect_right(self.bounds, last) & 1:
-                    stops[last] = None
-                else:  # it follows a call that is not known to return
-                    self.waiting.append(analysis.solver.current)
-        return tuple(stops)
+        return walks.on_all_ways(self, points, marks, {} if covered is None else covered)
 
     def _successors(self, origin: int) -> list[int]:
         if origin == ENTRY:

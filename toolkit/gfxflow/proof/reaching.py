@@ -20,8 +20,8 @@ from gfxflow.proof.analysis import MAX_ROWS
 from gfxflow.proof.arithmetic import BOUNDING, bounded_results, compute, substitute
 from gfxflow.proof.conditions import Condition, given, holds_at_entry, rewritten
 from gfxflow.proof.effects import INDEXED, OVERWRITTEN, Effect, Rule
-from gfxflow.proof.paths import CALLS
-from gfxflow.proof.procedures import ENTRY, Procedure
+from gfxflow.proof.paths import CALLS, ENTRY
+from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Assumption, Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -66,7 +66,7 @@ def before(
             condition = None
     if condition is None and not locations:
         return _NOTHING_ASKED
-    if analysis.solver.evaluations > analysis.max_evaluations or (
+    if analysis.is_exhausted or (
         len(locations) > 2
         and not analysis.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
     ):
@@ -89,8 +89,9 @@ def before(
     # That exec is zero on a branch tells which write a pointer comes from. It also makes each
     # path's condition different, and is not needed to see that a lane was saved and restored.
     idle_branches: Rows | None = {} if condition is not None and condition.lane == PICKED else None
-    writers = procedure.walk_back(index, marks, sorted(stores), idle_branches)
-    if len(writers) == 1 and not (condition or analysis.tracing):
+    rest: list[int] = []
+    writers = procedure.walk_back(index, marks, sorted(stores), idle_branches, rest)
+    if len(writers) == 1 and not (rest or condition or analysis.tracing):
         # Remembering each step of a short straight run costs more than repeating it.
         (writer,) = writers
         if writer == ENTRY:
@@ -103,6 +104,9 @@ def before(
             rows.update((yield (after, procedure, writer, locations, condition)))
         elif condition is None or holds_at_entry(condition):
             rows.update((yield (at_entry, procedure, locations)))
+    # Where each of many writers can be bypassed, their walks would all be as long as the first.
+    for point in rest:
+        rows.update((yield (before, procedure, point, locations, condition)))
     if condition is not None:
         for branch in idle_branches or ():
             idle = given(condition, condition.exec, False)
@@ -279,28 +283,24 @@ def _has_constant_mask(procedure: Procedure, index: int, values: Row) -> Steps[b
     """Whether a bitwise operation on two registers is worth following: lane masks are not."""
     for value in filter(is_bitwise, values):
         for register in inputs_of(value):
-            if None not in (yield (_mask_constants, procedure, index, register)):
+            if None not in (yield (_constants_set, procedure, index, register)):
                 break
         else:
             return False
     return True
 
 
-def _mask_constants(procedure: Procedure, index: int, mask: Location) -> Steps[list[int | None]]:
-    """Like `_constants_set`. A lane mask has many writers, and mostly any one is no constant."""
-    writer = procedure.any_writer(index, procedure.analysis.marks.writing((mask,)))
-    if writer is not None and None in (yield from _constants_by(procedure, writer, mask)):
-        return [None]
-    return (yield from _constants_set(procedure, index, mask))
-
-
 def _constants_set(procedure: Procedure, index: int, location: Location) -> Steps[list[int | None]]:
     """The constants that the last writers of a location set it to, and None for anything else."""
     found: list[int | None] = []
-    for writer in procedure.walk_back(index, procedure.analysis.marks.writing((location,))):
+    rest: list[int] = []
+    marks = procedure.analysis.marks.writing((location,))
+    for writer in procedure.walk_back(index, marks, rest=rest):
         found += yield from _constants_by(procedure, writer, location)
         if None in found:
             return [None]
+    for point in rest:
+        found += yield (_constants_set, procedure, point, location)
     return found
 
 

@@ -13,7 +13,7 @@ from gfxflow.proof import context, reaching
 from gfxflow.proof.arithmetic import BOUNDING, bounded_results, substitute
 from gfxflow.proof.conditions import Condition, given
 from gfxflow.proof.effects import Effect, in_lane
-from gfxflow.proof.procedures import ENTRY, Procedure
+from gfxflow.proof.procedures import Procedure
 from gfxflow.proof.result import Reason
 from gfxflow.proof.solver import Rows, Steps
 from gfxflow.proof.values import (
@@ -59,8 +59,8 @@ def loaded(
         if set(map(lane_of, inputs)) - {None} != {PICKED}:
             break
         marks = analysis.marks.writing((*inputs, EXEC_LO, EXEC_HI))
-        writer, *others = procedure.walk_back(point, marks) or [ENTRY]
-        if writer == ENTRY or others or analysis.paths.control[writer] != Control.NONE:
+        writer = procedure.only_writer(point, marks)
+        if writer is None or analysis.paths.control[writer] != Control.NONE:
             break
         effects = yield from context.effects_at(procedure, writer)
         if len(effects) != 1 or not _is_plain(effects[0]):

@@ -121,7 +121,7 @@ def conclude(analysis: Analysis) -> ProofResult:
         Problem(paths.address[index], ProblemCode.BRANCH, f"no instruction starts at {target:#x}")
         for index, target in paths.bad_branches_in(_runs(analysis))
     }
-    if analysis.solver.evaluations > analysis.max_evaluations:
+    if analysis.is_exhausted:
         message = "the analysis reached its limit of work, so escapes may have been missed"
         problems.add(Problem(paths.address[0], ProblemCode.TOO_COMPLEX, message))
 
