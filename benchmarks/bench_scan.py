@@ -47,7 +47,7 @@ def against_objdump(package: str, every: int, times_as_fast: float) -> None:
             f"gfxflow scan {package}, one job": scan_command(wheel, package),
             f"gfxflow scan {package}, two jobs": scan_command(wheel, package, 2),
         },
-        rounds=2,
+        rounds=3,
     )
     objects = gfxflow.Corpus.read(FOLDER / package).objects.drop_duplicates("sha256")
     chosen = objects.sort_values("code_size", kind="stable").iloc[every // 2 :: every]

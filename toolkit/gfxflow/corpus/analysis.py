@@ -1,7 +1,7 @@
 """Everything that a scan stores about one code object. It depends on the bytes alone."""
 
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
@@ -14,18 +14,20 @@ from gfxflow.binary.records import signed
 from gfxflow.checks.descriptor import Descriptor, descriptors_of
 from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
-from gfxflow.corpus.results import Result, Rows, failure, pack, refusal, squeezed
+from gfxflow.corpus.results import Result, Rows, Table, failure, pack, refusal, squeezed
 from gfxflow.corpus.schema import PADDING, SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.functions import Function
 from gfxflow.flow.layout import Layout
 from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
+from gfxflow.isa.decoder import decode
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult, Verdict
 
 MAX_DETAILS_SIZE = 512 << 20
 
+_COMMON_PROCESSORS = ("gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1030", "gfx1201", "gfx908")
 _NAME_IN_MESSAGE = 1024
 _SOURCE = "<object>"
 _stored_resources = attrgetter(*tuple(TABLES["kernels"])[5:])
@@ -55,6 +57,13 @@ def analyse(objects: Sequence[bytes]) -> list[Result]:
         with suppress(Exception):  # then each tries by itself, and only the culprit fails
             Program.decode_together(undecoded)
     return [results[number] for number in range(len(objects))]
+
+
+def prepare(is_needed: Callable[[], bool]) -> None:
+    """Load the tables of common targets while the first library is still being unpacked."""
+    for processor in _COMMON_PROCESSORS:
+        if not is_needed():
+            decode(processor, [(0, bytes(4))]).reach(0, 1)
 
 
 def _steps(data: bytes) -> Iterator[Result | Program | None]:
@@ -94,9 +103,10 @@ def _steps(data: bytes) -> Iterator[Result | Program | None]:
         yield None
         tables["findings"] = check(image, lambda: layout, descriptors)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
-    if len(details := pack(tables)) > MAX_DETAILS_SIZE:
+    details = {name: Table.of(rows) for name, rows in tables.items() if rows}
+    if sum(len(table.compact_rows) for table in details.values()) > MAX_DETAILS_SIZE:
         raise UnsupportedError(f"its rows take over {MAX_DETAILS_SIZE >> 20} MiB, the limit")
-    yield Result(facts, squeezed(details))
+    yield Result(facts, squeezed(pack(details)))
 
 
 def _sizes(image: Image) -> dict[str, int]:

@@ -23,7 +23,7 @@ class Backend(Protocol):
 
 
 class Local:
-    """Processes of this machine. Reading the next object takes one job's turn too."""
+    """Processes of this machine. With several jobs, the next batch is read while all are busy."""
 
     def __init__(self, jobs: int | None, timeout: float) -> None:
         self._jobs, self._timeout = jobs or _cores(), timeout
@@ -31,8 +31,8 @@ class Local:
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
         self._running: dict[Future[list[Result]], list[str]] = {}
         self._done: SimpleQueue[Future[list[Result]]] = SimpleQueue()
-        # Workers start while the first file is unpacked.
-        for _ in range(min(_EARLY_WORKERS, self._jobs)):
+        # Spare cores start workers while the first file is unpacked.
+        for _ in range(_EARLY_WORKERS if self._jobs > 1 else 0):
             self._threads.submit(self._workers.warm_up)
 
     def submit(self, batch: Mapping[str, bytes]) -> None:
@@ -41,7 +41,8 @@ class Local:
         future.add_done_callback(self._done.put)
 
     def collect(self, everything: bool = False) -> Iterator[dict[str, Result]]:
-        while len(self._running) >= (1 if everything else self._jobs) or not self._done.empty():
+        most = 1 if everything or self._jobs == 1 else self._jobs + 1
+        while len(self._running) >= most or not self._done.empty():
             future = self._done.get()
             yield dict(zip(self._running.pop(future), future.result(), strict=True))
 

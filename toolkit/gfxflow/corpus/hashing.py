@@ -9,7 +9,16 @@ _compact = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circula
 
 def value_hash(value: object) -> str:
     """The SHA-256 of a value as compact ASCII JSON, with sorted keys."""
-    return hashlib.sha256(_compact(value).encode()).hexdigest()
+    return hashlib.sha256(compact(value)).hexdigest()
+
+
+def compact(value: object) -> bytes:
+    return _compact(value).encode()
+
+
+def rows_hash(table: str, sha256: str, compact_rows: bytes) -> str:
+    """The `value_hash` of ``[table, sha256, rows]``, from the rows as `compact` gives them."""
+    return hashlib.sha256(b"%b,%b]" % (compact([table, sha256])[:-1], compact_rows)).hexdigest()
 
 
 def set_hash(value_hashes: Iterable[str]) -> str:

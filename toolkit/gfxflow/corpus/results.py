@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgpack
 import zstandard
 
+from gfxflow.corpus.hashing import compact
 from gfxflow.corpus.schema import Cause, Outcome
 from gfxflow.errors import Error, FormatError, UnsupportedError
 
@@ -18,7 +19,7 @@ _ANALYSIS_LAYERS = ("binary", "isa", "flow", "proof", "checks", "corpus")
 
 
 class Result(NamedTuple):
-    """`facts` has columns of `objects`, and `details` the other tables' rows, `squeezed`.
+    """`facts` has columns of `objects`, and `details` each other `Table`, `squeezed`.
 
     A result is `transient` if it tells of the machine, so that another try may give another.
     """
@@ -35,6 +36,17 @@ def pack(value: object) -> bytes:
 
 def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed)
+
+
+class Table(NamedTuple):
+    """An object's rows in the forms that the writer needs, since it works alone."""
+
+    columns: Sequence[Sequence[Any]]
+    compact_rows: bytes
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Table":
+        return cls([*zip(*rows, strict=True)], compact(rows))
 
 
 def squeezed(packed: bytes) -> bytes:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from gfxflow.binary.entry import Entry, EntryKind
@@ -66,10 +65,10 @@ def run_scan(
             else:
                 passed_over += 1
         scanner.hand_out()
+
+        from gfxflow.corpus.writer import write_scan  # slow, and the last file's memory is free
+
         scanner.collect(everything=True)
-
-        from gfxflow.corpus.writer import write_scan
-
         with place.staging() as staged:
             write_scan(staged, place.journal, inputs, passed_over)
     return scanner.progress
@@ -125,7 +124,6 @@ class _Scanner:
             self._backend.submit(self._batch)
             self._batches += 1
             self._batch, self._batch_bytes = {}, 0
-            import_module("gfxflow.corpus.writer")  # slow, so it is done while a worker is busy
             self.collect()
 
     def collect(self, everything: bool = False) -> None:

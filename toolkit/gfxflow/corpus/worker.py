@@ -181,12 +181,15 @@ def serve() -> None:
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
     gc.disable()
-    from gfxflow.corpus.analysis import analyse
+    from gfxflow.corpus.analysis import analyse, prepare
 
     gc.freeze()
     _send(replies, b"")
+    asked = threading.Event()
+    threading.Thread(target=prepare, args=(asked.is_set,), daemon=True).start()
     served = 0
     while objects := list(takewhile(bool, iter(partial(_receive, sys.stdin.buffer), None))):
+        asked.set()
         reply = pack(analyse(objects))
         objects.clear()
         served += 1

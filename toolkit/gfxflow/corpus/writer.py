@@ -14,10 +14,9 @@ import pyarrow.parquet as pq
 from gfxflow.binary.records import text
 from gfxflow.corpus import manifest
 from gfxflow.corpus.columns import arrow_array
-from gfxflow.corpus.hashing import listing_hash, set_hash, value_hash
+from gfxflow.corpus.hashing import listing_hash, rows_hash, set_hash, value_hash
 from gfxflow.corpus.inputs import Input
 from gfxflow.corpus.journal import Journal, raw
-from gfxflow.corpus.results import Rows
 from gfxflow.corpus.schema import (
     DETAIL_TABLES,
     FAILURES,
@@ -45,11 +44,11 @@ class _TableWriter:
         self._columns: list[list[Any]] = [[] for _ in TABLES[table]]
         self.rows = 0
 
-    def add(self, key: str, rows: Rows) -> None:
+    def add(self, key: str, columns: Sequence[Sequence[Any]]) -> None:
         """Add rows that lack their first column, which is `key` in all."""
-        self.rows += len(rows)
-        self._columns[0] += [key] * len(rows)
-        for column, values in zip(self._columns[1:], zip(*rows, strict=True), strict=True):
+        self.rows += len(columns[0])
+        self._columns[0] += [key] * len(columns[0])
+        for column, values in zip(self._columns[1:], columns, strict=True):
             column += values
         if len(self._columns[0]) >= self._group_rows:
             self.flush()
@@ -81,7 +80,7 @@ def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_o
     with ExitStack() as stack:
         writers = {table: stack.enter_context(_table_writer(folder, table)) for table in TABLES}
         for row in _object_rows(journal):
-            writers["objects"].add(row["source"], [list(row.values())[1:]])
+            writers["objects"].add(row["source"], [[value] for value in row.values()][1:])
             outcomes[row["outcome"]] += 1
             distinct.add(row["sha256"])
             results.append(value_hash({k: v for k, v in row.items() if k not in _UNHASHED}))
@@ -94,9 +93,9 @@ def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_o
                 for writer in writers.values():
                     writer.flush()
             for table in DETAIL_TABLES:
-                if rows := tables.get(table):
-                    writers[table].add(sha256, rows)
-                    results.append(value_hash([table, sha256, rows]))
+                if found := tables.get(table):
+                    writers[table].add(sha256, found.columns)
+                    results.append(rows_hash(table, sha256, found.compact_rows))
     content = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
