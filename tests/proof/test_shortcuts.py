@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from benchmarks.generated import EPILOGUE, PROLOGUE, RETURN
 from gfxflow.proof import discovery, precedents
 from gfxflow.proof import prove as proving
 from gfxflow.proof.prove import prove
@@ -14,27 +15,7 @@ from tests.proof.programs import build
 SEEDS = range(12)
 FUNCTIONS = 60
 
-FRAME = """
-s_mov_b32 s0, s33
-s_mov_b32 s33, s32
-s_or_saveexec_b64 s[2:3], -1
-scratch_store_dword off, v40, s33
-s_mov_b64 exec, s[2:3]
-v_writelane_b32 v40, s0, 2
-v_writelane_b32 v40, s30, 0
-s_add_i32 s32, s32, 16
-v_writelane_b32 v40, s31, 1
-{call}
-v_readlane_b32 s31, v40, 1
-v_readlane_b32 s30, v40, 0
-s_mov_b32 s32, s33
-v_readlane_b32 s0, v40, 2
-s_or_saveexec_b64 s[2:3], -1
-scratch_load_dword v40, off, s33
-s_mov_b64 exec, s[2:3]
-s_mov_b32 s33, s0
-s_setpc_b64 s[30:31]
-"""
+FRAME = PROLOGUE + "{call}" + EPILOGUE + RETURN
 LEAF = "v_mov_b32 v0, 1\ns_setpc_b64 s[30:31]"
 CALL = "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, {0}@rel32@lo+4\ns_addc_u32 s5, s5, {0}@rel32@hi+12"
 STRAYS = [
