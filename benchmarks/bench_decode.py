@@ -2,7 +2,7 @@
 
 from benchmarks.harness import best_time, goal, objdump_command, side_by_side
 from benchmarks.inputs import cupy_object
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.isa.decoder import Instructions, decode
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import gfxflow
 from benchmarks.harness import best_time, goal
-from gfxflow.flow.layout import Layout
+from gfxflow.flow.structure.layout import Layout
 from tools.corpus import code_objects, packages
 
 

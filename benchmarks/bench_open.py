@@ -6,7 +6,7 @@ from elftools.elf.elffile import ELFFile
 
 from benchmarks.harness import best_time, goal
 from benchmarks.inputs import cupy_object
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.walk import walk
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import sys
 
 from benchmarks import generated
 from benchmarks.harness import GFXFLOW, best_time, goal, objdump_command, side_by_side
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 

@@ -6,7 +6,7 @@ from random import Random
 
 from benchmarks.harness import SCRATCH
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.files import atomic_write
 
 TARGET = "gfx942"

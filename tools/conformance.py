@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 
-from gfxflow.binary.entry import EntryKind
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.entry import EntryKind
+from gfxflow.binary.containers.walk import walk
 from tools import corpus, tables
 from tools.isagen.corpus_check import check_objects
 from tools.isagen.encodings import GENERATIONS, WAVE_SIZES

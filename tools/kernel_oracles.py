@@ -17,19 +17,20 @@ from pathlib import Path
 
 from benchmarks.harness import objdump
 from gfxflow.binary.assembler import TRIPLE, assemble, zig
-from gfxflow.binary.image import Image
-from gfxflow.binary.target import PROCESSORS, TargetId
+from gfxflow.binary.elf.image import Image
+from gfxflow.binary.records import align_up
 from gfxflow.checks.consistency import check_descriptors
-from gfxflow.checks.descriptor import Descriptor
-from gfxflow.checks.hardware import hardware
+from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.resources import resources
 from gfxflow.errors import Error
+from gfxflow.machine.targets import TargetId
+from gfxflow.machine.traits import PROCESSORS
 
 VECTORS = Path(__file__).resolve().parents[1] / "tests" / "checks" / "rejected_flips.json"
 FLIP_TARGETS = ("gfx803", "gfx906", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250")
 FLIPS = (*range(128), *range(192, 512))
 MISSED_BY_LLVM = {"gfx803": [458]}  # wave32 is reserved before gfx10; it checks gfx9 alone
-TARGETS = tuple(name for name in PROCESSORS.values() if name not in ("gfx940", "gfx941"))
+TARGETS = tuple(name for name in PROCESSORS if name not in ("gfx940", "gfx941"))
 
 # Every directive of LLVM 22's assembler, with the largest value to try.
 _DIRECTIVES = {
@@ -63,8 +64,8 @@ _DIRECTIVES = {
 }
 
 
-def descriptors(image: Image) -> dict[str, Descriptor]:
-    return {kernel.name: Descriptor(kernel, image.target) for kernel in image.kernels}
+def descriptors(image: Image) -> dict[str, KernelDescriptor]:
+    return {kernel.name: KernelDescriptor(kernel) for kernel in image.kernels}
 
 
 def _block(name: str, values: dict[str, int]) -> str:
@@ -78,7 +79,7 @@ def _required(target: str) -> dict[str, int]:
 
 
 def _most_sgprs(target: str) -> int:
-    return 102 if hardware(target).version >= (9,) or target == "gfx803" else 90
+    return 102 if TargetId(target).isa_version >= (9,) or target == "gfx803" else 90
 
 
 def _kernels(blocks: dict[str, str]) -> str:
@@ -152,7 +153,7 @@ def changed_by_round_trip(target: str, count: int) -> list[str]:
     first = descriptors(Image(assemble(_kernels(blocks), target), target))
     ours = {name: first[name].directives() for name in blocks}
     second = descriptors(Image(assemble(_kernels(ours), target), target))
-    return [ours[n] for n in blocks if first[n].kernel.descriptor != second[n].kernel.descriptor]
+    return [ours[n] for n in blocks if first[n].data != second[n].data]
 
 
 def _modes(target: str) -> list[list[str]]:
@@ -169,12 +170,13 @@ def _sweep_kernel(n: int, target: str, rng: random.Random) -> str:
     size = rng.choice((32, 64, 96, 128, 192, 256, 320, 448, 512, 640, 768, 960, 1024))
     vgprs = rng.randint(1, rng.choice((24, 64, 256)))
     clobbers = [f"v{vgprs - 1}", f"s{rng.randint(0, rng.choice((30, _most_sgprs(target) - 1)))}"]
-    if hardware(target).version in ((9, 0, 8), (9, 0, 10), (9, 4, 0), (9, 4, 2), (9, 5, 0)):
+    if (traits := PROCESSORS[target].traits).agprs:
         clobbers += [f"a{rng.randrange(256)}"] * (rng.random() < 0.3)
-    most = hardware(target).lds_per_workgroup
+    most = traits.lds_per_workgroup
     lds = rng.choice(
         (0, 0, rng.randint(1, most // 8), rng.randint(1, most), most // rng.randint(1, 40))
     )
+    lds = align_up(lds, traits.lds_block)  # clang 22 does not round it up, as the hardware does
     exact = rng.random() < 0.4
     attributes = f'"amdgpu-flat-work-group-size"="{size if exact else 1},{size}"'
     attributes += f' "amdgpu-waves-per-eu"="1,{rng.randint(4, 8)}"' * (
@@ -191,7 +193,7 @@ define amdgpu_kernel void @k{n}() {attributes} {{
 }}"""
 
 
-def occupancies(target: str, count: int) -> Iterator[tuple[int, int, Descriptor]]:
+def occupancies(target: str, count: int) -> Iterator[tuple[int, int, KernelDescriptor]]:
     """For random kernels in each mode of a target: clang's occupancy, and gfxflow's."""
     rng = random.Random(target)
     for flags in _modes(target):

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import pandas as pd
 
 import gfxflow
-from gfxflow.checks.descriptor import Descriptor
-from gfxflow.checks.hardware import Family
+from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.resources import resources
-from gfxflow.flow.liveness import pressure
+from gfxflow.flow.registers.liveness import pressure
+from gfxflow.machine.traits import Family
 from tools.corpus import fetch
 
 STEPS = {"jax": 1, "aiter": 1, "rocrand": 4, "cupy": 60}
@@ -26,7 +26,7 @@ def measure(package: str, every: int) -> Iterator[dict[str, object]]:
         if package == "aiter" and not obj.source.endswith(".hsaco"):
             continue
         for kernel in obj._image.kernels[::every]:
-            descriptor = Descriptor(kernel, obj._image.target)
+            descriptor = KernelDescriptor(kernel)
             declared = resources(descriptor)
             live = pressure(obj._layout, obj._layout.function_starting[kernel.entry])
             # With one file for both, the declared count takes in the AGPRs.

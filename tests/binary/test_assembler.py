@@ -2,8 +2,8 @@ import pytest
 
 from gfxflow.binary import assembler
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.walk import walk
+from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error
 from tests.binary import builders as b
 

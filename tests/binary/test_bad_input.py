@@ -12,7 +12,7 @@ import zstandard
 
 from gfxflow.binary import limits
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.walk import walk
 from gfxflow.errors import Error
 from tests.binary import builders as b
 from tests.binary.test_image import LINKED_TEXT
@@ -148,10 +148,10 @@ def test_bombs_are_refused_under_a_memory_cap(tmp_path):
     script = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))
-import gfxflow.binary.walk
+import gfxflow.binary.containers.walk
 for path in sys.argv[1:]:
     try:
-        list(gfxflow.binary.walk.walk(path))
+        list(gfxflow.binary.containers.walk.walk(path))
     except gfxflow.Error as error:
         print(error)
 """
@@ -195,7 +195,7 @@ def fuzz(data, seed, rounds):
             assert str(error).startswith("<bytes>") and str(error).isprintable()
 
 
-@pytest.mark.filterwarnings("ignore::gfxflow.binary.entry.InputWarning")
+@pytest.mark.filterwarnings("ignore::gfxflow.binary.containers.entry.InputWarning")
 @pytest.mark.parametrize("name", sorted(set(CONTAINERS) - {"elf", "run"}))
 def test_fuzzed_containers(name):
     fuzz(built(name), name, 60)

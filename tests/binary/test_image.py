@@ -6,9 +6,10 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
-from gfxflow.binary.target import PROCESSORS, TargetId
+from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error
+from gfxflow.machine.targets import TargetId
+from gfxflow.machine.traits import PROCESSORS
 from tests.binary import builders as b
 
 LINKED_TEXT = (
@@ -159,7 +160,7 @@ def test_version_3_has_its_own_feature_bits():
 
 
 def test_every_processor_is_the_one_that_clang_names():
-    for processor in set(PROCESSORS.values()) - {"gfx940", "gfx941"}:
+    for processor in set(PROCESSORS) - {"gfx940", "gfx941"}:
         target = image_of("", processor, link=False).target
         assert target == TargetId(processor)
         assert target.isa_version is not None
@@ -169,7 +170,7 @@ def test_wave_size_and_preload():
     text = b.kernel_text("a") + b.kernel_text("b")
     data = bytearray(assemble(text, "gfx1100"))
     second = Image(data, "x").kernels[1]
-    data[data.index(second.descriptor) + 57] &= ~4
+    data[data.index(second.descriptor.data) + 57] &= ~4
     assert [kernel.wave_size for kernel in Image(data, "x").kernels] == [32, 64]
     directives = ".amdhsa_user_sgpr_kernarg_preload_length 2"
     preloading = image_of(b.kernel_text(directives=directives, target="gfx942"), "gfx942")

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 import gfxflow
-from gfxflow.binary.launchers import find_launchers
+from gfxflow.binary.host.launchers import find_launchers
 from tests.binary import builders as b
 from tests.binary.test_bad_input import mutated, patched
 from tools.corpus import package_path

@@ -6,7 +6,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import gfxflow
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from tests.binary import builders as b
 from tests.binary.test_bad_input import mutated
 

@@ -13,8 +13,8 @@ import pytest
 import zstandard
 
 from gfxflow.binary import blobs, compression
-from gfxflow.binary.entry import EntryKind, InputWarning
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.entry import EntryKind, InputWarning
+from gfxflow.binary.containers.walk import walk
 from gfxflow.errors import Error, SelectionError
 from tests.binary import builders as b
 

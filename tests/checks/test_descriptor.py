@@ -3,8 +3,8 @@ import json
 import pytest
 
 import gfxflow
-from gfxflow.checks.fields import fields_of
-from gfxflow.checks.hardware import Family
+from gfxflow.machine.descriptor_fields import fields_of
+from gfxflow.machine.traits import Family
 from tests.binary import builders as b
 from tools import kernel_oracles as oracles
 

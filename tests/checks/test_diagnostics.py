@@ -6,7 +6,7 @@ import pytest
 
 import gfxflow
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.cli.main import main
 from tests.binary import builders as b
 from tools.corpus import package_path
@@ -27,7 +27,7 @@ s_setpc_b64 s[6:7]"""
 def built(target="gfx900", body="", extra="", flips=(), **options):
     text = b.kernel_text(body=body + "\ns_endpgm", target=target, **options) + extra
     data = bytearray(assemble(text, target))
-    start = data.index(Image(data, "x").kernels[0].descriptor)
+    start = data.index(Image(data, "x").kernels[0].descriptor.data)
     for bit in flips:
         data[start + bit // 8] ^= 1 << bit % 8
     return bytes(data)

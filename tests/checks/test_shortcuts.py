@@ -3,7 +3,7 @@
 import random
 
 import gfxflow
-from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.usage import Usage
 from tests.binary.builders import kernel_text, note
 
@@ -28,7 +28,7 @@ def test_bounds_and_alike_kernels_change_no_finding(monkeypatch):
     obj = gfxflow.assemble(text + note({"amdhsa.kernels": described}), "gfx900")
     quick = obj.check()
     monkeypatch.setattr(Usage, "surely_fits", lambda *_: False)
-    monkeypatch.setattr(Descriptor, "likeness", property(lambda self: self))
+    monkeypatch.setattr(KernelDescriptor, "likeness", property(lambda self: self))
     assert quick.equals(obj.check())
     assert 10 < list(quick.code).count("register-overflow") < 70
     assert {"bad-metadata", "metadata-mismatch"} < set(quick.code)

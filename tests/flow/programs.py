@@ -3,9 +3,9 @@
 import re
 
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
-from gfxflow.flow.layout import Layout
+from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.proof.prove import prove
 
 _HEADING = re.compile(r"(kernel|kernel64|function|exported) (\w+)")

@@ -7,11 +7,11 @@ import pytest
 
 from gfxflow.binary.assembler import assemble
 from gfxflow.errors import UnsupportedError
-from gfxflow.flow.calls import call_graph
-from gfxflow.flow.cfg import control_flow_graph
-from gfxflow.flow.layout import Layout
-from gfxflow.flow.loops import MAX_LOOP_DEPTH, dominator_tree, loops
-from gfxflow.flow.mix import instruction_mix
+from gfxflow.flow.structure.calls import call_graph
+from gfxflow.flow.structure.cfg import control_flow_graph
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.flow.structure.loops import MAX_LOOP_DEPTH, dominator_tree, loops
+from gfxflow.flow.structure.mix import instruction_mix
 from tests.flow.programs import build, function, labels, lay_out, source
 
 CALLS = """
@@ -222,7 +222,7 @@ def test_a_helper_takes_its_callers_wave_size():
     """
     # One run of the assembler has one wave size, so the second descriptor's bit 458 is cleared.
     data = bytearray(assemble(source(code, "gfx1030"), "gfx1030"))
-    descriptor = lay_out(bytes(data)).program.image.kernels[1].descriptor
+    descriptor = lay_out(bytes(data)).program.image.kernels[1].descriptor.data
     data[data.index(descriptor) + 57] &= ~4
     assert wave_sizes(lay_out(bytes(data))) == {
         "narrow": 32,

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 import pytest
 
 from gfxflow.errors import SelectionError
-from gfxflow.flow import reaching
-from gfxflow.flow.dataflow import backward_slice, dataflow_graph, forward_slice
-from gfxflow.flow.effects import AGPRS, SGPRS, VGPRS, members
-from gfxflow.flow.liveness import live_registers, pressure
-from gfxflow.flow.names import format_registers, parse_registers
-from gfxflow.isa.registers import register_name
+from gfxflow.flow.registers import reaching
+from gfxflow.flow.registers.dataflow import backward_slice, dataflow_graph, forward_slice
+from gfxflow.flow.registers.liveness import live_registers, pressure
+from gfxflow.machine.register_names import format_registers, parse_registers
+from gfxflow.machine.registers import AGPRS, SGPRS, VGPRS, members, register_name
 from tests.flow.programs import build, function, labels
 
 # With one user SGPR pair; the generated code touches nothing else that a kernel starts with.

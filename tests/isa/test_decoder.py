@@ -9,8 +9,8 @@ from gfxflow.isa.boundaries import instruction_starts
 from gfxflow.isa.decoder import Code, decode, decode_together
 from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.instruction import AccessKind, Control
-from gfxflow.isa.registers import VCC_HI, VGPR0
-from gfxflow.isa.tables import supported_processors
+from gfxflow.isa.tables.loading import supported_processors
+from gfxflow.machine.registers import VCC_HI, VGPR0
 
 FUZZED = ["gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"]
 NOP, MOVE_LITERAL = "BF800000", "BE8000FF 0000012A"  # on gfx9

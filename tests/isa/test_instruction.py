@@ -6,11 +6,13 @@ from collections import defaultdict
 import pytest
 
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.isa.decoder import decode
 from gfxflow.isa.instruction import Control
-from gfxflow.isa.registers import range_name
-from gfxflow.isa.tables import load_tables
+from gfxflow.isa.tables.loading import load_tables
+from gfxflow.isa.waits import wait_counts
+from gfxflow.machine.registers import range_name
+from gfxflow.machine.targets import TargetId
 
 SNIPPETS = defaultdict(dict)
 
@@ -176,18 +178,29 @@ def test_writes(target, text, expected):
     (
         "gfx942",
         "v_fma_f32 v0, -v1, |v2|, -v3 clamp mul:2",
-        ({"neg": 5, "abs": 2, "clamp": 1, "omod": "mul:2"}, 0),
+        ({"neg": 5, "abs": 2, "clamp": 1, "omod": 1}, 0),
     ),
     (
         "gfx942",
         "buffer_load_dword v0, v1, s[0:3], 0 offen offset:8 sc0 nt",
-        ({"offen": 1, "cache": "sc0 nt"}, 8),
+        ({"offen": 1, "sc0": 1, "nt": 1}, 8),
     ),
     ("gfx942", "scratch_load_dword v0, off, s32 offset:-4", ({}, -4)),
+    (
+        "gfx942",
+        "v_pk_add_f16 v0, v1, v2 op_sel:[0,1] neg_lo:[1,0]",
+        ({"op_sel": 2, "neg_lo": 1}, 0),
+    ),
+    (
+        "gfx942",
+        "v_mov_b32_sdwa v0, v1 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:WORD_1",
+        ({"sdwa": 1, "dst_sel": 1, "dst_unused": 1, "src0_sel": 5}, 0),
+    ),
+    ("gfx1201", "global_load_b32 v0, v[2:3], off scope:SCOPE_DEV", ({"scope": 2}, 0)),
     ("gfx942", "ds_read2_b32 v[0:1], v2 offset1:3", ({"offset1": 3}, 0)),
     ("gfx1250", "s_load_b64 s[0:1], s[2:3], -0x10", ({}, -16)),
     ("gfx1250", "v_bitop3_b32 v0, v1, v2, v3 bitop3:0x80", ({"bitop3": 128}, 0)),
-    ("gfx1100", "v_mov_b32 v0, v1 dpp8:[7,6,5,4,3,2,1,0]", ({"dpp": "dpp8:[7,6,5,4,3,2,1,0]"}, 0)),
+    ("gfx1100", "v_mov_b32 v0, v1 dpp8:[7,6,5,4,3,2,1,0]", ({"dpp": 0o1234567}, 0)),
 )
 def test_modifiers_and_offset(target, text, expected):
     found = assembled(target)[text]
@@ -195,8 +208,8 @@ def test_modifiers_and_offset(target, text, expected):
 
 
 @cases(
-    ("gfx1100", "v_mov_b32 v0, v1 dpp8:[0,0,2,0,0,0,0,0]", "dpp8:[0,0,2,0,0,0,0,0]"),
-    ("gfx1100", "v_fma_mix_f32 v0, v1, v2, v3 quad_perm:[1,0,3,2]", "quad_perm:[1,0,3,2]"),
+    ("gfx1100", "v_mov_b32 v0, v1 dpp8:[0,0,2,0,0,0,0,0]", 0o200),
+    ("gfx1100", "v_fma_mix_f32 v0, v1, v2, v3 quad_perm:[1,0,3,2]", 0b10_11_00_01),
 )
 def test_dpp_controls_that_llvm_takes_for_constants(target, text, expected):
     assert assembled(target)[text].modifiers["dpp"] == expected
@@ -214,4 +227,20 @@ def test_a_vopd_has_two_parts(target, text, expected):
 
 def test_a_half_is_named():
     found = decode("gfx1250", [(0, bytes.fromhex("8038067e"))]).at(0)
-    assert (found.text, found.modifiers) == ("v_mov_b16_e32 v3.l, 0", {"half": "dst.l"})
+    assert (found.text, found.operands["dst"].half) == ("v_mov_b16_e32 v3.l, 0", 0)
+
+
+@cases(
+    ("gfx803", "s_waitcnt vmcnt(3) lgkmcnt(0)", {"vmcnt": 3, "lgkmcnt": 0}),
+    ("gfx942", "s_waitcnt vmcnt(40)", {"vmcnt": 40}),
+    ("gfx1030", "s_waitcnt expcnt(1) lgkmcnt(33)", {"expcnt": 1, "lgkmcnt": 33}),
+    ("gfx1100", "s_waitcnt vmcnt(17) lgkmcnt(2)", {"vmcnt": 17, "lgkmcnt": 2}),
+    ("gfx1100", "s_waitcnt_vscnt null, 5", {"vscnt": 5}),
+    ("gfx1030", "s_waitcnt_vscnt s1, 5", {}),
+    ("gfx1201", "s_wait_loadcnt_dscnt 0x302", {"loadcnt": 3, "dscnt": 2}),
+    ("gfx1201", "s_wait_alu 0xfffe", {}),
+    ("gfx1250", "s_wait_xcnt 1", {"xcnt": 1}),
+    ("gfx1250", "s_nop 1", {}),
+)
+def test_wait_counts(target, text, expected):
+    assert wait_counts(assembled(target)[text], TargetId(target).traits) == expected

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gfxflow.isa import registers as reg
 from gfxflow.isa.decoder import decode
 from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, SPECIALS, VGPRS
+from gfxflow.machine import registers as reg
 
 
 def one_by_one(instruction):

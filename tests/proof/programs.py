@@ -3,7 +3,7 @@
 import re
 
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
 
 TEXT_ADDRESS = 0x10000

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from gfxflow.binary.assembler import TRIPLE, assemble, zig
-from gfxflow.binary.image import Image
-from gfxflow.flow.layout import Layout
+from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.proof.prove import prove
 
 SOURCES = Path(__file__).with_name("sources")

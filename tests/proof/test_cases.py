@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gfxflow.proof.evidence import explain
+from gfxflow.proof.explain.evidence import explain
 from gfxflow.proof.prove import prove
 from gfxflow.proof.relocation import can_relocate
 from tests.proof.programs import TEXT_ADDRESS, build

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from gfxflow.proof.explain.wording import ASSUMPTIONS, REASONS
 from gfxflow.proof.prove import prove
-from gfxflow.proof.result import Assumption, ProblemCode, Reason, assumption_names
-from gfxflow.proof.wording import ASSUMPTIONS, REASONS
+from gfxflow.proof.sites import Assumption, ProblemCode, Reason, assumption_names
 from tests.proof.programs import build
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text()

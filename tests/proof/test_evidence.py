@@ -2,8 +2,8 @@ import networkx as nx
 import pytest
 
 from gfxflow.errors import SelectionError
-from gfxflow.proof.constants import known_values
-from gfxflow.proof.evidence import explain
+from gfxflow.proof.explain.constants import known_values
+from gfxflow.proof.explain.evidence import explain
 from gfxflow.proof.prove import prove
 from tests.proof.programs import build
 

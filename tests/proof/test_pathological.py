@@ -2,8 +2,8 @@
 
 import pytest
 
-from gfxflow.proof import analysis
 from gfxflow.proof.prove import prove
+from gfxflow.proof.solver import analysis
 from tests.proof.programs import build
 from tests.proof.test_shortcuts import FRAME
 

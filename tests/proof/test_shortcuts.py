@@ -1,4 +1,4 @@
-"""What only saves time changes no result: precedents, formed targets and inert kernels."""
+"""What only saves time changes no result: PC-relative callees and inert kernels."""
 
 from collections import Counter
 from functools import cache
@@ -7,9 +7,9 @@ from random import Random
 import pytest
 
 from benchmarks.generated import EPILOGUE, PROLOGUE, RETURN
-from gfxflow.proof import discovery, precedents
 from gfxflow.proof import prove as proving
 from gfxflow.proof.prove import prove
+from gfxflow.proof.solver import discovery
 from tests.proof.programs import build
 
 SEEDS = range(12)
@@ -80,15 +80,13 @@ def outcome(result):
 @cache
 def the_long_way(seed):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(precedents, "MIN_MISSES", float("inf"))
-        patch.setattr(discovery, "_formed_callee", lambda *_: None)
+        patch.setattr(discovery, "_pc_relative_callee", lambda *_: None)
         patch.setattr(proving, "inert_entries", lambda *_: {})
         result = prove(library(seed))
         return outcome(result), result.analysis.solver.evaluations
 
 
-def test_shortcuts_change_no_result(monkeypatch):
-    monkeypatch.setattr(precedents, "MIN_MISSES", 1)
+def test_shortcuts_change_no_result():
     tally = Counter()
     for seed in SEEDS:
         result = prove(library(seed))
@@ -98,15 +96,4 @@ def test_shortcuts_change_no_result(monkeypatch):
         tally.update(long=evaluations)
         assert outcome(result) == expected, seed
     assert min(tally["assumed"], tally["unresolved"], tally["inert"]) > 30
-    assert tally["long"] - tally["quick"] > 2000
-
-
-def test_a_precedent_that_overlooks_instructions_is_caught(monkeypatch):
-    described = precedents._Places.described
-
-    def by_control_alone(self, found, at):
-        return described(self, found, lambda index: at(index).control.name)
-
-    monkeypatch.setattr(precedents, "MIN_MISSES", 1)
-    monkeypatch.setattr(precedents._Places, "described", by_control_alone)
-    assert any(outcome(prove(library(seed))) != the_long_way(seed)[0] for seed in SEEDS)
+    assert tally["long"] > tally["quick"]

@@ -1,5 +1,5 @@
 from gfxflow.binary.assembler import assemble
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 from tests.proof.programs import source_of

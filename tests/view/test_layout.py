@@ -4,10 +4,10 @@ from itertools import combinations
 import networkx as nx
 import pytest
 
-from gfxflow.flow.loops import Loop
+from gfxflow.flow.structure.loops import Loop
 from gfxflow.view import layout, svg
 from gfxflow.view.folding import folds
-from gfxflow.view.scene import Arrow, Box, Row, Scene
+from gfxflow.view.scene import Arrow, Box, BoxRow, Scene
 from gfxflow.view.text import shorten
 from gfxflow.view.theme import PALETTE
 from tests.programs import svg_texts
@@ -15,7 +15,7 @@ from tests.programs import svg_texts
 
 def tangle(sideways=False) -> Scene:
     chance = random.Random(1)
-    boxes = [Box(n, f"box {n}", (Row("x" * chance.randrange(40)),) * (n % 4)) for n in range(12)]
+    boxes = [Box(n, f"box {n}", (BoxRow("x" * chance.randrange(40)),) * (n % 4)) for n in range(12)]
     ends = {(chance.randrange(12), chance.randrange(12)) for _ in range(24)} | {(3, 3)}
     arrows = [Arrow(a, b, label="s0" * (a % 2), back=a >= b) for a, b in sorted(ends)]
     return Scene("tangle", boxes=boxes, arrows=arrows, sideways=sideways)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
     from gfxflow.api.summary import Summary
-    from gfxflow.checks.bitwise.status import Counterexample
+    from gfxflow.symbolic.status import Counterexample
     from gfxflow.view.picture import Picture
 
 __version__ = "0.1.0"
@@ -77,7 +77,7 @@ _HOMES = {
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
     "api.summary": ("Summary",),
-    "checks.bitwise.status": ("Counterexample",),
+    "symbolic.status": ("Counterexample",),
     "view.picture": ("Picture",),
 }
 

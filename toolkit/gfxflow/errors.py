@@ -1,4 +1,12 @@
-"""The failures that gfxflow expects."""
+"""The failures that gfxflow expects, and how grave a fault is."""
+
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
 
 
 class Error(Exception):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gfxflow.binary.image import Image, SymbolKind
-from gfxflow.binary.walk import walk
+from gfxflow.binary.containers.walk import walk
+from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.isa.decoder import Instructions, decode
 from gfxflow.isa.instruction import Control
 from tools.isagen.encodings import WAVE_SIZES, generation_of

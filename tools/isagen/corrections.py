@@ -7,7 +7,7 @@ import re
 from typing import TypeVar
 
 from gfxflow.isa.instruction import AccessKind, Control
-from gfxflow.isa.registers import EXEC_LO, M0, MODE
+from gfxflow.machine.registers import EXEC_LO, M0, MODE
 
 T = TypeVar("T")
 

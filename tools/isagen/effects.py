@@ -1,8 +1,8 @@
 """Gives a learned shape its meaning for one operation: roles, reads, writes and control flow."""
 
 from gfxflow.isa.instruction import AccessKind
-from gfxflow.isa.pieces import Meaning, Spec
-from gfxflow.isa.registers import M0, MODE, VCC_LO, range_name
+from gfxflow.isa.tables.pieces import Meaning, Spec
+from gfxflow.machine.registers import M0, MODE, VCC_LO, range_name
 from tools.isagen import corrections as fix
 from tools.isagen.corrections import matches
 from tools.isagen.encodings import BitField

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from gfxflow.isa.instruction import Control
-from gfxflow.isa.pieces import Spec
+from gfxflow.isa.tables.pieces import Spec
 from tools.isagen import corrections
 from tools.isagen.effects import describe
 from tools.isagen.encodings import FORMATS, GENERATIONS, WAVE_SIZES, format_of

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from gfxflow.isa.instruction import AccessKind
-from gfxflow.isa.pieces import CASE_ZERO
+from gfxflow.isa.tables.pieces import CASE_ZERO
 from tools.isagen.encodings import BitField
 from tools.isagen.llvm import Opcode
 from tools.isagen.operands import ABSENT, OperandLearner

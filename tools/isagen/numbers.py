@@ -4,8 +4,8 @@ import itertools
 import random
 import re
 
-from gfxflow.isa.immediates import STYLES
-from gfxflow.isa.pieces import Number, Spec
+from gfxflow.isa.tables.immediates import STYLES
+from gfxflow.isa.tables.pieces import Number, Spec
 from tools.isagen.corrections import may_garble_dpp
 from tools.isagen.subject import LearningError, Subject, positions
 

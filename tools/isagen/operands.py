@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Hashable, Iterable
 
-from gfxflow.isa.pieces import Entry, Literal, Meaning, OperandTable, Spec
-from gfxflow.isa.registers import VGPR0, range_name
+from gfxflow.isa.tables.pieces import Literal, Meaning, OperandChoice, OperandTable, Spec
+from gfxflow.machine.registers import VGPR0, range_name
 from tools.isagen.encodings import BitField
 from tools.isagen.subject import MARKER, LearningError, Reading, Subject, positions
 from tools.isagen.tokens import STATUS_SOURCES, parse_register
@@ -15,8 +15,8 @@ HALF_WORD_TYPES = frozenset({15, 18, 19, 27, 30, 31, 39})
 TELLING_VALUES = (0, 1, 31, 63, 102, 104, 106, 107, 124, 125, 126, 127, 128, 129, 193, 235, 242)
 TELLING_VALUES += (248, 251, 253, 254, 255, 256, 257, 384, 511)
 LITERAL_WORDS = {255: 1, 254: 2}
-ABSENT = Entry(Meaning.OTHER, "", 0, 0)
-INVALID = Entry(Meaning.INVALID, "", 0, 0)
+ABSENT = OperandChoice(Meaning.OTHER, "", 0, 0)
+INVALID = OperandChoice(Meaning.INVALID, "", 0, 0)
 
 _FLOATS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0)
 _SINGLES = [*struct.unpack("<8I", struct.pack("<8f", *_FLOATS)), 0x3E22F983]
@@ -56,7 +56,7 @@ class OperandLearner:
         self.known: dict[Hashable, int] = {}
         self.modifiers: dict[Hashable, list[str | None]] = {}
 
-    def uniform(self, field: BitField, entry: Entry) -> int:
+    def uniform(self, field: BitField, entry: OperandChoice) -> int:
         return self._add([entry] * (1 << field.width), 32, max(entry.width, 1))
 
     def vector(
@@ -64,7 +64,9 @@ class OperandLearner:
     ) -> int:
         """Add the table of a field that names ``count`` vector registers, from ``start`` on."""
         entries = [
-            Entry(Meaning.REGISTER, text, file + first, count if text else min(count, 256 - first))
+            OperandChoice(
+                Meaning.REGISTER, text, file + first, count if text else min(count, 256 - first)
+            )
             if first >= start
             else ABSENT
             for first in range(1 << field.width)
@@ -107,7 +109,7 @@ class OperandLearner:
             self.known[signature] = self._add(entries, value_bits, width)
         return self.known[signature]
 
-    def _add(self, entries: list[Entry], value_bits: int, width: int) -> int:
+    def _add(self, entries: list[OperandChoice], value_bits: int, width: int) -> int:
         spec = {"bits": value_bits, "width": width, "runs": _runs(entries)}
         number = self.tables.add(spec)
         if number == len(self.runtime_tables):
@@ -116,18 +118,20 @@ class OperandLearner:
 
     def _entry(
         self, subject: Subject, bits: int, reading: Reading | None, key: str, index: int, value: int
-    ) -> Entry:
+    ) -> OperandChoice:
         if reading is None:
             return INVALID
         text = reading.tokens.get(key, "")
         name, opening, rest = text.partition("/*")
         comment = opening + rest
         if register := parse_register(name):
-            return Entry(Meaning.REGISTER, text.replace(range_name(*register), "{}", 1), *register)
+            return OperandChoice(
+                Meaning.REGISTER, text.replace(range_name(*register), "{}", 1), *register
+            )
         if name in STATUS_SOURCES:
-            return Entry(Meaning.STATUS, text, *STATUS_SOURCES[name])
+            return OperandChoice(Meaning.STATUS, text, *STATUS_SOURCES[name])
         if name == "null":
-            return Entry(Meaning.CONSTANT, text, 0, 0)
+            return OperandChoice(Meaning.CONSTANT, text, 0, 0)
         if subject.refuses_literals and value in LITERAL_WORDS:
             return INVALID
         if f"{MARKER & 0xFFFF:x}" in name:
@@ -135,15 +139,15 @@ class OperandLearner:
             if LITERAL_WORDS.get(value, words) != words:
                 return INVALID
             style = self._literal(subject, bits, key, index, words)
-            return Entry(Meaning.LITERAL, "{}" + comment, style, words)
+            return OperandChoice(Meaning.LITERAL, "{}" + comment, style, words)
         if reading.answer.size != subject.size:
             raise LearningError(f"a literal that is not shown: {reading.answer.text}")
         if name.lstrip("-")[:1].isdigit() or name.startswith(("sendmsg", "gpr_idx")):
             constant = int(reading.answer.operands.split()[index])
             if name == str(constant):
-                return Entry(Meaning.INTEGER, "{}" + comment, constant, 0)
-            return Entry(Meaning.CONSTANT, text, constant, 0)
-        return Entry(Meaning.OTHER, text, 0, 0)
+                return OperandChoice(Meaning.INTEGER, "{}" + comment, constant, 0)
+            return OperandChoice(Meaning.CONSTANT, text, constant, 0)
+        return OperandChoice(Meaning.OTHER, text, 0, 0)
 
     def _literal(self, subject: Subject, bits: int, key: str, index: int, words: int) -> int:
         selected = list(range(subject.literal_shift, subject.literal_shift + 32 * words))
@@ -177,7 +181,7 @@ class OperandLearner:
         return number
 
 
-def _runs(entries: list[Entry]) -> list[list[object]]:
+def _runs(entries: list[OperandChoice]) -> list[list[object]]:
     """Compress a table into the runs that `OperandTable` reads."""
     runs, start = [], 0
     while start < len(entries):
@@ -187,7 +191,7 @@ def _runs(entries: list[Entry]) -> list[list[object]]:
     return runs
 
 
-def _steady_run(entries: list[Entry], start: int) -> list:
+def _steady_run(entries: list[OperandChoice], start: int) -> list:
     first, end = entries[start], start + 1
     while end < len(entries) and entries[end] == first:
         end += 1
@@ -203,7 +207,7 @@ def _steady_run(entries: list[Entry], start: int) -> list:
     return [end - start, str(first.meaning), *first[1:], repeat, step]
 
 
-def _alternating_run(entries: list[Entry], start: int) -> list:
+def _alternating_run(entries: list[OperandChoice], start: int) -> list:
     """Consecutive registers, of which LLVM marks every other one as misaligned."""
     first, end = entries[start], start
     texts = {index & 1: entry.text for index, entry in enumerate(entries[start : start + 2], start)}

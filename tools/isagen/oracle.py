@@ -7,7 +7,7 @@ import numpy as np
 
 from gfxflow.isa.decoder import Instructions, decode
 from gfxflow.isa.instruction import Access, Control, Instruction
-from gfxflow.isa.registers import VCC_LO, register_name
+from gfxflow.machine.registers import VCC_LO, register_name
 from tools.isagen import corrections
 from tools.isagen.images import image_result_words
 from tools.isagen.llvm import WINDOW, Answer, Opcode

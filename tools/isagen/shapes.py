@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gfxflow.isa.pieces import CASE_ZERO, Field, Meaning, Spec, make_piece
+from gfxflow.isa.tables.pieces import CASE_ZERO, Meaning, OperandField, Spec, make_piece
 from tools.isagen.corrections import may_garble_dpp
 from tools.isagen.encodings import BitField
 from tools.isagen.numbers import learn_number
@@ -281,7 +281,7 @@ class ShapeLearner:
                 subject.opcode.name, bits >> 8 * subject.format.size & 0xFFFFFFFF
             ):
                 continue
-            fields = [piece for piece in pieces if isinstance(piece, Field)]
+            fields = [piece for piece in pieces if isinstance(piece, OperandField)]
             rejected = any(field.lookup(bits)[1].meaning == Meaning.INVALID for field in fields)
             text = "".join(piece.render(bits) for piece in pieces)
             if rejected or text != "".join(reading.tokens.values()):

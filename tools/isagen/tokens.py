@@ -3,7 +3,7 @@
 import functools
 import re
 
-from gfxflow.isa import registers
+from gfxflow.machine import registers
 
 SECOND_MNEMONIC = "::"
 _WORD = re.compile(r"(,? *)((?:[^ ,/(\[]++|/\*.*?\*/|\([^)]*\)|(?<=[\w:])\[[^\]]*\]|[^ ,])+)")

@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
 from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address, name_choices
-from gfxflow.binary.entry import Entry, EntryKind, InputWarning
-from gfxflow.binary.image import Image
-from gfxflow.binary.walk import IN_MEMORY, SEPARATOR, Source, walk
+from gfxflow.binary.containers.entry import EntryKind, FoundObject, InputWarning
+from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, walk
+from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error, SelectionError
 from gfxflow.view.text import count, listed, printable
 
@@ -114,7 +114,7 @@ class Binary:
         ]
         return Records.of("source target kind size error", rows)
 
-    def _object(self, entry: Entry) -> CodeObject:
+    def _object(self, entry: FoundObject) -> CodeObject:
         found = self._opened.get(entry.source)
         if found is None:
             found = self._opened[entry.source] = CodeObject(entry.image())
@@ -130,7 +130,7 @@ class Binary:
             except Error as error:
                 yield error
 
-    def _for_target(self, target: str) -> list[Entry]:
+    def _for_target(self, target: str) -> list[FoundObject]:
         """Keep a target's entries, and the damaged ones that might have been for it."""
         kept = [e for e in self._entries if (e.target.matches(target) if e.target else e.error)]
         if self.targets and not any(entry.target for entry in kept):

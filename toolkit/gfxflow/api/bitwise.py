@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
-from gfxflow.checks.bitwise.chains import Chain, check_chain
 from gfxflow.errors import SelectionError
-from gfxflow.flow.names import parse_registers
-from gfxflow.isa.registers import register_name
+from gfxflow.machine.register_names import parse_registers
+from gfxflow.machine.registers import register_name
+from gfxflow.symbolic.chains import Chain, check_chain
 from gfxflow.view.text import listed, printable
 
 

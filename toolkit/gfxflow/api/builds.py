@@ -7,10 +7,10 @@ from functools import cached_property
 
 from gfxflow.api.binary import Binary
 from gfxflow.api.code_object import CodeObject
-from gfxflow.binary.entry import InputWarning
-from gfxflow.binary.walk import Source
-from gfxflow.checks.diff.comparison import Build
-from gfxflow.checks.diff.prints import DataPrint, ObjectPrint, Placement, fingerprint
+from gfxflow.binary.containers.entry import InputWarning
+from gfxflow.binary.containers.walk import Source
+from gfxflow.diffing.comparison import Build
+from gfxflow.diffing.fingerprints import DataPrint, ObjectPrint, Placement, fingerprint
 from gfxflow.errors import Error, SelectionError, UnsupportedError
 from gfxflow.view.text import listed, printable
 

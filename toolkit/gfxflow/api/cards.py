@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gfxflow.api.records import Records
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import Error
-from gfxflow.proof.result import Verdict
+from gfxflow.proof.sites import Verdict
 from gfxflow.view import page
 from gfxflow.view.scene import Hue
 

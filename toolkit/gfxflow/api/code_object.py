@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
-from gfxflow.binary.image import Image, SymbolKind
+from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
 from gfxflow.view.text import printable
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
     from gfxflow.api.proof import Proof
-    from gfxflow.flow.functions import Function as FlowFunction
-    from gfxflow.flow.layout import Layout
     from gfxflow.flow.program import Program
+    from gfxflow.flow.structure.functions import FunctionSpan
+    from gfxflow.flow.structure.layout import Layout
     from gfxflow.proof.result import ProofResult
 
 
@@ -144,24 +144,24 @@ class CodeObject:
 
     @cached_property
     def _layout(self) -> Layout:
-        from gfxflow.flow.layout import Layout
+        from gfxflow.flow.structure.layout import Layout
 
         return Layout(self._program, self._result.transfers)
 
     @cached_property
     def _listing_layout(self) -> Layout:
         """A layout for text alone, which needs the proof only to follow VGPR banks over calls."""
-        from gfxflow.flow.layout import Layout
+        from gfxflow.flow.structure.layout import Layout
 
         unproved = Layout(self._program)
         return unproved if unproved.banks is None else self._layout
 
-    def _function(self, found: FlowFunction) -> Function:
+    def _function(self, found: FunctionSpan) -> Function:
         from gfxflow.api.function import Function
 
         return self._functions.setdefault(found.address, Function(self, found))
 
-    def _matches(self, wanted: str | int) -> list[FlowFunction]:
+    def _matches(self, wanted: str | int) -> list[FunctionSpan]:
         """Return the functions that best fit a name or an address; there is at least one."""
         everything = self._layout.functions
         if is_address(wanted):

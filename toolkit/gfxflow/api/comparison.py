@@ -9,7 +9,7 @@ from gfxflow.api.records import Records
 from gfxflow.api.scanning import Folder
 from gfxflow.corpus.schema import OUTCOMES
 from gfxflow.corpus.store import read_scan
-from gfxflow.corpus.transitions import Change, Kind, Transitions, transitions
+from gfxflow.corpus.transitions import Transition, TransitionKind, Transitions, transitions
 from gfxflow.view import page
 from gfxflow.view.comparison import headline, markdown, outcomes_seen
 from gfxflow.view.scene import Hue
@@ -39,22 +39,22 @@ class Comparison:
     @property
     def regressions(self) -> pd.DataFrame:
         """The changes to a worse outcome."""
-        return self._records(Kind.REGRESSION).frame()
+        return self._records(TransitionKind.REGRESSION).frame()
 
     @property
     def improvements(self) -> pd.DataFrame:
         """The changes to a better outcome."""
-        return self._records(Kind.IMPROVEMENT).frame()
+        return self._records(TransitionKind.IMPROVEMENT).frame()
 
     @property
     def added(self) -> pd.DataFrame:
         """The objects of the later scan alone."""
-        return self._records(Kind.ADDED).frame()
+        return self._records(TransitionKind.ADDED).frame()
 
     @property
     def removed(self) -> pd.DataFrame:
         """The objects of the earlier scan alone."""
-        return self._records(Kind.REMOVED).frame()
+        return self._records(TransitionKind.REMOVED).frame()
 
     @property
     def sha256(self) -> str:
@@ -70,13 +70,13 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         found, seen = self._found, outcomes_seen(self._found)
-        regressions = len(found.of_kind(Kind.REGRESSION))
+        regressions = len(found.of_kind(TransitionKind.REGRESSION))
         facts = {
             "matched": found.matched,
             "with other bytes": found.rebuilt,
-            "improvements": len(found.of_kind(Kind.IMPROVEMENT)),
-            "added": len(found.of_kind(Kind.ADDED)),
-            "removed": len(found.of_kind(Kind.REMOVED)),
+            "improvements": len(found.of_kind(TransitionKind.IMPROVEMENT)),
+            "added": len(found.of_kind(TransitionKind.ADDED)),
+            "removed": len(found.of_kind(TransitionKind.REMOVED)),
         }
         matrix = self.transitions.loc[seen, seen].rename_axis("before ↓ after →")
         return page.card(
@@ -91,9 +91,9 @@ class Comparison:
             hint="comparison.transitions  ·  comparison.changes  ·  comparison.markdown()",
         )
 
-    def _records(self, kind: Kind | None = None) -> Records:
+    def _records(self, kind: TransitionKind | None = None) -> Records:
         changes = self._found.of_kind(kind) if kind else self._found.changes
-        return Records(Change._fields, [change._asdict() for change in changes])
+        return Records(Transition._fields, [change._asdict() for change in changes])
 
 
 def compare(before: Corpus | Folder, after: Corpus | Folder) -> Comparison:

@@ -12,22 +12,22 @@ from gfxflow.api.builds import OpenBuild
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, name_choices
+from gfxflow.binary.containers.walk import Source
 from gfxflow.binary.names import demangle_all
-from gfxflow.binary.target import TargetId
-from gfxflow.binary.walk import Source
-from gfxflow.checks.bitwise.status import Judgement, Status
-from gfxflow.checks.diff.comparison import (
+from gfxflow.diffing.comparison import (
+    BuildComparison,
     BuildVerdict,
-    Comparison,
     Pair,
     common_targets,
     compare_builds,
 )
-from gfxflow.checks.diff.meaning import judge_pairs
-from gfxflow.checks.diff.prints import ObjectPrint
-from gfxflow.checks.diff.resources import FIGURES, changes_text, mix_change, worse_figures
+from gfxflow.diffing.fingerprints import ObjectPrint
+from gfxflow.diffing.meaning import judge_pairs
+from gfxflow.diffing.resources import FIGURES, changes_text, mix_change, worse_figures
 from gfxflow.errors import SelectionError
-from gfxflow.flow.names import parse_registers
+from gfxflow.machine.register_names import parse_registers
+from gfxflow.machine.targets import TargetId
+from gfxflow.symbolic.status import Judgement, Status
 from gfxflow.view.text import count, listed, printable
 
 if TYPE_CHECKING:
@@ -253,7 +253,7 @@ def function_rows(
     return rows
 
 
-def _notes(comparison: Comparison) -> list[str]:
+def _notes(comparison: BuildComparison) -> list[str]:
     notes = []
     if comparison.lone_targets:
         notes.append(f"Only one build has code for {listed(comparison.lone_targets)}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gfxflow.api.records import Records
 from gfxflow.binary.names import demangle
-from gfxflow.checks.bitwise.status import Status
+from gfxflow.symbolic.status import Status
 from gfxflow.view import diff as view
 from gfxflow.view import page
 from gfxflow.view.scene import STATUS_HUES, Hue

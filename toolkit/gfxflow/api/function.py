@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
     from gfxflow.api.pressure import Pressure
-    from gfxflow.checks.bitwise.chains import Chain
-    from gfxflow.flow import functions
+    from gfxflow.flow.structure import functions
+    from gfxflow.symbolic.chains import Chain
 
 
 class Function:
     """A kernel or a device function. Each graph that it returns is the caller's to change."""
 
-    def __init__(self, owner: CodeObject, function: functions.Function) -> None:
+    def __init__(self, owner: CodeObject, function: functions.FunctionSpan) -> None:
         self._owner = owner
         self._function = function
 
@@ -118,14 +118,14 @@ class Function:
 
     @property
     def _chains(self) -> list[Chain]:
-        from gfxflow.checks.bitwise.chains import find_chains
-        from gfxflow.checks.bitwise.outcome import Subject
+        from gfxflow.symbolic.chains import find_chains
+        from gfxflow.symbolic.evaluation.outcome import Subject
 
         return find_chains(Subject(self._owner._layout, self._function))
 
     def _loop_records(self) -> Records:
-        from gfxflow.flow.loops import hottest_first
-        from gfxflow.flow.mix import CATEGORIES
+        from gfxflow.flow.structure.loops import hottest_first
+        from gfxflow.flow.structure.mix import CATEGORIES
 
         rows = [
             (

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from gfxflow.api.builds import OpenBuild
 from gfxflow.api.records import Records
 from gfxflow.binary.names import demangle
-from gfxflow.checks.bitwise.status import Counterexample, Judgement
-from gfxflow.checks.diff.alignment import Change, Row, align, lines_of
-from gfxflow.checks.diff.comparison import Pair
-from gfxflow.checks.diff.resources import changes_text, mix_change
+from gfxflow.diffing.alignment import AlignedRow, Change, align, lines_of
+from gfxflow.diffing.comparison import Pair
+from gfxflow.diffing.resources import changes_text, mix_change
+from gfxflow.symbolic.status import Counterexample, Judgement
 from gfxflow.view import diff as view
 from gfxflow.view.text import printable, shorten
 
@@ -125,7 +125,7 @@ class FunctionDiff:
         return sentences
 
     @cached_property
-    def _rows(self) -> list[Row]:
+    def _rows(self) -> list[AlignedRow]:
         before, after = (
             lines_of(build.placement(placed.source), placed.print.function) if placed else []
             for build, placed in self._sides

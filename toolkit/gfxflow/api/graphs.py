@@ -12,14 +12,14 @@ import numpy as np
 
 from gfxflow.api.selection import best_matches, parse_address
 from gfxflow.binary.names import demangle, demangle_all
-from gfxflow.checks.bitwise.notes import formula_notes
 from gfxflow.errors import SelectionError
-from gfxflow.flow import calls, cfg, loops
-from gfxflow.flow.functions import Function
-from gfxflow.flow.layout import Layout
-from gfxflow.flow.loops import hottest_first
-from gfxflow.flow.mix import CATEGORIES, categories
+from gfxflow.flow.structure import calls, cfg, loops
+from gfxflow.flow.structure.functions import FunctionSpan
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.flow.structure.loops import hottest_first
+from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.proof.result import ProofResult
+from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view import graphs
 from gfxflow.view.cfg import cfg_scene
 from gfxflow.view.picture import Picture, picture
@@ -168,7 +168,7 @@ class DataflowGraph(Graph):
         return self._slice("forward", address, register)
 
     def _slice(self, way: str, address: int | str | None, register: str | None) -> Self:
-        from gfxflow.flow import dataflow
+        from gfxflow.flow.registers import dataflow
 
         if isinstance(address, str) and register is None and not address.lower().startswith("0x"):
             address, register = None, address
@@ -225,7 +225,9 @@ def _demangle_labels(graph: nx.DiGraph[Any]) -> None:
         graph.nodes[node]["demangled"] = text
 
 
-def control_flow_graph(layout: Layout, result: ProofResult, function: Function) -> ControlFlowGraph:
+def control_flow_graph(
+    layout: Layout, result: ProofResult, function: FunctionSpan
+) -> ControlFlowGraph:
     graph = cfg.control_flow_graph(layout, function)
     blocks = [data for _, data in graph.nodes(data=True) if data["kind"] == "block"]
     verdicts = {site.address: site.verdict.value for site in result.sites}
@@ -270,10 +272,10 @@ def call_graph(layout: Layout) -> Graph:
     return _adopt(CallGraph, graph, layout)
 
 
-def dataflow_graph(layout: Layout, result: ProofResult, function: Function) -> DataflowGraph:
-    from gfxflow.flow import dataflow
-    from gfxflow.isa.registers import register_name
-    from gfxflow.proof.constants import known_values
+def dataflow_graph(layout: Layout, result: ProofResult, function: FunctionSpan) -> DataflowGraph:
+    from gfxflow.flow.registers import dataflow
+    from gfxflow.machine.registers import register_name
+    from gfxflow.proof.explain.constants import known_values
 
     graph = dataflow.dataflow_graph(layout, function)
     nx.set_node_attributes(graph, {node: {"values": {}} for node in graph})
@@ -285,7 +287,7 @@ def dataflow_graph(layout: Layout, result: ProofResult, function: Function) -> D
 
 
 def explanation(layout: Layout, result: ProofResult, address: int) -> Explanation:
-    from gfxflow.proof.evidence import explain
+    from gfxflow.proof.explain.evidence import explain
 
     evidence = explain(layout.program, result, address)
     graph, function = evidence.graph, layout.function_at(address)

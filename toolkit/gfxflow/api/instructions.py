@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gfxflow.checks.bitwise.notes import formula_notes
-from gfxflow.flow.layout import Layout
-from gfxflow.flow.mix import CATEGORIES, categories
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.isa.instruction import Control
+from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view.table import Table
 
 _CONTROLS = [control.name.lower().replace("_", "-") for control in Control]

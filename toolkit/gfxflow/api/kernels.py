@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, is_address, name_choices, parse_address
 from gfxflow.binary.names import demangle_all
-from gfxflow.checks.descriptor import Descriptor
+from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.findings import Finding
 from gfxflow.checks.resources import Argument, Resources, arguments, resources
 from gfxflow.errors import UnsupportedError
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
 
 
-def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[Descriptor]:
+def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[KernelDescriptor]:
     """Return those of the kernels that best match a name or an address, or all."""
     kernels = list(obj._image.kernels)
     if wanted is not None:
@@ -33,11 +33,11 @@ def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[Descri
             choices = name_choices([kernel.name for kernel in kernels])
             raise obj._refusal(f"no kernel matches {wanted!r}; choose from {choices}")
         kernels = found
-    return [Descriptor(kernel, obj._image.target) for kernel in kernels]
+    return [KernelDescriptor(kernel) for kernel in kernels]
 
 
 def kernel_records(obj: CodeObject, wanted: str | int | None = None) -> Records:
-    from gfxflow.flow.mix import CATEGORIES
+    from gfxflow.flow.structure.mix import CATEGORIES
 
     chosen = descriptors(obj, wanted)
     names = demangle_all(descriptor.kernel.name for descriptor in chosen)
@@ -53,8 +53,8 @@ def kernel_records(obj: CodeObject, wanted: str | int | None = None) -> Records:
 
 def _code_columns(obj: CodeObject) -> dict[int, tuple[int, ...]]:
     """Return each function's size, instruction count and mix; none for an undecodable target."""
-    from gfxflow.flow.layout import Layout
-    from gfxflow.flow.mix import mix_table
+    from gfxflow.flow.structure.layout import Layout
+    from gfxflow.flow.structure.mix import mix_table
 
     sized = {symbol.address for symbol in obj._image.symbols if symbol.size}
     try:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from gfxflow.api.binary import Binary
-from gfxflow.binary.walk import SEPARATOR
+from gfxflow.binary.containers.walk import SEPARATOR
 from gfxflow.errors import Error, missing_extra
 from gfxflow.files import atomic_write
 

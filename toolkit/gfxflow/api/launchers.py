@@ -4,8 +4,8 @@ import warnings
 from collections.abc import Sequence
 
 from gfxflow.api.records import Records
-from gfxflow.binary.entry import Entry, InputWarning
-from gfxflow.binary.launchers import find_launchers
+from gfxflow.binary.containers.entry import FoundObject, InputWarning
+from gfxflow.binary.host.launchers import find_launchers
 from gfxflow.binary.names import demangle_all
 from gfxflow.binary.records import located
 from gfxflow.errors import Error, UnsupportedError
@@ -13,7 +13,7 @@ from gfxflow.errors import Error, UnsupportedError
 _COLUMNS = "source kernel demangled handle use function function_demangled address site"
 
 
-def launcher_records(source: str, entries: Sequence[Entry]) -> Records:
+def launcher_records(source: str, entries: Sequence[FoundObject]) -> Records:
     """Raise if no host can be read. Where others can, one that cannot gives a warning."""
     hosts = dict.fromkeys(entry.host for entry in entries if entry.host)
     if not hosts:

@@ -6,9 +6,9 @@ import numpy as np
 
 from gfxflow.binary.names import demangle
 from gfxflow.errors import Error
-from gfxflow.flow import liveness
-from gfxflow.flow.functions import Function
-from gfxflow.flow.layout import Layout
+from gfxflow.flow.registers import liveness
+from gfxflow.flow.structure.functions import FunctionSpan
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.view.picture import Picture
 from gfxflow.view.plots import pressure_plot
 from gfxflow.view.table import Table
@@ -59,7 +59,7 @@ class Pressure(Table):
             return {}
 
 
-def pressure_table(layout: Layout, function: Function) -> Pressure:
+def pressure_table(layout: Layout, function: FunctionSpan) -> Pressure:
     live = liveness.pressure(layout, function)
     runs = np.split(live.index, np.flatnonzero(np.diff(live.index) != 1) + 1)
     texts = [text for run in runs for text in layout.texts(int(run[0]), int(run[-1]) + 1)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
-from gfxflow.proof.result import Verdict
+from gfxflow.proof.sites import Verdict
 from gfxflow.view.text import count
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from gfxflow.errors import SelectionError
 from gfxflow.view.text import bare_name, listed, printable, shorten
 
 if TYPE_CHECKING:
-    from gfxflow.flow.functions import Function
+    from gfxflow.flow.structure.functions import FunctionSpan
 
 Item = TypeVar("Item")
 
@@ -62,7 +62,7 @@ def name_choices(symbols: Sequence[str]) -> str:
     return listed(names, _MOST_NAMES, "; ") or "none"
 
 
-def function_choices(functions: Sequence[Function]) -> str:
+def function_choices(functions: Sequence[FunctionSpan]) -> str:
     """List functions by name and address: the address selects one whose name is cut short."""
     first = functions[:_MOST_NAMES]
     names = demangle_all(function.name for function in first)

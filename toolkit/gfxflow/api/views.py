@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from gfxflow.binary.names import demangle, demangle_all
-from gfxflow.flow.liveness import pressure
+from gfxflow.flow.registers.liveness import pressure
 from gfxflow.view import explorer, svg
 from gfxflow.view.layout import place
 from gfxflow.view.text import printable, shorten

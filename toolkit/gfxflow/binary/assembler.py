@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from gfxflow.binary.records import located, printable
-from gfxflow.binary.target import PROCESSORS, TargetId
 from gfxflow.errors import FormatError, SelectionError, UnsupportedError, missing_extra
+from gfxflow.machine.targets import TargetId
+from gfxflow.machine.traits import PROCESSORS
 
 TRIPLE = "amdgcn-amd-amdhsa"
 # A line of `.rept` or `.fill` can ask for any amount of time, memory and output.
@@ -85,8 +86,8 @@ def _choose_target(text: str, wanted: str | None) -> TargetId:
     chosen = declared or (TargetId.parse(wanted) if wanted else None)
     if chosen is None:
         raise SelectionError("the text has no .amdgcn_target directive: name a target")
-    if chosen.processor not in PROCESSORS.values():
-        choices = ", ".join(sorted(PROCESSORS.values(), key=lambda name: (len(name), name)))
+    if chosen.processor not in PROCESSORS:
+        choices = ", ".join(sorted(PROCESSORS, key=lambda name: (len(name), name)))
         raise SelectionError(f"unknown target {chosen}; the choices are {choices}")
     return chosen
 

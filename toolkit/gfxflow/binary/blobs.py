@@ -1,6 +1,6 @@
 """Runs of bytes that are mapped or unpacked only when they are read.
 
-Only a `Memory` holds data itself. One cache keeps what was read last, so that a list of all
+Only a `InMemory` holds data itself. One cache keeps what was read last, so that a list of all
 the entries of a library costs little memory, however much they unpack to.
 """
 
@@ -52,7 +52,7 @@ class Blob(ABC):
         _cache.drop(self)
 
 
-class Memory(Blob):
+class InMemory(Blob):
     def __init__(self, data: bytes) -> None:
         self._data = data
         self.budget = limits.Budget(len(data))

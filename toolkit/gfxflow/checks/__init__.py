@@ -1,1 +1,1 @@
-"""Descriptor diagnostics, occupancy, bitwise equivalence, build diffs."""
+"""What is wrong with a kernel, and what it costs: descriptors, resources and occupancy."""

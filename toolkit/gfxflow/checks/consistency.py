@@ -2,25 +2,18 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 
-from gfxflow.binary.image import DESCRIPTOR_SIZE, Image
-from gfxflow.checks.descriptor import ENTRY_OFFSET, SGPR_COUNT, VGPR_COUNT, Descriptor
-from gfxflow.checks.fields import reserved_fields
-from gfxflow.checks.findings import Finding, Severity
-from gfxflow.checks.hardware import Family
+from gfxflow.binary.elf.image import Image
+from gfxflow.checks.descriptor import KernelDescriptor
+from gfxflow.checks.findings import Finding
 from gfxflow.checks.resources import number
+from gfxflow.errors import Severity
+from gfxflow.machine.descriptor import DESCRIPTOR_SIZE, ENTRY_OFFSET, SGPR_COUNT, VGPR_COUNT
+from gfxflow.machine.descriptor_fields import reserved_fields
+from gfxflow.machine.traits import Traits
 
 DESCRIPTOR_ALIGNMENT = 64
 ENTRY_ALIGNMENT = 256
 
-_USER_SGPRS = {
-    "PRIVATE_SEGMENT_BUFFER": 4,
-    "DISPATCH_PTR": 2,
-    "QUEUE_PTR": 2,
-    "KERNARG_SEGMENT_PTR": 2,
-    "DISPATCH_ID": 2,
-    "FLAT_SCRATCH_INIT": 2,
-    "PRIVATE_SEGMENT_SIZE": 1,
-}
 _SEGMENT_SIZES = {
     ".group_segment_fixed_size": "GROUP_SEGMENT_FIXED_SIZE",
     ".private_segment_fixed_size": "PRIVATE_SEGMENT_FIXED_SIZE",
@@ -34,7 +27,7 @@ _COUNTS = (
 )
 
 
-def check_descriptors(image: Image, descriptors: Iterable[Descriptor]) -> Iterator[Finding]:
+def check_descriptors(image: Image, descriptors: Iterable[KernelDescriptor]) -> Iterator[Finding]:
     by_likeness: dict[Hashable, list[Finding]] = {}
     argument_faults: dict[int, str | None] = {}
     for descriptor in descriptors:
@@ -50,11 +43,11 @@ def check_descriptors(image: Image, descriptors: Iterable[Descriptor]) -> Iterat
             yield _bad_metadata(descriptor, fault)
 
 
-def _values(descriptor: Descriptor) -> Iterator[Finding]:
-    if descriptor.hardware:
+def _values(descriptor: KernelDescriptor) -> Iterator[Finding]:
+    if descriptor.traits:
         yield from _reserved_bits(descriptor)
         yield from _user_sgprs(descriptor)
-        yield from _limits(descriptor, descriptor.hardware.lds_per_workgroup)
+        yield from _limits(descriptor, descriptor.traits)
     metadata = descriptor.kernel.metadata
     for key in _COUNTS:
         if key in metadata and number(metadata, key) is None:
@@ -62,7 +55,7 @@ def _values(descriptor: Descriptor) -> Iterator[Finding]:
     yield from _metadata_agreement(descriptor)
 
 
-def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
+def _placement(image: Image, descriptor: KernelDescriptor) -> Iterator[Finding]:
     kernel = descriptor.kernel
     if kernel.descriptor_size != DESCRIPTOR_SIZE:
         message = f"the descriptor's symbol has size {kernel.descriptor_size}, not 64"
@@ -80,7 +73,7 @@ def _placement(image: Image, descriptor: Descriptor) -> Iterator[Finding]:
         yield descriptor.finding("entry-outside-code", Severity.ERROR, ENTRY_OFFSET, message)
 
 
-def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:
+def _reserved_bits(descriptor: KernelDescriptor) -> Iterator[Finding]:
     for field in reserved_fields(descriptor.family):
         if value := descriptor.value(field):
             message = f"bits {field.high}:{field.low} hold {value:#x}, but {field.rule}"
@@ -92,8 +85,8 @@ def _reserved_bits(descriptor: Descriptor) -> Iterator[Finding]:
             yield Finding(name, "reserved-bits", field.severity, field.name, field.bits, message)
 
 
-def _user_sgprs(descriptor: Descriptor) -> Iterator[Finding]:
-    enabled = {n.lower(): size for n, size in _USER_SGPRS.items() if descriptor[f"ENABLE_SGPR_{n}"]}
+def _user_sgprs(descriptor: KernelDescriptor) -> Iterator[Finding]:
+    enabled = descriptor.user_sgprs
     if preloaded := descriptor["KERNARG_PRELOAD_SPEC_LENGTH"]:
         enabled["preloaded arguments"] = preloaded
     needed, granted = sum(enabled.values()), descriptor["USER_SGPR_COUNT"]
@@ -103,13 +96,14 @@ def _user_sgprs(descriptor: Descriptor) -> Iterator[Finding]:
         yield descriptor.finding("user-sgpr-count", Severity.ERROR, "USER_SGPR_COUNT", message)
 
 
-def _limits(descriptor: Descriptor, most_lds: int) -> Iterator[Finding]:
+def _limits(descriptor: KernelDescriptor, traits: Traits) -> Iterator[Finding]:
+    most_lds = traits.lds_per_workgroup
     field = "GROUP_SEGMENT_FIXED_SIZE"
     if descriptor[field] > most_lds:
         message = f"it asks for {descriptor[field]} bytes of LDS; a workgroup can have {most_lds}"
         yield descriptor.finding("lds-size", Severity.ERROR, field, message)
     field = "ENABLE_WAVEFRONT_SIZE32"
-    if descriptor.family is Family.GFX125 and not descriptor[field]:
+    if 64 not in traits.wave_sizes and not descriptor[field]:
         message = "it asks for wave64, but this target has only wave32"
         yield descriptor.finding("wave-size", Severity.ERROR, field, message)
 
@@ -126,11 +120,11 @@ def _argument_fault(listed: object) -> str | None:
     return None
 
 
-def _bad_metadata(descriptor: Descriptor, fault: str) -> Finding:
+def _bad_metadata(descriptor: KernelDescriptor, fault: str) -> Finding:
     return descriptor.finding("bad-metadata", Severity.ERROR, None, f"in the metadata, {fault}")
 
 
-def _metadata_agreement(descriptor: Descriptor) -> Iterator[Finding]:
+def _metadata_agreement(descriptor: KernelDescriptor) -> Iterator[Finding]:
     kernel = descriptor.kernel
 
     def mismatch(key: str, field: str, severity: Severity, actual: object) -> Finding:
@@ -141,13 +135,13 @@ def _metadata_agreement(descriptor: Descriptor) -> Iterator[Finding]:
         unspecified = field == "KERNARG_SIZE" and not descriptor[field]
         if not unspecified and number(kernel.metadata, key) not in (None, descriptor[field]):
             yield mismatch(key, field, Severity.ERROR, f"has {descriptor[field]}")
-    if not descriptor.hardware:
+    if not descriptor.traits:
         return
     if number(kernel.metadata, key := ".wavefront_size") not in (None, kernel.wave_size):
         yield mismatch(key, "ENABLE_WAVEFRONT_SIZE32", Severity.ERROR, f"has {kernel.wave_size}")
     # The hardware never sees these. Whether the code itself fits is checked on its own.
     granted = {".vgpr_count": (VGPR_COUNT, descriptor.vgprs)}
-    if descriptor.family not in Family.GFX10_UP:
+    if not descriptor.traits.grants_all_sgprs:
         granted[".sgpr_count"] = (SGPR_COUNT, descriptor.sgprs)
     for key, (field, count) in granted.items():
         if (number(kernel.metadata, key) or 0) > count and not descriptor["ENABLE_DYNAMIC_VGPR"]:

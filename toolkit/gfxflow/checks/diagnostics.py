@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from gfxflow.binary.image import Image
-from gfxflow.binary.lines import NO_FILE
+from gfxflow.binary.elf.image import Image
+from gfxflow.binary.elf.lines import NO_FILE
 from gfxflow.checks.consistency import check_descriptors
-from gfxflow.checks.descriptor import Descriptor, descriptors_of
-from gfxflow.checks.findings import Finding, Severity
+from gfxflow.checks.descriptor import KernelDescriptor, descriptors_of
+from gfxflow.checks.findings import Finding
 from gfxflow.checks.usage import Usage, check_registers
-from gfxflow.errors import Error
-from gfxflow.flow.layout import Layout
+from gfxflow.errors import Error, Severity
+from gfxflow.flow.structure.layout import Layout
 
 
 def check(
-    image: Image, layout: Callable[[], Layout], descriptors: Sequence[Descriptor] = ()
+    image: Image, layout: Callable[[], Layout], descriptors: Sequence[KernelDescriptor] = ()
 ) -> list[Finding]:
     """The findings, kernel by kernel, after those on the whole object.
 
@@ -29,11 +29,11 @@ def check(
     findings += check_descriptors(image, descriptors)
     try:
         if descriptors and image.code_sections and len((code := layout()).code):
-            usage = Usage(code, descriptors[0].family)
+            usage = Usage(code)
             for descriptor in descriptors:
                 findings += check_registers(code, usage, descriptor)
     except Error as error:
-        unchecked = "registers" if descriptors[0].hardware else "registers and reserved bits"
+        unchecked = "registers" if descriptors[0].traits else "registers and reserved bits"
         message = f"{unchecked} were not checked: {str(error).removeprefix(image.source + ': ')}"
         findings.append(Finding(None, "not-checked", Severity.WARNING, None, None, message))
     order: dict[str | None, int] = {k.name: n for n, k in enumerate(image.kernels)}

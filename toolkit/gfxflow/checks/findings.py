@@ -1,13 +1,8 @@
 """What a check reports."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
-
-class Severity(StrEnum):
-    ERROR = "error"
-    WARNING = "warning"
-    NOTE = "note"
+from gfxflow.errors import Severity
 
 
 class Finding(NamedTuple):

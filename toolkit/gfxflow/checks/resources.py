@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
-from gfxflow.checks.descriptor import SGPR_BLOCK, Descriptor
-from gfxflow.checks.hardware import MAX_WORKGROUP_SIZE, Family
+from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.occupancy import Demand, occupancy
+from gfxflow.machine.descriptor import SGPR_BLOCK
+from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
 
 
 class Resources(NamedTuple):
@@ -43,13 +44,13 @@ def number(metadata: Mapping[str, Any], key: str) -> int | None:
     return int(value) if isinstance(value, int) and 0 <= value < 1 << 32 else None
 
 
-def resources(descriptor: Descriptor) -> Resources:
-    kernel, hardware = descriptor.kernel, descriptor.hardware
+def resources(descriptor: KernelDescriptor) -> Resources:
+    kernel, traits = descriptor.kernel, descriptor.traits
     metadata = kernel.metadata
     sgprs, vgprs, agprs = (number(metadata, f".{file}gpr_count") for file in "sva")
     sizes, lds = _workgroup_sizes(metadata), descriptor["GROUP_SEGMENT_FIXED_SIZE"]
     waves, limit = None, None
-    if hardware:
+    if traits:
         # The hardware goes by the descriptor. The metadata only tells where in its last block
         # the SGPR count lies, which one of LLVM's steps depends on.
         granted = descriptor.sgprs
@@ -57,17 +58,17 @@ def resources(descriptor: Descriptor) -> Resources:
         either = sizes or (1, MAX_WORKGROUP_SIZE)
         wgp_mode = bool(descriptor["WGP_MODE"])
         demand = Demand(used, descriptor.vgprs, lds, kernel.wave_size, either, wgp_mode)
-        waves, limits = occupancy(hardware, demand)
+        waves, limits = occupancy(traits, demand)
         # Compilers pad the grant up to what another limit leaves anyway. That is no cause.
         if vgprs is not None:
-            unpadded_waves, causes = occupancy(hardware, demand._replace(vgprs=vgprs))
+            unpadded_waves, causes = occupancy(traits, demand._replace(vgprs=vgprs))
             limits = causes if unpadded_waves == waves else limits
         limit = "+".join(limits)
         sgprs = granted if sgprs is None else sgprs
         vgprs = descriptor.vgprs if vgprs is None else vgprs
-        if agprs is None and hardware.family in Family.UNIFIED:
+        if agprs is None and traits.unified_vgprs:
             agprs = max(vgprs - descriptor.first_agpr, 0)
-        elif agprs is None and hardware.version != (9, 0, 8):
+        elif agprs is None and not traits.agprs:
             agprs = 0
     return Resources(
         kernel.wave_size,

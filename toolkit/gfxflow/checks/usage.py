@@ -10,22 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.binary.records import align_up
-from gfxflow.checks.descriptor import SGPR_COUNT, VGPR_COUNT, Descriptor
-from gfxflow.checks.findings import Finding, Severity
-from gfxflow.checks.hardware import Family
-from gfxflow.flow.blocks import NO_BLOCK
-from gfxflow.flow.layout import Layout
+from gfxflow.checks.descriptor import KernelDescriptor
+from gfxflow.checks.findings import Finding
+from gfxflow.errors import Severity
+from gfxflow.flow.registers.usage import registers_by_instruction
+from gfxflow.flow.structure.blocks import NO_BLOCK
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.transfers import SiteKind
-from gfxflow.flow.usage import registers_by_instruction
-from gfxflow.isa import registers as reg
 from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, SPECIALS, VGPRS
+from gfxflow.machine import registers as reg
+from gfxflow.machine.descriptor import SGPR_COUNT, VGPR_COUNT
+from gfxflow.machine.traits import Traits
 
 _SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
 _SHARED_VGPR_BLOCK = 8
 _INDEX_BITS = 40
 
 
-class Peak(NamedTuple):
+class HighestUse(NamedTuple):
     """One more than the highest register named, and an instruction that names it."""
 
     registers: int
@@ -42,26 +44,29 @@ class Overflow(NamedTuple):
 class Usage:
     """What the code that can run from an entry names, with callees, as far as they are known."""
 
-    def __init__(self, layout: Layout, family: Family) -> None:
+    def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self.traits = traits = layout.code.traits
         files = [VGPRS, AGPRS]  # the others only where `_overflows` looks at them
-        if family not in Family.GFX10_UP:
-            files += [SGPRS] if family in Family.ARCHITECTED_SCRATCH else [SGPRS, SPECIALS]
+        if not traits.grants_all_sgprs:
+            files += [SGPRS] if traits.architected_scratch else [SGPRS, SPECIALS]
         self._named = registers_by_instruction(layout, 0, len(layout.code), files)
         self._most: list[int] = self._named.max(axis=1).tolist()
         self._fitting: dict[Hashable, bool] = {}
 
-    def surely_fits(self, descriptor: Descriptor, entries: list[int]) -> bool:
+    def surely_fits(self, descriptor: KernelDescriptor, entries: list[int]) -> bool:
         """Try counts that the peaks cannot exceed. They spare most kernels the walk over blocks."""
         if self._fits(descriptor, self._most):
             return True
         most = self._enclosures.most(entries)
         return most is not None and self._fits(descriptor, most)
 
-    def _fits(self, descriptor: Descriptor, counts: Sequence[int]) -> bool:
+    def _fits(self, descriptor: KernelDescriptor, counts: Sequence[int]) -> bool:
         if (fits := self._fitting.get(case := (descriptor.likeness, *counts))) is None:
             features = self._layout.program.image.target.features
-            fits = self._fitting[case] = not any(_overflows(descriptor, features, counts))
+            fits = self._fitting[case] = not any(
+                _overflows(descriptor, self.traits, features, counts)
+            )
         return fits
 
     @cached_property
@@ -113,7 +118,7 @@ class _Walk:
         self._sites = {blocks.block_of(index): site for index, site in layout.sites.items()}
         self._bodies: dict[int, tuple[NDArray[np.int64], set[int]]] = {}
 
-    def peaks(self, entries: list[int]) -> list[Peak] | None:
+    def peaks(self, entries: list[int]) -> list[HighestUse] | None:
         """A peak for each register file; None if no instruction starts at an entry."""
         pending = self._blocks_at(entries)
         seen, found = set(pending), []
@@ -129,7 +134,7 @@ class _Walk:
             count, from_end = divmod(packed, 1 << _INDEX_BITS)
             start, stop = blocks.start[~from_end], blocks.stop[~from_end]
             index = start + named[start:stop].argmax()
-            located.append(Peak(count, int(self._layout.code.address[index])))
+            located.append(HighestUse(count, int(self._layout.code.address[index])))
         return located
 
     def _blocks_at(self, addresses: list[int] | tuple[int, ...]) -> list[int]:
@@ -153,17 +158,19 @@ class _Walk:
         return self._bodies[root]
 
 
-def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Iterator[Finding]:
+def check_registers(
+    layout: Layout, usage: Usage, descriptor: KernelDescriptor
+) -> Iterator[Finding]:
     kernel, features = descriptor.kernel, layout.program.image.target.features
     entries = [kernel.entry]
-    if kernel.preload_entry is not None and descriptor.family in Family.UNIFIED:
+    if kernel.preload_entry is not None:
         entries.append(kernel.preload_entry)
     if usage.surely_fits(descriptor, entries):
         return
     if (peaks := usage.walk.peaks(entries)) is None:
         return
     counts = [peak.registers for peak in peaks]
-    for file, field, but, severity in _overflows(descriptor, features, counts):
+    for file, field, but, severity in _overflows(descriptor, usage.traits, features, counts):
         count, address = peaks[file]
         function = layout.function_at(address)
         inside = f" in {function.name}" if function and function.address != kernel.entry else ""
@@ -172,15 +179,15 @@ def check_registers(layout: Layout, usage: Usage, descriptor: Descriptor) -> Ite
 
 
 def _overflows(
-    descriptor: Descriptor, features: Sequence[str], counts: Sequence[int]
+    descriptor: KernelDescriptor, traits: Traits, features: Sequence[str], counts: Sequence[int]
 ) -> Iterator[Overflow]:
     """Where there is none, there must be none for lower counts either."""
-    kernel, family = descriptor.kernel, descriptor.family
+    kernel = descriptor.kernel
     sgprs, vgprs, agprs, specials = counts
     granted = descriptor.vgprs
     if kernel.wave_size == 64:
         granted += descriptor["SHARED_VGPR_COUNT"] * _SHARED_VGPR_BLOCK
-    first_agpr = descriptor.first_agpr if family in Family.UNIFIED else 0
+    first_agpr = descriptor.first_agpr if traits.unified_vgprs else 0
     if vgprs > granted and not descriptor["ENABLE_DYNAMIC_VGPR"]:
         yield Overflow(VGPRS, VGPR_COUNT, f"the descriptor grants {granted} VGPRs")
     elif first_agpr and vgprs > first_agpr:
@@ -189,19 +196,17 @@ def _overflows(
     if agprs > (left := max(granted - first_agpr, 0)):
         yield Overflow(AGPRS, VGPR_COUNT, f"the descriptor grants {left} AGPRs")
 
-    if family in Family.GFX10_UP:
+    if traits.grants_all_sgprs:
         return
-    if family in Family.ARCHITECTED_SCRATCH:
+    if traits.architected_scratch:
         specials = SPECIAL_DEPTHS[reg.FLAT_SCRATCH_LO]
-    elif family is Family.GFX6:
-        specials = min(specials, 4)
     elif "xnack+" in features:
         specials = max(specials, SPECIAL_DEPTHS[reg.XNACK_MASK_LO])
     if sgprs + specials > descriptor.sgprs:
         but = f"the descriptor grants {descriptor.sgprs} SGPRs"
         but += f", of which special registers take {specials}" if specials else ""
         rounded = align_up(descriptor.sgprs, _SGPR_ALLOCATION)
-        if sgprs <= descriptor.sgprs and sgprs + specials <= rounded and family is not Family.GFX6:
+        if sgprs <= descriptor.sgprs and sgprs + specials <= rounded:
             but += f" (it fits only because the hardware rounds up to {rounded})"
             yield Overflow(SGPRS, SGPR_COUNT, but, Severity.WARNING)
         else:

@@ -35,13 +35,13 @@ def command(
 ) -> int:
     """Tell which objects changed outcome between two scans."""
     from gfxflow.corpus.store import read_scan
-    from gfxflow.corpus.transitions import Change, Kind, transitions
+    from gfxflow.corpus.transitions import Transition, TransitionKind, transitions
     from gfxflow.view import comparison
 
     if markdown and form:
         raise click.UsageError(f"--markdown and --{form} exclude each other")
     found = transitions(read_scan(before), read_scan(after))
-    changes = Records(Change._fields, [change._asdict() for change in found.changes])
+    changes = Records(Transition._fields, [change._asdict() for change in found.changes])
     if form:
         print_table(changes, form, output)
     else:
@@ -50,7 +50,11 @@ def command(
                 write(comparison.markdown(found))
             else:
                 write(_text(found, changes, is_terminal(output)))
-    failing = {None: (), "regression": found.of_kind(Kind.REGRESSION), "change": found.changes}
+    failing = {
+        None: (),
+        "regression": found.of_kind(TransitionKind.REGRESSION),
+        "change": found.changes,
+    }
     return GATE_FAILED * bool(failing[fail_on])
 
 

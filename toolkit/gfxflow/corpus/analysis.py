@@ -8,26 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from gfxflow.binary import elf
-from gfxflow.binary.image import Image
+from gfxflow.binary.elf import structures as elf
+from gfxflow.binary.elf.image import Image
 from gfxflow.binary.records import signed
-from gfxflow.checks.descriptor import Descriptor, descriptors_of
+from gfxflow.checks.descriptor import KernelDescriptor, descriptors_of
 from gfxflow.checks.diagnostics import check
 from gfxflow.checks.resources import resources
-from gfxflow.corpus.results import Result, Rows, Table, failure, pack, refusal, squeezed
+from gfxflow.corpus.results import Result, ResultTable, Rows, failure, pack, refusal, squeezed
 from gfxflow.corpus.schema import PADDING, SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
-from gfxflow.flow.functions import Function
-from gfxflow.flow.layout import Layout
-from gfxflow.flow.mix import CATEGORIES, categories, op_category
 from gfxflow.flow.program import Program
+from gfxflow.flow.structure.functions import FunctionSpan
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.isa.decoder import decode
+from gfxflow.machine.operations import unit_of
+from gfxflow.machine.traits import COMMON_PROCESSORS
 from gfxflow.proof.prove import prove
-from gfxflow.proof.result import ProofResult, Verdict
+from gfxflow.proof.result import ProofResult
+from gfxflow.proof.sites import Verdict
 
 MAX_DETAILS_SIZE = 512 << 20
 
-_COMMON_PROCESSORS = ("gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1030", "gfx1201", "gfx908")
+
 _NAME_IN_MESSAGE = 1024
 _SOURCE = "<object>"
 _stored_resources = attrgetter(*tuple(TABLES["kernels"])[5:])
@@ -61,7 +64,7 @@ def analyse(objects: Sequence[bytes]) -> list[Result]:
 
 def prepare(is_needed: Callable[[], bool]) -> None:
     """Load the tables of common targets while the first library is still being unpacked."""
-    for processor in _COMMON_PROCESSORS:
+    for processor in COMMON_PROCESSORS:
         if not is_needed():
             decode(processor, [(0, bytes(4))]).reach(0, 1)
 
@@ -103,7 +106,7 @@ def _steps(data: bytes) -> Iterator[Result | Program | None]:
         yield None
         tables["findings"] = check(image, lambda: layout, descriptors)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
-    details = {name: Table.of(rows) for name, rows in tables.items() if rows}
+    details = {name: ResultTable.of(rows) for name, rows in tables.items() if rows}
     if sum(len(table.compact_rows) for table in details.values()) > MAX_DETAILS_SIZE:
         raise UnsupportedError(f"its rows take over {MAX_DETAILS_SIZE >> 20} MiB, the limit")
     yield Result(facts, squeezed(pack(details)))
@@ -152,7 +155,9 @@ def _place(layout: Layout, address: int) -> str:
     return f"{address:#x} in {name[:_NAME_IN_MESSAGE]}" if name else f"{address:#x}"
 
 
-def _kernels(descriptors: Sequence[Descriptor], functions: Mapping[int, Function]) -> Rows:
+def _kernels(
+    descriptors: Sequence[KernelDescriptor], functions: Mapping[int, FunctionSpan]
+) -> Rows:
     rows = []
     costs: dict[Hashable, tuple[Any, ...]] = {}
     for descriptor in descriptors:
@@ -203,7 +208,7 @@ def _opcodes(layout: Layout) -> Rows:
     for op, category, count, padded in zip(*(column.tolist() for column in columns), strict=True):
         name = code.op_names[op]
         if count > padded:
-            kind = op_category(name) if category < 0 else CATEGORIES[category]
+            kind = unit_of(name) if category < 0 else CATEGORIES[category]
             rows.append((name, kind, count - padded))
         if padded:
             rows.append((name, PADDING, padded))

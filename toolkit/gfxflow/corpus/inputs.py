@@ -9,9 +9,9 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from gfxflow.binary.blobs import Blob
-from gfxflow.binary.entry import Entry
+from gfxflow.binary.containers.entry import FoundObject
+from gfxflow.binary.containers.walk import SEPARATOR, NoCodeError, folder_files, split_source, walk
 from gfxflow.binary.records import printable
-from gfxflow.binary.walk import SEPARATOR, NoCodeError, folder_files, split_source, walk
 from gfxflow.corpus.naming import is_package, package_name
 from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
 
@@ -23,7 +23,7 @@ class InputFile(NamedTuple):
     shown: str
     name: str
     package: str
-    entries: Callable[[], Iterator[Entry]]
+    entries: Callable[[], Iterator[FoundObject]]
 
     def size(self) -> int:
         try:
@@ -72,7 +72,7 @@ class Input:
                 entries,
             )
 
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[FoundObject]:
         if os.path.isfile(self.path):  # a shell's pattern also gives pipes and dead links
             with suppress(NoCodeError):
                 yield from walk(
@@ -113,7 +113,7 @@ def distinct_files(
                 yield given, file
 
 
-def forgetting(entries: Callable[[], Iterator[Entry]]) -> Iterator[Entry]:
+def forgetting(entries: Callable[[], Iterator[FoundObject]]) -> Iterator[FoundObject]:
     """Pass entries on, dropping from the cache what a single pass will not need again."""
     held: list[Blob] = []
     try:

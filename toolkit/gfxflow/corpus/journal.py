@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gfxflow.corpus.results import Result, Table, analyser_id, pack, unpack, unsqueezed
+from gfxflow.corpus.results import Result, ResultTable, analyser_id, pack, unpack, unsqueezed
 
 _SET_UP = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -95,10 +95,10 @@ class Journal:
         for source, name, facts, found in self._db.execute(query):
             yield source, name, unpack(facts) | (unpack(found) if found else {})
 
-    def details(self) -> Iterator[tuple[str, dict[str, Table], int]]:
+    def details(self) -> Iterator[tuple[str, dict[str, ResultTable], int]]:
         """The other tables' rows for each distinct object, by sha256, and their bytes."""
         query = """SELECT sha256, details FROM results
                    WHERE sha256 IN (SELECT sha256 FROM places) ORDER BY sha256"""
         for sha256, details in self._db.execute(query):
             packed = unsqueezed(details)
-            yield sha256, {name: Table(*t) for name, t in unpack(packed).items()}, len(packed)
+            yield sha256, {name: ResultTable(*t) for name, t in unpack(packed).items()}, len(packed)

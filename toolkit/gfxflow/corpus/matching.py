@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
-from gfxflow.binary.walk import SEPARATOR
+from gfxflow.binary.containers.walk import SEPARATOR
 from gfxflow.corpus.naming import is_package, without_version
 from gfxflow.corpus.store import Scan
 

@@ -19,7 +19,7 @@ _ANALYSIS_LAYERS = ("binary", "isa", "flow", "proof", "checks", "corpus")
 
 
 class Result(NamedTuple):
-    """`facts` has columns of `objects`, and `details` each other `Table`, `squeezed`.
+    """`facts` has columns of `objects`, and `details` each other `ResultTable`, `squeezed`.
 
     A result is `transient` if it tells of the machine, so that another try may give another.
     """
@@ -38,14 +38,14 @@ def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed)
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     """An object's rows in the forms that the writer needs, since it works alone."""
 
     columns: Sequence[Sequence[Any]]
     compact_rows: bytes
 
     @classmethod
-    def of(cls, rows: Rows) -> "Table":
+    def of(cls, rows: Rows) -> "ResultTable":
         return cls([*zip(*rows, strict=True)], compact(rows))
 
 

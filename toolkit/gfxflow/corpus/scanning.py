@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from gfxflow.binary.entry import Entry, EntryKind
+from gfxflow.binary.containers.entry import EntryKind, FoundObject
 from gfxflow.corpus.backends import Backend, Local
 from gfxflow.corpus.inputs import Input, InputFile, distinct_files, forgetting
 from gfxflow.corpus.journal import Journal
@@ -133,7 +133,7 @@ class _Scanner:
             self.progress.analysed += len(results)
             self._tell()
 
-    def _take(self, entry: Entry) -> dict[str, Any]:
+    def _take(self, entry: FoundObject) -> dict[str, Any]:
         facts: dict[str, Any] = {"target": entry.target and str(entry.target), "size": entry.size}
         try:
             data = entry.read()

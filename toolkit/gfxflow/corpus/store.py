@@ -30,7 +30,7 @@ _JOURNAL = "journal"
 FILE_NAMES = (*map(file_name, TABLES), manifest.FILE_NAME)
 
 
-class Destination:
+class ScanFolder:
     """A folder that a scan is being made in."""
 
     def __init__(self, folder: Path, journal: Journal) -> None:
@@ -61,7 +61,7 @@ class Destination:
 
 
 @contextmanager
-def destination(path: str | os.PathLike[str]) -> Iterator[Destination]:
+def destination(path: str | os.PathLike[str]) -> Iterator[ScanFolder]:
     """Take a folder for one scan. Its journal is kept unless a result is committed."""
     folder = Path(path)
     try:
@@ -71,7 +71,7 @@ def destination(path: str | os.PathLike[str]) -> Iterator[Destination]:
             raise locate(Error("cannot write a scan here: it is not a folder"), str(folder))
         _refuse_foreign_files(folder)
         (folder / WORK).mkdir(parents=True, exist_ok=True)
-        place = Destination(folder, Journal(folder / WORK / _JOURNAL))
+        place = ScanFolder(folder, Journal(folder / WORK / _JOURNAL))
         try:
             _move_up(folder)
             yield place

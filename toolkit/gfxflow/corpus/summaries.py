@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gfxflow.binary.names import demangle_all
-from gfxflow.binary.target import TargetId
 from gfxflow.corpus.schema import OUTCOMES, SIZE_COLUMNS, Outcome
-from gfxflow.flow.mix import CATEGORIES
+from gfxflow.flow.structure.mix import CATEGORIES
+from gfxflow.machine.targets import TargetId
 
 GROUPINGS = ("target", "package")
 RESOURCES = ("vgprs", "sgprs", "agprs", "vgpr_spills", "sgpr_spills", "lds", "scratch", "code_size")

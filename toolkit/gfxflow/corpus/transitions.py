@@ -12,14 +12,14 @@ from gfxflow.corpus.schema import OUTCOMES
 from gfxflow.corpus.store import Scan
 
 
-class Kind(StrEnum):
+class TransitionKind(StrEnum):
     REGRESSION = "regression"
     IMPROVEMENT = "improvement"
     ADDED = "added"
     REMOVED = "removed"
 
 
-class Change(NamedTuple):
+class Transition(NamedTuple):
     """`reason` and `message` are those of the worse outcome; `source` is the later one."""
 
     change: str
@@ -38,7 +38,7 @@ class Transitions:
     before: Scan
     after: Scan
     matrix: Mapping[tuple[str, str], int]
-    changes: tuple[Change, ...]
+    changes: tuple[Transition, ...]
     rebuilt: int  # matched objects whose bytes differ
     sha256: str
 
@@ -46,7 +46,7 @@ class Transitions:
     def matched(self) -> int:
         return sum(self.matrix.values())
 
-    def of_kind(self, kind: Kind) -> list[Change]:
+    def of_kind(self, kind: TransitionKind) -> list[Transition]:
         return [change for change in self.changes if change.change == kind]
 
 
@@ -61,21 +61,23 @@ def transitions(before: Scan, after: Scan) -> Transitions:
             rebuilt += old.row["sha256"] != new.row["sha256"]
         if change.before != change.after:
             changes.append(change)
-    order = list(Kind)
-    changes.sort(key=lambda c: (order.index(Kind(c.change)), c.name, c.source, c.source_before))
+    order = list(TransitionKind)
+    changes.sort(
+        key=lambda c: (order.index(TransitionKind(c.change)), c.name, c.source, c.source_before)
+    )
     return Transitions(before, after, matrix, tuple(changes), rebuilt, set_hash(hashes))
 
 
-def _change(old: Item | None, new: Item | None) -> Change:
+def _change(old: Item | None, new: Item | None) -> Transition:
     rows = [item.row for item in (new, old) if item]
     worse = max(rows, key=lambda row: OUTCOMES.index(row["outcome"]))
     if old and new:
-        kind = Kind.REGRESSION if worse is new.row else Kind.IMPROVEMENT
+        kind = TransitionKind.REGRESSION if worse is new.row else TransitionKind.IMPROVEMENT
     else:
-        kind = Kind.ADDED if new else Kind.REMOVED
+        kind = TransitionKind.ADDED if new else TransitionKind.REMOVED
     # The row of a container that could not be opened stands for many objects.
     named = rows[-1] if rows[0]["sha256"] is None else rows[0]
-    return Change(
+    return Transition(
         kind.value,
         named["name"],
         named["target"],

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from gfxflow.binary.image import Image, SymbolKind
+from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.arrays import Indices, indices_at
 from gfxflow.flow.enclosures import enclosed_ends

@@ -9,13 +9,13 @@ from gfxflow.binary.records import signed
 from gfxflow.flow.arrays import end_address
 from gfxflow.isa.instruction import Access, AccessKind, Control, Instruction
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.registers import SCC, VCC_HI
+from gfxflow.machine.registers import SCC, VCC_HI
 
 _WINDOW = 12
 """How many instructions after a get-PC may hold its additions."""
 
 
-class Reference(NamedTuple):
+class PcRelative(NamedTuple):
     """The get-PC at ``origin`` and the ``additions`` whose constants turn it into ``target``."""
 
     origin: int
@@ -24,7 +24,7 @@ class Reference(NamedTuple):
     target: int
 
 
-def pc_references(code: Instructions) -> Iterator[Reference]:
+def pc_references(code: Instructions) -> Iterator[PcRelative]:
     """Yield each get-PC to which the straight-line code after it adds a constant.
 
     This says what the code points at, and nothing about where the pointer goes: that takes a
@@ -36,7 +36,7 @@ def pc_references(code: Instructions) -> Iterator[Reference]:
         low = code.at(index).operands["dst"].register
         followed = low is not None and low < VCC_HI
         additions, offset = _additions(code, index, low or 0, examples) if followed else ((), 0)
-        yield Reference(index, low, additions, signed(end_address(code, index) + offset, 64))
+        yield PcRelative(index, low, additions, signed(end_address(code, index) + offset, 64))
 
 
 def _additions(

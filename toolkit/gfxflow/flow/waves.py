@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.binary.image import Image, SymbolKind
-from gfxflow.binary.relocations import POINTER_SIZE
+from gfxflow.binary.elf.image import Image, SymbolKind
+from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.flow.arrays import Indices, with_control
 from gfxflow.flow.padding import padding_start
 from gfxflow.flow.references import pc_references

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.isa.encodings import WAVE_SIZES, Encodings
-from gfxflow.isa.fields import CACHED_ENCODINGS, Ints, Lists
 from gfxflow.isa.instruction import AccessKind
-from gfxflow.isa.registers import AGPR0, SGPR_COUNT, TTMP0, TTMP_COUNT, VGPR0
-from gfxflow.isa.tables import Generation
+from gfxflow.isa.tables.fields import CACHED_ENCODINGS, Ints, Lists
+from gfxflow.isa.tables.loading import Generation
+from gfxflow.machine.registers import AGPR0, SGPR_COUNT, TTMP0, TTMP_COUNT, VGPR0
 
 NO_BANK = -1
 

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa.fields import Ints
-from gfxflow.isa.matching import EXTENSIONS, PREFIX_SHIFT, prefix_range
-from gfxflow.isa.tables import MOST_WORDS, Tables
+from gfxflow.isa.tables.fields import Ints
+from gfxflow.isa.tables.loading import MOST_WORDS, Tables
+from gfxflow.isa.tables.matching import EXTENSIONS, PREFIX_SHIFT, prefix_range
 
 LITERAL, LITERAL_64 = 255, 254
 MOST_ROUNDS = 48

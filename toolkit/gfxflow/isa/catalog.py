@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.distinct import first_equal, hash_slots, number
 from gfxflow.isa.encodings import Encodings
-from gfxflow.isa.fields import Ints, first_pairs
-from gfxflow.isa.tables import MOST_WORDS, Tables
+from gfxflow.isa.tables.fields import Ints, first_pairs
+from gfxflow.isa.tables.loading import MOST_WORDS, Tables
 
 PLACES = np.arange(MOST_WORDS)[:, None]  # of the words in an instruction
 _MOST_SLOT_BITS = 22

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from gfxflow.isa.boundaries import instruction_starts, size_guesser
 from gfxflow.isa.catalog import PLACES, Catalog
 from gfxflow.isa.encodings import Encodings
-from gfxflow.isa.fields import Ints
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.matching import matcher
-from gfxflow.isa.tables import MOST_WORDS, Tables, load_tables
+from gfxflow.isa.tables.fields import Ints
+from gfxflow.isa.tables.loading import MOST_WORDS, Tables, load_tables
+from gfxflow.isa.tables.matching import matcher
 
 __all__ = ["Code", "Instructions", "decode", "decode_together"]
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.isa.distinct import first_equal
-from gfxflow.isa.fields import Ints, first_pairs
-from gfxflow.isa.forms import in_either_wave_size, invalid_instruction, invalid_text
 from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.matching import matcher
-from gfxflow.isa.tables import INVALID_FORM, Tables
+from gfxflow.isa.tables.fields import Ints, first_pairs
+from gfxflow.isa.tables.forms import in_either_wave_size, invalid_instruction, invalid_text
+from gfxflow.isa.tables.loading import INVALID_FORM, Tables
+from gfxflow.isa.tables.matching import matcher
 
 WAVE_SIZES = (0, 32, 64)
 Texts = NDArray[np.object_]

@@ -44,7 +44,8 @@ class Operand:
 
     ``count`` is the width in 32-bit registers, of a constant too. ``value`` holds the unsigned
     bits that the instruction sees. The operand's VGPR bank is ``(msb >> bank_shift) & 3``, where
-    ``msb`` is the immediate of the last ``s_set_vgpr_msb``.
+    ``msb`` is the immediate of the last ``s_set_vgpr_msb``. ``half`` is 0 or 1 where the text
+    names the low or the high 16 bits of a VGPR.
     """
 
     register: int | None
@@ -52,6 +53,7 @@ class Operand:
     value: int | None = None
     bank_shift: int | None = None
     name: str | None = None
+    half: int | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,7 +69,7 @@ class Instruction:
     canonical: bool = True
     operands: Mapping[str, Operand] = field(default_factory=dict)
     offset: int = 0
-    modifiers: Mapping[str, int | str] = field(default_factory=dict)
+    modifiers: Mapping[str, int] = field(default_factory=dict)
     reads: tuple[Access, ...] = ()
     writes: tuple[Access, ...] = ()
     parts: tuple["Instruction", ...] = ()

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from gfxflow.isa.accesses import Accesses, find_accesses
 from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.encodings import WAVE_SIZES, Encodings, Texts
-from gfxflow.isa.fields import Ints
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.isa.reach import FILES, find_reach
-from gfxflow.isa.tables import Tables
+from gfxflow.isa.tables.fields import Ints
+from gfxflow.isa.tables.loading import Tables
+from gfxflow.machine.operations import Role, ops_with_role
 
 _COLUMNS = ("size", "op", "format", "control", "canonical")
 _DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
@@ -40,6 +41,7 @@ class Instructions:
         tables = encodings.tables
         self.address = address
         self.processor = tables.processor
+        self.traits = tables.traits
         self.op_names = tables.op_names
         self.format_names = tables.format_names
         self._ids, self._encodings, self._tables = ids, encodings, tables
@@ -137,6 +139,10 @@ class Instructions:
         distance = self._encodings.words[0].take(self._ids.take(indices)).astype(np.int16)
         targets: NDArray[np.int64] = self.address.take(indices) + 4 + 4 * distance.astype(np.int64)
         return targets
+
+    def with_role(self, *roles: Role) -> list[int]:
+        """Return the instructions whose operation plays one of these parts."""
+        return self.with_op(*(op for role in roles for op in ops_with_role(self.op_names, role)))
 
     def with_op(self, *names: str) -> list[int]:
         """Return the instructions with one of these ops. A name that the target lacks has none."""

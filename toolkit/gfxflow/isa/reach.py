@@ -5,10 +5,10 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa import registers as reg
 from gfxflow.isa.encodings import Encodings
-from gfxflow.isa.fields import CACHED_ENCODINGS, Ints
-from gfxflow.isa.tables import Generation
+from gfxflow.isa.tables.fields import CACHED_ENCODINGS, Ints
+from gfxflow.isa.tables.loading import Generation
+from gfxflow.machine import registers as reg
 
 FILES = SGPRS, VGPRS, AGPRS, SPECIALS = range(4)
 

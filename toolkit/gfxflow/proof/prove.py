@@ -6,20 +6,21 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gfxflow.binary.image import SymbolKind
+from gfxflow.binary.elf.image import SymbolKind
 from gfxflow.flow.program import Program
-from gfxflow.proof import escapes, sinks
-from gfxflow.proof.analysis import Analysis
-from gfxflow.proof.discovery import enter
-from gfxflow.proof.effects import RETURN_ADDRESS
-from gfxflow.proof.inert import inert_entries
-from gfxflow.proof.procedures import NO_LINK
+from gfxflow.machine.abi import RETURN_ADDRESS
+from gfxflow.proof.escapes import following as escapes
+from gfxflow.proof.escapes import sinks
 from gfxflow.proof.result import (
     ProofResult,
 )
-from gfxflow.proof.solver import Key, Rows
-from gfxflow.proof.values import Low
-from gfxflow.proof.verdicts import conclude
+from gfxflow.proof.sites import NO_LINK
+from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.discovery import enter
+from gfxflow.proof.solver.domain.values import Low
+from gfxflow.proof.solver.engine import Key, Rows
+from gfxflow.proof.solver.inert import inert_entries
+from gfxflow.proof.solver.verdicts import conclude
 
 Exposed = int | sinks.Continuation
 

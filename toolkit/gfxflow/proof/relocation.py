@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from gfxflow.flow.program import Program
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.isa.instructions import Instructions
-from gfxflow.proof.result import ProofResult, Verdict
+from gfxflow.proof.result import ProofResult
+from gfxflow.proof.sites import Verdict
 
 _LONGEST_GROUP = 64
 _NOT_COUNTED = ("s_delay_alu", "s_set_vgpr_msb")

@@ -14,7 +14,7 @@ from typing import Any
 import networkx as nx
 
 from gfxflow.view.folding import Fold, folds, rows_per_block
-from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, Hue, Row, Scene, Stroke
+from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
 from gfxflow.view.text import clip, count, listed, printable, shorten
 from gfxflow.view.theme import VERDICT_SIGNS
 
@@ -84,7 +84,7 @@ def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     return scene
 
 
-def instruction_row(block: Node, index: int) -> Row:
+def instruction_row(block: Node, index: int) -> BoxRow:
     text = block["text"][index]
     tone = _TONES.get(block["categories"][index], "op")
     note, hue = "", None
@@ -95,7 +95,7 @@ def instruction_row(block: Node, index: int) -> Row:
     elif (lines := block.get("lines")) and (not index or lines[index] != lines[index - 1]):
         note = shorten(lines[index] or "", 28)
     shown = clip(printable(text), _TEXT_WIDTH)
-    return Row(shown, block["addresses"][index], tone, note, hue, "" if shown == text else text)
+    return BoxRow(shown, block["addresses"][index], tone, note, hue, "" if shown == text else text)
 
 
 def _block(graph: "nx.DiGraph[Any]", address: int, most: int) -> Box:
@@ -109,7 +109,9 @@ def _block(graph: "nx.DiGraph[Any]", address: int, most: int) -> Box:
     rows = []
     for previous, index in zip([-1, *kept], kept, strict=False):
         if index > previous + 1:
-            rows.append(Row(f"⋯ {count(index - previous - 1, 'instruction')} folded", tone="gap"))
+            rows.append(
+                BoxRow(f"⋯ {count(index - previous - 1, 'instruction')} folded", tone="gap")
+            )
         row = instruction_row(block, index)
         if row.address == focus and not row.hue:
             row = replace(row, note="◀", hue=Hue.BLUE)
@@ -149,17 +151,17 @@ def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
     size = mix.total()
     shares = (f"{name} {number / size:.0%}" for name, number in mix.most_common(4))
     rows = [
-        Row(f"{count(len(blocks), 'block')}, {count(size, 'instruction')}"),
-        Row(" · ".join(shares), tone="dim"),
+        BoxRow(f"{count(len(blocks), 'block')}, {count(size, 'instruction')}"),
+        BoxRow(" · ".join(shares), tone="dim"),
     ]
     loops = graph.graph.get("loops", {})
     if inside := [loops[block] for block in fold.blocks if block in loops]:
         depth = max(loop.depth for loop in inside)
-        rows.append(Row(f"{count(len(inside), 'loop')}, to depth {depth}", tone="dim"))
+        rows.append(BoxRow(f"{count(len(inside), 'loop')}, to depth {depth}", tone="dim"))
     verdicts = Counter(block["verdict"] for block in blocks if block.get("verdict"))
     for verdict, number in sorted(verdicts.items()):
         note = f"{VERDICT_SIGNS[verdict]} {verdict}"
-        rows.append(Row(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
+        rows.append(BoxRow(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
     start = fold.loop.header if fold.loop else fold.blocks[0]
     badge, hue = ("folded loop", Hue.AMBER) if fold.loop else ("folded", Hue.GREY)
     title = f"{start:#x} …"

@@ -4,25 +4,28 @@ import re
 from collections.abc import Iterable, Sequence
 
 from gfxflow.corpus.schema import OUTCOMES
-from gfxflow.corpus.transitions import Change, Kind, Transitions
+from gfxflow.corpus.transitions import Transition, TransitionKind, Transitions
 from gfxflow.view.text import clip, clip_start, count, printable
 
 MOST_LISTED = 50  # of each kind, which with the widths keeps a report within a comment's size
 _NAME_WIDTH = 160
 _MESSAGE_WIDTH = 100
 _HEADINGS = {
-    Kind.REGRESSION: "Regressions",
-    Kind.IMPROVEMENT: "Improvements",
-    Kind.ADDED: "Added",
-    Kind.REMOVED: "Removed",
+    TransitionKind.REGRESSION: "Regressions",
+    TransitionKind.IMPROVEMENT: "Improvements",
+    TransitionKind.ADDED: "Added",
+    TransitionKind.REMOVED: "Removed",
 }
 
 
 def headline(found: Transitions) -> str:
     """Count, in one line, the changes of each kind and the objects that were matched."""
-    number = {kind: len(found.of_kind(kind)) for kind in Kind}
-    parts = [count(number[kind], kind) for kind in (Kind.REGRESSION, Kind.IMPROVEMENT)]
-    parts += [f"{number[kind]:,} {kind}" for kind in (Kind.ADDED, Kind.REMOVED)]
+    number = {kind: len(found.of_kind(kind)) for kind in TransitionKind}
+    parts = [
+        count(number[kind], kind)
+        for kind in (TransitionKind.REGRESSION, TransitionKind.IMPROVEMENT)
+    ]
+    parts += [f"{number[kind]:,} {kind}" for kind in (TransitionKind.ADDED, TransitionKind.REMOVED)]
     return f"{', '.join(parts)}; {found.matched:,} matched, {found.rebuilt:,} with other bytes"
 
 
@@ -64,7 +67,7 @@ def _matrix_cell(found: Transitions, old: str, new: str) -> str:
     return f"**{number:,}**" if number and old != new else f"{number:,}"
 
 
-def _change_row(change: Change) -> list[str]:
+def _change_row(change: Transition) -> list[str]:
     name = clip_start(printable(change.name), _NAME_WIDTH)
     reason = ": ".join(filter(None, (change.reason, change.message)))
     why = _code(clip(printable(reason), _MESSAGE_WIDTH)) if reason else ""

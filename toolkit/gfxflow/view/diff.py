@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.checks.bitwise.status import Judgement
-from gfxflow.checks.diff.alignment import Change, Line, Row
+from gfxflow.diffing.alignment import AlignedRow, Change, Line
+from gfxflow.symbolic.status import Judgement
 from gfxflow.view.scene import Box, Hue, Scene
 from gfxflow.view.text import clip, count, escape, listed, printable
 from gfxflow.view.theme import stylesheet
@@ -48,7 +48,7 @@ def judgement_sentences(judgement: Judgement) -> list[str]:
     return sentences
 
 
-def _folded(rows: Sequence[Row]) -> Iterator[Row | int]:
+def _folded(rows: Sequence[AlignedRow]) -> Iterator[AlignedRow | int]:
     """Yield the rows near a change, and the length of each stretch that is left out."""
     changed = [position for position, row in enumerate(rows) if row.change is not Change.SAME]
     near = {position + step for position in changed for step in range(-_CONTEXT, _CONTEXT + 1)}
@@ -63,7 +63,7 @@ def _line_text(line: Line | None) -> str:
     return printable(f"{line.address:x}  {line.text}" + (f"  ; {line.note}" if line.note else ""))
 
 
-def text_lines(rows: Sequence[Row], *, colour: bool) -> Iterator[str]:
+def text_lines(rows: Sequence[AlignedRow], *, colour: bool) -> Iterator[str]:
     """Yield two columns with a mark between them, as ``diff -y`` prints."""
     shown = list(_folded(rows))
     widths = [len(_line_text(row.before)) for row in shown if not isinstance(row, int)]
@@ -80,7 +80,7 @@ def text_lines(rows: Sequence[Row], *, colour: bool) -> Iterator[str]:
         yield f"{texts[0]} {_SIGNS[row.change]} {texts[1]}".rstrip()
 
 
-def html_table(rows: Sequence[Row], most: int | None) -> str:
+def html_table(rows: Sequence[AlignedRow], most: int | None) -> str:
     """Return the first ``most`` rows near a change, with the words that differ marked."""
     shown = list(_folded(rows))
     lines = []
@@ -102,7 +102,7 @@ def _remark(text: str) -> str:
     return f'<tr><td class="gf-gap" colspan="5">⋯ {escape(text)}</td></tr>'
 
 
-def _html_cells(row: Row, line: Line | None, other: Line | None, style: str) -> str:
+def _html_cells(row: AlignedRow, line: Line | None, other: Line | None, style: str) -> str:
     if line is None:
         return "<td></td><td></td>"
     text = escape(line.text)

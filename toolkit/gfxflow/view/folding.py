@@ -10,7 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from gfxflow.flow.loops import Loop, hottest_first
+from gfxflow.flow.structure.loops import Loop, hottest_first
 
 _ENTRY_BLOCKS = 3
 

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from gfxflow.view.cfg import STROKES
-from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, Hue, Row, Scene, Stroke
+from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
 from gfxflow.view.text import clip, count, printable, shorten
 
 MOST_NODES = 100
@@ -121,16 +121,18 @@ def plain_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     return _fill(scene, graph, nodes, box, lambda tail, head, _: Arrow(tail, head), unfold)
 
 
-def _rows(data: Node) -> tuple[Row, ...]:
+def _rows(data: Node) -> tuple[BoxRow, ...]:
     text = printable(data["text"])
-    rows = [Row(clip(text, _TEXT_WIDTH), data.get("address"), tip=text * (len(text) > _TEXT_WIDTH))]
+    rows = [
+        BoxRow(clip(text, _TEXT_WIDTH), data.get("address"), tip=text * (len(text) > _TEXT_WIDTH))
+    ]
     values = data.get("values")
     if isinstance(values, Mapping):
         values = ", ".join(f"{register} = {value}" for register, value in values.items())
     if values:
         tip = values * (len(values) > _TEXT_WIDTH)
         tone = "dim" if data.get("role") == "blocker" else "value"
-        rows.append(Row(clip(printable(values), _TEXT_WIDTH), tone=tone, tip=tip))
+        rows.append(BoxRow(clip(printable(values), _TEXT_WIDTH), tone=tone, tip=tip))
     return tuple(rows)
 
 

@@ -37,7 +37,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Placement:
+class Positions:
     """Top left corners of the boxes and routes of the arrows, in the scene's order."""
 
     width: float
@@ -47,7 +47,7 @@ class Placement:
     note: str = ""
 
 
-def place(scene: Scene) -> Placement:
+def place(scene: Scene) -> Positions:
     """Lay a scene out with Graphviz or, if that fails or is slow, in one column."""
     if not scene.arrows:
         return _column(scene, "")
@@ -115,7 +115,7 @@ def _edge(scene: Scene, arrow: Arrow, blocks: Container[object]) -> dict[str, st
     return attributes
 
 
-def _read(scene: Scene, drawn: dict[str, Any]) -> Placement:
+def _read(scene: Scene, drawn: dict[str, Any]) -> Positions:
     left, bottom, right, top = map(float, drawn["bb"].split(","))
 
     def point(text: str) -> Point:
@@ -141,7 +141,7 @@ def _read(scene: Scene, drawn: dict[str, Any]) -> Placement:
         for index, arrow in enumerate(scene.arrows)
     ]
     width = max(right - left, *(x for route in ordered for x, _ in route.points))
-    return Placement(width, top - bottom, corners, ordered)
+    return Positions(width, top - bottom, corners, ordered)
 
 
 def _self_loop(box: Box, corner: Point) -> Route:
@@ -154,7 +154,7 @@ def _self_loop(box: Box, corner: Point) -> Route:
     return Route((*out, *up, *back), (right, top), (far, top))
 
 
-def _column(scene: Scene, note: str) -> Placement:
+def _column(scene: Scene, note: str) -> Positions:
     """Stack the boxes, flush right, with the arrows as arcs beside them."""
     right = max((box.width for box in scene.boxes), default=0)
     corners: list[Point] = []
@@ -172,4 +172,4 @@ def _column(scene: Scene, note: str) -> Placement:
         middle = far + len(arrow.label) * CHAR_WIDTH / 2
         routes.append(Route(curve, (right, end), (middle, (start + end) / 2)))
     width = max([right, *(2 * route.label[0] - route.points[1][0] for route in routes)])
-    return Placement(width, max(y - 16, 0), corners, routes, note)
+    return Positions(width, max(y - 16, 0), corners, routes, note)

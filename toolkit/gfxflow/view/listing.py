@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.binary.image import Section
-from gfxflow.checks.bitwise.notes import formula_notes
+from gfxflow.binary.elf.image import Section
 from gfxflow.flow.arrays import indices_at
-from gfxflow.flow.layout import Layout
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
+from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view.text import printable
 
 _CHUNK = 1 << 14  # instructions; small enough for the work to stay in cache

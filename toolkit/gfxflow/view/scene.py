@@ -33,7 +33,7 @@ STATUS_HUES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class BoxRow:
     """A line in a box: an instruction, if it has an address, or else a remark.
 
     ``tone`` is a class in graph.css, for an instruction's mnemonic or the whole of a remark.
@@ -64,7 +64,7 @@ class Box:
 
     key: object
     title: str = ""
-    rows: tuple[Row, ...] = ()
+    rows: tuple[BoxRow, ...] = ()
     badge: str = ""
     hue: Hue = Hue.GREY
     style: str = ""

@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from gfxflow.view.layout import Placement, Point, Route, place
+from gfxflow.view.layout import Point, Positions, Route, place
 from gfxflow.view.scene import (
     CHAR_WIDTH,
     PADDING,
@@ -12,7 +12,7 @@ from gfxflow.view.scene import (
     TITLE_HEIGHT,
     Arrow,
     Box,
-    Row,
+    BoxRow,
     Scene,
     Stroke,
 )
@@ -25,7 +25,7 @@ _PROSE_WIDTH = 6.6  # a generous average for 12 px proportional text
 _RADIUS = 6
 
 
-def render(scene: Scene, placement: Placement | None = None, *, captions: bool = True) -> str:
+def render(scene: Scene, placement: Positions | None = None, *, captions: bool = True) -> str:
     """Draw a scene; ``captions`` adds its title, notes and legend."""
     placement = placement or place(scene)
     width, top = placement.width, float(_MARGIN)
@@ -145,7 +145,7 @@ def _box(box: Box, corner: Point, number: int) -> Iterator[str]:
     yield f'<rect class="frame" {shape}/></g>'
 
 
-def _row(row: Row, top: int, width: int) -> str:
+def _row(row: BoxRow, top: int, width: int) -> str:
     baseline = top + 12.5
     wash = note = ""
     if row.hue:

@@ -1,0 +1,1 @@
+"""What holds code objects: bundles, archives, host files and folders."""

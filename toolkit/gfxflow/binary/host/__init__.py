@@ -1,0 +1,1 @@
+"""The host's side of a library: which of its functions launch which kernel."""

@@ -1,0 +1,1 @@
+"""Which registers hold a value where: liveness, reaching definitions and dataflow."""

@@ -1,0 +1,1 @@
+"""Functions, blocks, edges and loops."""

@@ -1,0 +1,1 @@
+"""The generated tables, and how they turn an encoding into operands and text."""

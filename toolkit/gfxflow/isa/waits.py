@@ -1,0 +1,51 @@
+"""What a wait instruction waits for, as numbers."""
+
+from collections.abc import Mapping
+
+from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.tables.immediates import WAIT_FIELDS
+from gfxflow.machine.operations import Counter
+from gfxflow.machine.traits import Traits
+
+_MEMORY = (Counter.LOAD, Counter.SAMPLE, Counter.BVH)
+_COUNTED = {
+    "vmcnt": _MEMORY,
+    "vscnt": (Counter.STORE,),
+    "lgkmcnt": (Counter.LDS, Counter.SCALAR),
+    "expcnt": (Counter.EXPORT,),
+    "loadcnt": (Counter.LOAD,),
+    "storecnt": (Counter.STORE,),
+    "samplecnt": (Counter.SAMPLE,),
+    "bvhcnt": (Counter.BVH,),
+    "dscnt": (Counter.LDS,),
+    "kmcnt": (Counter.SCALAR,),
+    "asynccnt": (Counter.ASYNC,),
+    "tensorcnt": (Counter.TENSOR,),
+    "xcnt": (Counter.TRANSLATION,),
+}
+_PAIRED_MASK = 0x3F  # of each count, where gfx12 waits for two counters at once
+
+
+def counted_by(counter: str, traits: Traits) -> tuple[Counter, ...]:
+    """Return the kinds of operation that one of a target's counters counts."""
+    counts_stores = counter == "vmcnt" and not traits.store_counter
+    return (*_MEMORY, Counter.STORE) if counts_stores else _COUNTED[counter]
+
+
+def wait_counts(instruction: Instruction, traits: Traits) -> Mapping[str, int]:
+    """Return how many operations each counter may still hold after an instruction.
+
+    A counter that it is not sure to wait for is left out: so is one whose count is in a register.
+    """
+    immediate = instruction.operands.get("imm")
+    _, wait, *names = [*instruction.op.split("_"), ""]
+    if immediate is None or immediate.value is None or wait not in ("wait", "waitcnt"):
+        return {}
+    value = immediate.value
+    if instruction.op == "s_waitcnt" and (fields := WAIT_FIELDS.get(traits.tables or "")):
+        return {name: count for name, count, most in fields(value) if count < most}
+    names = [name for name in names if name in _COUNTED]
+    if len(names) == 2:
+        return {names[0]: value >> 8 & _PAIRED_MASK, names[1]: value & _PAIRED_MASK}
+    has_register = any(o.register is not None for o in instruction.operands.values())
+    return {} if has_register else dict.fromkeys(names, value)

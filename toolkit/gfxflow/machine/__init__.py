@@ -1,0 +1,1 @@
+"""What each GPU is: targets and their traits, registers, the ABI, the descriptor, operations."""

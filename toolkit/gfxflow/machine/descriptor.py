@@ -1,0 +1,150 @@
+"""A kernel descriptor: the 64 bytes from which the hardware sets a wave up."""
+
+import re
+from collections.abc import Iterator
+
+from gfxflow.machine.descriptor_fields import DescriptorField, fields_by_name, fields_of
+from gfxflow.machine.traits import Family, Traits
+
+DESCRIPTOR_SIZE = 64
+VGPR_COUNT = "GRANULATED_WORKITEM_VGPR_COUNT"
+SGPR_COUNT = "GRANULATED_WAVEFRONT_SGPR_COUNT"
+ENTRY_OFFSET = "KERNEL_CODE_ENTRY_BYTE_OFFSET"
+WAVE32 = "ENABLE_WAVEFRONT_SIZE32"
+SGPR_BLOCK = 8
+ALL_SGPRS = 106  # what gfx10 and later give every wave
+MOST_SYSTEM_SGPRS = 5  # they follow the user SGPRs
+
+_ACCUM_BLOCK = 4
+_NAMEABLE_SGPRS = 102
+_PRELOAD_PROLOGUE_SIZE = 256
+_PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
+# In the order in which they fill the SGPRs, with the number that each takes.
+_USER_SGPRS = {
+    "private_segment_buffer": 4,
+    "dispatch_ptr": 2,
+    "queue_ptr": 2,
+    "kernarg_segment_ptr": 2,
+    "dispatch_id": 2,
+    "flat_scratch_init": 2,
+    "private_segment_size": 1,
+}
+_FLOAT_MODE = (
+    *(f"FLOAT_{mode}_MODE_{width}" for mode in ("ROUND", "DENORM") for width in ("32", "16_64")),
+    *("ENABLE_DX10_CLAMP", "ENABLE_IEEE_MODE", "FP16_OVFL"),
+)
+
+
+class Descriptor:
+    """For a processor with no ``traits``, it has only the fields that all known ones share."""
+
+    def __init__(self, data: bytes, traits: Traits | None) -> None:
+        self.data, self.traits = data, traits
+        self.family = traits.family if traits else Family.ALL
+        self.fields = fields_of(self.family)
+        self._named = fields_by_name(self.family)
+        self._bits = int.from_bytes(data, "little")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Descriptor) and other.data == self.data
+
+    def __hash__(self) -> int:
+        return hash(self.data)
+
+    def __getitem__(self, name: str) -> int:
+        """A field's value by its short name; 0 if this generation has no such field."""
+        field = self._named.get(name)
+        return self._bits >> field.low & field.mask if field else 0
+
+    def field(self, name: str) -> DescriptorField | None:
+        return self._named.get(name)
+
+    def value(self, field: DescriptorField) -> int:
+        value = self._bits >> field.low & field.mask
+        return value - (value >> 63 << 64) if field.name == ENTRY_OFFSET else value
+
+    @property
+    def entry_offset(self) -> int:
+        """From the descriptor to the kernel's first instruction."""
+        return self.value(self._named[ENTRY_OFFSET])
+
+    @property
+    def settings(self) -> int:
+        """All its bits but the entry's offset, so that they do not depend on where it is."""
+        field = self._named[ENTRY_OFFSET]
+        return self._bits & ~(field.mask << field.low)
+
+    @property
+    def wave_size(self) -> int:
+        if self.traits and len(self.traits.wave_sizes) == 1:
+            return self.traits.wave_sizes[0]
+        return 32 if self.value(fields_by_name(Family.GFX10_UP)[WAVE32]) else 64
+
+    @property
+    def preload_offset(self) -> int | None:
+        """From the entry to where firmware that preloads the arguments starts the kernel."""
+        skips = self.traits and self.traits.preload_prologue and self["KERNARG_PRELOAD_SPEC_LENGTH"]
+        return _PRELOAD_PROLOGUE_SIZE if skips else None
+
+    @property
+    def user_sgprs(self) -> dict[str, int]:
+        """What is enabled in the first SGPRs, in order, and how many each takes."""
+        return {name: n for name, n in _USER_SGPRS.items() if self[f"ENABLE_SGPR_{name.upper()}"]}
+
+    @property
+    def float_mode(self) -> tuple[int, ...]:
+        """The fields that change what a floating-point instruction computes."""
+        return tuple(self[name] for name in _FLOAT_MODE)
+
+    @property
+    def vgprs(self) -> int:
+        """The vector registers granted, AGPRs included where they share the file."""
+        if self.family is Family.GFX125:
+            block = 16 if self[WAVE32] else 8
+        else:
+            block = 8 if self.family in Family.UNIFIED or self.wave_size == 32 else 4
+        return (self[VGPR_COUNT] + 1) * block
+
+    @property
+    def sgprs(self) -> int:
+        """The SGPRs granted. Before gfx10, VCC, XNACK_MASK and FLAT_SCRATCH are among them."""
+        return ALL_SGPRS if self.family in Family.GFX10_UP else (self[SGPR_COUNT] + 1) * SGPR_BLOCK
+
+    @property
+    def first_agpr(self) -> int:
+        """Where the AGPRs start, in a unified register file."""
+        return (self["ACCUM_OFFSET"] + 1) * _ACCUM_BLOCK
+
+    def directive(self, field: DescriptorField) -> str | None:
+        """The directive that sets a field. Granulated counts are given in registers."""
+        if field.directive is None or self.traits is None:
+            return None
+        value = self.value(field)
+        match field.directive:
+            case "next_free_vgpr":
+                value = self.vgprs
+            case "next_free_sgpr":
+                # The assembler adds the special registers that it reserves by default.
+                value = min(self.sgprs - self.traits.special_sgprs, _NAMEABLE_SGPRS)
+            case "accum_offset":
+                value = self.first_agpr
+        return f".amdhsa_{field.directive} {value}"
+
+    def block(self, name: str) -> str:
+        """An `.amdhsa_kernel` block. What no directive can say is in comments."""
+        if not _PLAIN_SYMBOL.fullmatch(name):
+            name = '"{}"'.format(name.replace('"', '\\"'))
+        body = "".join(f"  {line}\n" for line in self._lines())
+        return f".amdhsa_kernel {name}\n{body}.end_amdhsa_kernel\n"
+
+    def _lines(self) -> Iterator[str]:
+        for field in self.fields:
+            value = self.value(field)
+            if directive := self.directive(field):
+                yield directive
+            elif field.rule is None:
+                yield f"; {field.name} {value}"
+            elif value:
+                yield f"; {field.name} ({field.high}:{field.low}) {value:#x}: {field.rule}"
+        if self.family in Family.GFX10_UP:
+            yield f".amdhsa_next_free_sgpr {ALL_SGPRS}"  # required, though it sets no bit

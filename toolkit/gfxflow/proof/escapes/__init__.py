@@ -1,0 +1,1 @@
+"""Which code addresses get out of sight, and so become entries."""

@@ -1,0 +1,1 @@
+"""The solver's values, and what an instruction does to them."""

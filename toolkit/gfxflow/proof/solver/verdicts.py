@@ -1,0 +1,183 @@
+"""From the solved equations to each site's verdict, the problems and the protected addresses."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from gfxflow.flow.arrays import Indices
+from gfxflow.flow.transfers import CALLER, SiteKind, Transfer, Transfers
+from gfxflow.machine.abi import RETURN_ADDRESS
+from gfxflow.proof.result import ProofResult
+from gfxflow.proof.sites import (
+    Assumption,
+    OutsideEntry,
+    Problem,
+    ProblemCode,
+    Reason,
+    Site,
+    Verdict,
+    assumption_names,
+)
+from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.discovery import BACK_TO_CALLER, Destination, destinations
+from gfxflow.proof.solver.inert import follow_inert
+from gfxflow.proof.solver.paths import CALLS
+from gfxflow.proof.solver.procedures import Procedure
+
+
+class _Answer:
+    """What the procedures that reach a site say of it."""
+
+    __slots__ = ("assumptions", "continues", "external", "failure", "from_link", "targets")
+
+    def __init__(self) -> None:
+        self.targets: list[int] = []
+        self.external: list[int | str] = []
+        self.failure: Destination | None = None
+        self.from_link = self.continues = False
+        self.assumptions = 0
+
+    def add(self, destination: Destination) -> None:
+        self.from_link |= destination.from_link
+        if destination.target is not None:
+            self.targets.append(destination.target)
+        elif destination.external is not None:
+            self.external.append(destination.external)
+        elif destination.reason:
+            self.failure = self.failure or destination
+
+
+def _gather(analysis: Analysis) -> dict[int, _Answer]:
+    paths, nodes = analysis.paths, analysis.solver.nodes
+    answers: dict[int, _Answer] = defaultdict(_Answer)
+    for procedure in analysis.procedures.values():
+        for index, callees in procedure.sites.items():
+            node = nodes[destinations, procedure, index]
+            answer = answers[index]
+            answer.assumptions |= node.assumptions
+            for destination in node.rows:
+                if destination is BACK_TO_CALLER:
+                    _add_continuations(procedure, answer)
+                else:
+                    answer.add(destination)
+            if paths.control[index] in CALLS and [
+                callee for callee in callees.rows if callee is None or callee.exits.rows
+            ]:
+                answer.continues = paths.next_after(index) is not None
+                if not answer.continues:
+                    answer.add(Destination(reason=Reason.CONTINUATION, blocker=index))
+    return answers
+
+
+def _add_continuations(procedure: Procedure, answer: _Answer) -> None:
+    paths = procedure.analysis.paths
+    answer.assumptions |= procedure.callers.assumptions
+    answer.from_link = True
+    for caller in procedure.callers.rows:
+        if caller is None:
+            answer.assumptions |= Assumption.CALLING_CONVENTION.value
+            answer.external.append(CALLER)
+        elif (following := paths.next_after(caller[1])) is None:
+            answer.add(Destination(reason=Reason.CONTINUATION, blocker=caller[1]))
+        else:
+            answer.targets.append(paths.address[following])
+
+
+def _kind(analysis: Analysis, index: int, answer: _Answer) -> SiteKind:
+    if analysis.paths.control[index] in CALLS:
+        return SiteKind.CALL
+    if answer.from_link:
+        return SiteKind.RETURN
+    # With no known value to go by, the pair that the convention returns through decides.
+    jump = analysis.code.at(index)
+    is_usual = jump.op == "s_setpc_b64" and jump.operands["src0"].register == RETURN_ADDRESS
+    return (
+        SiteKind.RETURN if is_usual and not (answer.targets or answer.external) else SiteKind.JUMP
+    )
+
+
+def _site(analysis: Analysis, index: int, answer: _Answer | None) -> Site:
+    address = analysis.paths.address
+    if answer is None:
+        return Site(address[index], _kind(analysis, index, _Answer()), Verdict.UNREACHABLE)
+    kind, targets = _kind(analysis, index, answer), tuple(sorted(set(answer.targets)))
+    external: tuple[int | str, ...] = ()
+    if answer.external:
+        external = tuple(sorted(set(answer.external), key=lambda to: (isinstance(to, str), to)))
+    if failure := answer.failure:
+        blame = failure.reason, address[index if failure.blocker is None else failure.blocker]
+        return Site(address[index], kind, Verdict.UNRESOLVED, targets, external, (), *blame)
+    verdict = Verdict.ASSUMED if answer.assumptions else Verdict.PROVEN
+    names = assumption_names(answer.assumptions)
+    return Site(address[index], kind, verdict, targets, external, names)
+
+
+def conclude(analysis: Analysis) -> ProofResult:
+    paths = analysis.paths
+    problems = analysis.problems | {
+        Problem(paths.address[index], ProblemCode.BRANCH, f"no instruction starts at {target:#x}")
+        for index, target in paths.bad_branches_in(_runs(analysis))
+    }
+    if analysis.is_exhausted:
+        message = "the analysis reached its limit of work, so escapes may have been missed"
+        problems.add(Problem(paths.address[0], ProblemCode.TOO_COMPLEX, message))
+
+    answers = _gather(analysis)
+    if problems or any(answer.failure for answer in answers.values()):
+        verdict = Verdict.UNRESOLVED
+        for answer in answers.values():
+            answer.assumptions |= Assumption.OPEN_OBJECT.value
+    else:
+        assumed = any(answer.assumptions for answer in answers.values())
+        verdict = Verdict.ASSUMED if assumed else Verdict.PROVEN
+    sites = {index: _site(analysis, index, answers.get(index)) for index in paths.site_indices}
+
+    entries = sorted({*analysis.inert, *(paths.address[index] for index, _ in analysis.procedures)})
+    transfers = {
+        site.address: Transfer(
+            site.kind, site.targets, site.external, site.reason is None, answers[index].continues
+        )
+        for index, site in sites.items()
+        if index in answers
+    }
+    return ProofResult(
+        verdict,
+        tuple(sites.values()),
+        tuple(sorted(problems)),
+        Transfers(transfers, tuple(entries)),
+        tuple(sorted({name for site in sites.values() for name in site.assumptions})),
+        tuple(_outside_entries(analysis)),
+        analysis,
+    )
+
+
+def _outside_entries(analysis: Analysis) -> Iterator[OutsideEntry]:
+    yield from (OutsideEntry(address, None) for address in analysis.inert)
+    for (index, link), procedure in analysis.procedures.items():
+        if None in procedure.callers.rows:
+            yield OutsideEntry(analysis.paths.address[index], link)
+
+
+def _runs(analysis: Analysis) -> Iterator[tuple[int, int]]:
+    return (run for procedure in analysis.procedures.values() for run in procedure.runs())
+
+
+def protected_addresses(analysis: Analysis, transfers: Transfers) -> Indices:
+    """Return the entries, the targets of branches and sites, and the continuations, sorted."""
+    paths = analysis.paths
+    if analysis.inert:
+        follow_inert(analysis, 0, len(analysis.code) - 1)
+    places = [*transfers.entries]
+    for address, transfer in transfers.sites.items():
+        places += transfer.targets
+        if transfer.continues:
+            places.append(paths.address[bisect_left(paths.address, address) + 1])
+    targets = paths.branch_targets_in(_runs(analysis))
+    found = np.sort(np.concatenate([targets, np.array(places, np.int64)]))
+    is_new = np.ones(len(found), np.bool_)
+    is_new[1:] = found[1:] != found[:-1]
+    return found[is_new]

@@ -1,0 +1,1 @@
+"""Terms, their normal form and their text."""

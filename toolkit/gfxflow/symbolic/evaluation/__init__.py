@@ -1,0 +1,1 @@
+"""Straight-line code carried out on terms, for one work-item."""

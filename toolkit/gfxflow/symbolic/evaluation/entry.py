@@ -1,0 +1,156 @@
+"""What the registers hold when a function starts, named by what it is."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gfxflow.binary.elf.image import Kernel
+from gfxflow.machine.abi import STACK_POINTER
+from gfxflow.machine.registers import TTMP0, VGPR0
+from gfxflow.machine.targets import TargetId
+from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
+from gfxflow.symbolic.algebra.terms import WORD, Term, Terms, Trait
+
+KERNARG = "kernarg"
+STACK = "stack"
+PRIVATE_BASE = "src_private_base"
+SCRATCH_RESOURCE = "scratch_resource"
+RUNTIME_POINTERS = ("dispatch_packet", "queue")
+POINTER = 2**48 - 1
+
+# In the order of the descriptor's enable bits, with the number of SGPRs that each takes.
+_USER_SGPRS = (
+    (SCRATCH_RESOURCE, 4),
+    ("dispatch_packet", 2),
+    ("queue", 2),
+    (KERNARG, 2),
+    ("dispatch_id", 2),
+    ("flat_scratch_init", 2),
+    ("private_segment_size", 1),
+)
+_MAX_STACK = 2**19
+_AXES = "xyz"
+_FLOAT_MODE_BITS = 0x04AFF000  # rounding, denormals, DX10 clamp, IEEE mode, FP16 overflow
+
+
+def function_registers(terms: Terms, target: TargetId, wave_size: int) -> dict[int, Term]:
+    """Return the registers that the calling convention fixes; the others are plain inputs."""
+    stack = terms.input(STACK, _MAX_STACK // 16, Trait.PRIVATE) * 16
+    return {STACK_POINTER: stack * (1 if _has_flat_scratch(target) else wave_size)}
+
+
+def kernel_registers(
+    terms: Terms, target: TargetId, kernel: Kernel, arguments: Arguments, work_items: Sequence[int]
+) -> dict[int, Term]:
+    """Return the registers that a kernel's descriptor has the hardware set up.
+
+    ``work_items`` is the most that a workgroup can have along each axis.
+    """
+    rsrc2, properties, preload = struct.unpack_from("<IHH", kernel.descriptor.data, 52)
+    words: list[Term] = []
+    for bit, (name, count) in enumerate(_USER_SGPRS):
+        if properties >> bit & 1 and count == 2:
+            pointer = terms.input(name, POINTER)
+            words += [pointer.low(), pointer >> 32]
+        elif properties >> bit & 1:
+            words += [terms.input(f"{name}[{n}]", WORD, Trait.PRIVATE) for n in range(count)]
+    words += [arguments.read(4 * ((preload >> 7) + n), 4) for n in range(preload & 0x7F)]
+    registers = dict(enumerate(words))
+
+    major = (target.isa_version or (0, 0, 0))[0]
+    narrow = "yz" if major >= 12 else ""
+    groups = [terms.input(f"workgroup_{a}", 0xFFFF if a in narrow else WORD) for a in _AXES]
+    if major >= 12:
+        registers[TTMP0 + 9] = groups[0]
+        if rsrc2 >> 8 & 1:
+            registers[TTMP0 + 7] = groups[1] + (groups[2] << 16) * (rsrc2 >> 9 & 1)
+    else:
+        enabled = [group for bit, group in enumerate(groups, 7) if rsrc2 >> bit & 1]
+        registers.update(enumerate(enabled, rsrc2 >> 1 & 0x1F))
+
+    items = [
+        terms.input(f"workitem_{axis}", count - 1, Trait.VARYING)
+        for axis, count in zip(_AXES, work_items, strict=True)
+    ][: (rsrc2 >> 11 & 3) + 1]
+    if major >= 11 or target.processor == "gfx90a" or _has_flat_scratch(target):
+        registers[VGPR0] = terms.sum(0, [(1 << 10 * n, item) for n, item in enumerate(items)])
+    else:
+        registers.update(enumerate(items, VGPR0))
+    return registers
+
+
+def private_base(terms: Terms) -> Term:
+    """Return the upper half of the flat address of every stack slot."""
+    return terms.input(PRIVATE_BASE, WORD, Trait.PRIVATE)
+
+
+def float_mode(kernel: Kernel) -> int:
+    """Return the descriptor's bits that change what a floating-point instruction computes."""
+    return int(struct.unpack_from("<I", kernel.descriptor.data, 48)[0]) & _FLOAT_MODE_BITS
+
+
+def workgroup_limits(kernel: Kernel) -> tuple[int, ...]:
+    """Return the most work-items that a kernel's metadata allows along each axis."""
+    required = kernel.metadata.get(".reqd_workgroup_size")
+    limits = required if isinstance(required, (list, tuple)) and len(required) == 3 else None
+    return tuple(
+        size if isinstance(size, int) and 0 < size < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
+        for size in limits or [kernel.metadata.get(".max_flat_workgroup_size")] * 3
+    )
+
+
+def _has_flat_scratch(target: TargetId) -> bool:
+    version = target.isa_version or (0, 0, 0)
+    return version[0] >= 11 or version[:2] in ((9, 4), (9, 5))
+
+
+class Arguments:
+    """A kernel's argument segment, as inputs. Nothing can store to it."""
+
+    def __init__(self, terms: Terms, kernel: Kernel) -> None:
+        self._terms = terms
+        listed = kernel.metadata.get(".args")
+        records: list[Mapping[str, Any]] = [
+            record
+            for record in (listed if isinstance(listed, (list, tuple)) else ())
+            if isinstance(record, Mapping)
+            and all(isinstance(record.get(key), int) for key in (".offset", ".size"))
+        ]
+        self.explicit = tuple(
+            (record[".offset"], record[".size"])
+            for record in records
+            if not str(record.get(".value_kind")).startswith("hidden_")
+        )
+        """The offset and size of each argument that the caller passes."""
+        self._hidden = {
+            (record[".offset"], record[".size"]): str(record.get(".value_kind"))
+            for record in records
+            if str(record.get(".value_kind")).startswith("hidden_")
+        }
+        self._holders: dict[int, tuple[int, int, str]] = {}
+        names = [f"arg{number}" for number in range(len(self.explicit))]
+        for (start, size), name in (*zip(self.explicit, names, strict=True), *self._hidden.items()):
+            if 0 < size <= 8:
+                self._holders.update(dict.fromkeys(range(start, start + size), (start, size, name)))
+
+    def read(self, offset: int, size: int) -> Term:
+        """Return ``size`` bytes of the segment."""
+        parts, position = [], offset
+        while position < offset + size:
+            start, length, name = self._holders.get(position) or self._loose(position)
+            taken = min(start + length, offset + size) - position
+            whole = self._terms.input(name, (1 << 8 * length) - 1)
+            if name == "hidden_private_base":  # where gfx8, which has no register for it, looks
+                whole = private_base(self._terms)
+            piece = (whole >> 8 * (position - start)).low(8 * taken)
+            parts.append((1 << 8 * (position - offset), piece))
+            position += taken
+        return self._terms.sum(0, parts)
+
+    def _loose(self, position: int) -> tuple[int, int, str]:
+        start = position & ~3
+        if any(start + n in self._holders for n in range(4)):
+            return position, 1, f"{KERNARG}_byte[{position:#x}]"
+        return start, 4, f"{KERNARG}[{start:#x}]"
