@@ -281,6 +281,6 @@ def test_vgpr_banks_follow_the_control_flow():
         "join": (0x40, 3),
         "helper": (0x80, 0),
         "after_call": (3, 0),
-        "other_field": (3, 0),
-        "bank_field": (0x40, 0),
+        "other_field": (0, 0),  # any write of MODE takes the banks from its source
+        "bank_field": (0, 0x40),
     }

@@ -14,12 +14,12 @@ from gfxflow.binary.elf.image import Kernel
 from gfxflow.diffing.data import Data, Pointee, digest
 from gfxflow.diffing.resources import FunctionCost, function_resources
 from gfxflow.flow.arrays import end_address, with_control
-from gfxflow.flow.padding import padding_start
-from gfxflow.flow.references import PcRelative, pc_references
 from gfxflow.flow.structure.blocks import FALLS_THROUGH
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
+from gfxflow.isa.padding import padding_start
+from gfxflow.semantics.pc_relative import PcRelative, long_jumps, pc_references
 
 
 class Link(NamedTuple):
@@ -82,10 +82,8 @@ class Placement:
         targets = dict(zip(direct[leaving].tolist(), reached[leaving].tolist(), strict=True))
         for reference in self.references:
             targets.update(dict.fromkeys(reference.additions, reference.target))
-        for index in code.with_op("s_add_pc_i64"):
-            if (offset := code.at(index).operands["src0"].value) is not None:
-                site = self.layout.sites[index]
-                targets[index] = (*site.targets, (end_address(code, index) + offset) % 2**64)[0]
+        for index, target in long_jumps(code):
+            targets[index] = (*self.layout.sites[index].targets, target)[0]
         return dict(sorted(targets.items()))
 
     def link(self, address: int) -> Link:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.flow.arrays import Indices, with_control
-from gfxflow.flow.padding import padding_start
-from gfxflow.flow.references import pc_references
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.padding import padding_start
+from gfxflow.semantics.pc_relative import pc_references
 
 UNKNOWN = 0
 _BOTH = 32 | 64

@@ -96,8 +96,6 @@ class Operation:
     reads_lanes: Lanes
     writes_lanes: Lanes
     role: Role | None
-    is_filler: bool
-    """Whether assemblers and linkers put it between functions."""
 
     @property
     def crosses_lanes(self) -> bool:
@@ -216,5 +214,4 @@ def operation(op: str) -> Operation:
         _reads_lanes(op) or Lanes.OWN,
         _writes_lanes(op) or Lanes.OWN,
         _role(op),
-        is_filler=op in ("s_nop", "s_code_end", "v_illegal"),
     )

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gfxflow.errors import UnsupportedError
-from gfxflow.flow.registers.effects import instruction_effects
 from gfxflow.flow.structure.body import function_body
 from gfxflow.isa.instruction import Instruction
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, members, register_name
+from gfxflow.semantics.footprint import footprint
 from gfxflow.symbolic.algebra.formula import parse_formula
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.render import assign_letters, render
@@ -103,7 +103,7 @@ class _Block:
             except Undecided:
                 forget(state, instruction)
                 state.forget_memory()
-            written = instruction_effects(instruction, state.mode).writes
+            written = footprint(instruction, state.setting).writes
             for register in members(written):
                 value = state.while_active(state.get(register))
                 is_new = value not in self._origins

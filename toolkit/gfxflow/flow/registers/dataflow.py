@@ -8,7 +8,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxflow.errors import SelectionError
-from gfxflow.flow.registers.effects import Effects
 from gfxflow.flow.registers.liveness import entry_registers
 from gfxflow.flow.registers.reaching import ENTRY, Join, Place, reaching_definitions
 from gfxflow.flow.registers.segments import Segments
@@ -19,8 +18,6 @@ from gfxflow.isa.instruction import Instruction
 from gfxflow.machine.register_names import format_registers, parse_registers
 from gfxflow.machine.registers import (
     EXEC,
-    EXEC_HI,
-    EXEC_LO,
     MODE,
     REGISTER_COUNT,
     VECTORS,
@@ -28,6 +25,8 @@ from gfxflow.machine.registers import (
     register_name,
     span,
 )
+from gfxflow.semantics.footprint import Footprint
+from gfxflow.semantics.idioms import spilled_lane, works_on_exec
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -62,7 +61,9 @@ def dataflow_graph(layout: Layout, function: FunctionSpan) -> nx.DiGraph[Any]:
             index = segment.start + offset
             instruction, writes = code.at(index), step.writes & holders
             reads = step.reads & holders & ~ambient(instruction)
-            segment.steps[offset] = lanes.split(index, Effects(reads, writes, step.kills & holders))
+            segment.steps[offset] = lanes.split(
+                index, Footprint(reads, writes, step.kills & holders)
+            )
             graph.add_node(
                 addresses[index],
                 kind="instruction",
@@ -110,10 +111,7 @@ def _texts(layout: Layout, indices: list[int]) -> dict[int, str]:
 
 def _ambient_registers(instruction: Instruction) -> int:
     """Return the registers that an instruction merely runs under."""
-    on_exec = any(o.register in (EXEC_LO, EXEC_HI) for o in instruction.operands.values())
-    if instruction.op.startswith(("s_cbranch_exec", "v_cmpx")) or "exec_b" in instruction.op:
-        on_exec = True
-    return span(MODE) | (0 if on_exec else EXEC)
+    return span(MODE) | (0 if works_on_exec(instruction) else EXEC)
 
 
 class _Lanes:
@@ -125,7 +123,7 @@ class _Lanes:
         self._by_register: dict[int, int] = defaultdict(int)
         for segment in segments.items:
             for index, step in enumerate(segment.steps, segment.start):
-                key = self._lane(index, "v_writelane_b32", step.writes)
+                key = self._lane(index, step.writes, written=True)
                 if key is not None and key not in self._locations:
                     self._locations[key] = REGISTER_COUNT + len(self._locations)
                     self._by_register[key[0]] |= span(self._locations[key])
@@ -138,25 +136,25 @@ class _Lanes:
             registers |= self._by_register[register]
         return registers
 
-    def split(self, index: int, step: Effects) -> Effects:
+    def split(self, index: int, step: Footprint) -> Footprint:
         """Return an instruction's effects on locations, in which every write replaces the value."""
         if (step.reads | step.writes | step.kills) & self._split:
-            if key := self._lane(index, "v_writelane_b32", step.writes):
+            if key := self._lane(index, step.writes, written=True):
                 lane = span(self._locations[key])
-                return Effects(step.reads & ~VECTORS, lane, lane)
-            key = self._lane(index, "v_readlane_b32", step.reads)
+                return Footprint(step.reads & ~VECTORS, lane, lane)
+            key = self._lane(index, step.reads, written=False)
             if key is not None and key in self._locations:
                 return step._replace(reads=step.reads & ~VECTORS | span(self._locations[key]))
-            step = Effects(*map(self.widen, step))
-        return Effects(
+            step = Footprint(*map(self.widen, step))
+        return Footprint(
             step.reads | step.writes & ~step.kills, step.writes, step.kills | step.writes
         )
 
-    def _lane(self, index: int, op: str, touched: int) -> tuple[int, int] | None:
+    def _lane(self, index: int, touched: int, *, written: bool) -> tuple[int, int] | None:
         instruction, vector = self._code.at(index), touched & VECTORS
-        if instruction.op != op or vector.bit_count() != 1:
+        if vector.bit_count() != 1:
             return None
-        lane = instruction.operands["src1"].value
+        lane = spilled_lane(instruction, written=written)
         width = int(self._code.wave_size[index]) or 32
         return None if lane is None else (vector.bit_length() - 1, lane % width)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gfxflow.flow.registers.effects import Effects
 from gfxflow.isa.instruction import Instruction
 from gfxflow.machine.registers import EXEC, VGPRS
+from gfxflow.semantics.footprint import Footprint
+from gfxflow.semantics.idioms import operand_halves
 
 
-def finish_half_writes(instructions: Sequence[Instruction], steps: list[Effects]) -> None:
+def finish_half_writes(instructions: Sequence[Instruction], steps: list[Footprint]) -> None:
     """Let a write to one half kill a register whose other half the block overwrites unread.
 
     Otherwise a register that is filled half by half would seem to keep its old value.
@@ -34,12 +35,3 @@ def finish_half_writes(instructions: Sequence[Instruction], steps: list[Effects]
             is_read = any(source in (None, name) for source in sources) or not halves
             dead[name] |= step.kills | written * (half == name)
             dead[name] &= 0 if step.writes & EXEC else ~(step.reads * is_read)
-
-
-def operand_halves(instruction: Instruction) -> dict[str, str]:
-    """Return "l" or "h" for each operand that is half of a register, by role."""
-    if "dpp" in instruction.modifiers:
-        return {}
-    if "d16" in instruction.op and "format" not in instruction.op and "dst" in instruction.operands:
-        return {"dst": "h" if instruction.op.endswith("_hi") else "l"}
-    return {role: "lh"[o.half] for role, o in instruction.operands.items() if o.half is not None}

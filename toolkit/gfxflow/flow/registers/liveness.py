@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gfxflow.flow.arrays import Indices
-from gfxflow.flow.registers.effects import Effects
 from gfxflow.flow.registers.segments import Segments, solve
 from gfxflow.flow.registers.summaries import segment_effects, segments_with_calls
 from gfxflow.flow.structure.functions import FunctionSpan
@@ -15,6 +14,7 @@ from gfxflow.flow.structure.layout import Layout
 from gfxflow.machine.abi import ARGUMENT_VGPRS, STACK_POINTER
 from gfxflow.machine.descriptor import MOST_SYSTEM_SGPRS
 from gfxflow.machine.registers import AGPRS, SGPRS, VECTORS, VGPR0, VGPRS, span
+from gfxflow.semantics.footprint import Footprint
 
 _WORK_ITEM_IDS = span(VGPR0, 3)
 _SPECIALS = span(0, VGPR0) & ~SGPRS
@@ -89,14 +89,14 @@ def entry_registers(layout: Layout, function: FunctionSpan, segments: Segments) 
     return segments.named
 
 
-def _defined_after(steps: list[Effects], holders: int) -> int:
+def _defined_after(steps: list[Footprint], holders: int) -> int:
     defined = 0
     for step in steps:
         defined = defined & ~step.kills | step.writes & holders
     return defined
 
 
-def _results(segments: Segments, effects: list[Effects]) -> int:
+def _results(segments: Segments, effects: list[Footprint]) -> int:
     """Return what a return hands back: a binary has no signatures, so this goes by the code.
 
     A value that reaches a return unread is there for the caller. Results fill the VGPRs from v0

@@ -4,27 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from heapq import heappop, heappush
 from itertools import pairwise
 from operator import or_
 
-from gfxflow.flow.registers.effects import (
-    NO_EFFECTS,
-    Effects,
-    instruction_effects,
-    named_registers,
-    outside_code,
-)
+from gfxflow.flow.registers.effects import NOTHING, outside_code
 from gfxflow.flow.registers.halves import finish_half_writes
 from gfxflow.flow.structure.body import Block, Body, EdgeKind
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.flow.structure.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
-from gfxflow.machine.registers import EXEC, EXEC_HI, EXEC_LO
-
-_ALL_LANES = (2**32 - 1, 2**64 - 1)
+from gfxflow.machine.registers import EXEC
+from gfxflow.semantics.footprint import Footprint, footprint, named_registers
+from gfxflow.semantics.idioms import mask_change
+from gfxflow.semantics.modes import Setting
 
 
 @dataclass(slots=True)
@@ -32,12 +26,12 @@ class Segment:
     """The effects of the instructions from index ``start`` on."""
 
     start: int
-    steps: list[Effects]
+    steps: list[Footprint]
     successors: list[int] = field(default_factory=list)
     skips: list[int] = field(default_factory=list)
     """Where the lanes that this segment switches off are switched on again."""
     returns: bool = False
-    callee: Effects = NO_EFFECTS
+    callee: Footprint = NOTHING
     """The part of the last step that is the work of other code."""
 
 
@@ -52,19 +46,16 @@ class Segments:
 
 
 def function_segments(
-    layout: Layout, body: Body, callee_effects: Callable[[FunctionSpan], Effects]
+    layout: Layout, body: Body, callee_effects: Callable[[FunctionSpan], Footprint]
 ) -> Segments:
     """Cut a function's blocks where lanes are switched off and on. A call stands for its callee."""
-    code, modes = layout.code, layout.modes
-    effects_of = cache(instruction_effects)
-    steps: dict[int, list[Effects]] = {}
-    seen: set[tuple[Instruction, Mode]] = set()
+    code = layout.code
+    effects_of = cache(partial(footprint, in_range=True))
+    steps: dict[int, list[Footprint]] = {}
+    seen: set[tuple[Instruction, Setting]] = set()
     for number, block in body.blocks.items():
         indices = range(block.start, block.stop)
-        under = [Mode()] * len(indices)
-        if modes is not None:
-            window = slice(block.start, block.stop)
-            under = list(map(Mode, modes.value[window].tolist(), modes.unknown[window].tolist()))
+        under = layout.settings(block.start, block.stop)
         keys = list(zip(map(code.at, indices), under, strict=True))
         seen.update(keys)
         steps[number] = [effects_of(*key) for key in keys]
@@ -93,14 +84,14 @@ def function_segments(
     for off, on in skips:
         ending[off + 1].skips.append(starting[on])
     roots = [starting[body.blocks[number].start] for number in body.roots]
-    named = [named_registers(*key) for key in seen]
+    named = [named_registers(instruction, setting.mode) for instruction, setting in seen]
     named += [segment.callee.reads | segment.callee.writes for segment in items]
     return Segments(items, roots, reduce(or_, named))
 
 
 def _exit_effects(
-    block: Block, callee_effects: Callable[[FunctionSpan], Effects], outside: Effects
-) -> Effects:
+    block: Block, callee_effects: Callable[[FunctionSpan], Footprint], outside: Footprint
+) -> Footprint:
     """Return the effects of the code that a block calls, or leaves for."""
     options = [
         callee_effects(way_out.function) if way_out.function else outside
@@ -109,12 +100,12 @@ def _exit_effects(
     ]
     calls = any(way_out.kind is EdgeKind.CALL for way_out in block.exits)
     if not options or (block.successors and not calls):
-        options.append(NO_EFFECTS)
-    return reduce(Effects.either, options)
+        options.append(NOTHING)
+    return reduce(Footprint.either, options)
 
 
 def _masked_stretches(
-    layout: Layout, body: Body, steps: dict[int, list[Effects]]
+    layout: Layout, body: Body, steps: dict[int, list[Footprint]]
 ) -> Iterator[tuple[int, int]]:
     """Yield the indices of each write of exec that switches lanes off, and of its undoing.
 
@@ -130,7 +121,7 @@ def _masked_stretches(
             open_masks.clear()
         for index, effects in enumerate(steps[number], block.start):
             if effects.writes & EXEC:
-                closes, opens = _mask_change(layout.code.at(index), len(open_masks))
+                closes, opens = mask_change(layout.code.at(index), len(open_masks))
                 for _ in range(min(closes, len(open_masks))):
                     yield open_masks.pop(), index
                 if opens:
@@ -138,21 +129,6 @@ def _masked_stretches(
         control = layout.code.control[block.stop - 1]
         straight = control in (Control.NONE, Control.CALL, Control.INDIRECT_CALL)
         previous_stop = block.stop if straight and number + 1 in block.successors else -1
-
-
-def _mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
-    """Return how many masked stretches a write of exec ends, and whether it starts one."""
-    op = instruction.op.removesuffix("_b32").removesuffix("_b64")
-    sources = [operand for role, operand in instruction.operands.items() if role.startswith("src")]
-    from_exec = [operand.register in (EXEC_LO, EXEC_HI) for operand in sources]
-    if op in ("s_mov", "s_or_saveexec") and sources[0].value in _ALL_LANES:
-        return depth, False
-    if op == "s_or_saveexec" or (op == "s_or" and any(from_exec)):
-        return 1, False
-    narrows = op == "s_and_saveexec" or op.startswith("v_cmpx")
-    if narrows or (op == "s_and" and any(from_exec)) or (op == "s_andn2" and from_exec[0]):
-        return 0, True
-    return int(op != "s_xor"), True
 
 
 def solve(

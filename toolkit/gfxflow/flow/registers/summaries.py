@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import reduce
 
-from gfxflow.flow.registers.effects import NEVER_RETURNS, Effects, outside_code
+from gfxflow.flow.registers.effects import NEVER_RETURNS, outside_code
 from gfxflow.flow.registers.segments import Segments, function_segments, solve
 from gfxflow.flow.structure.body import Body, function_body
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.machine.registers import EVERYTHING, VECTORS
+from gfxflow.semantics.footprint import Footprint
 
 MAX_CALLEE_INSTRUCTIONS = 300_000
 """Callees past this many instructions in all, nearest first, count as outside code."""
@@ -22,7 +23,7 @@ def segments_with_calls(layout: Layout, function: FunctionSpan) -> Segments:
     bodies, callers = _callees(layout, body)
     summaries = dict.fromkeys(bodies, NEVER_RETURNS)
 
-    def effects(callee: FunctionSpan) -> Effects:
+    def effects(callee: FunctionSpan) -> Footprint:
         return summaries.get(callee.address, outside_code(layout.code.traits))
 
     # The deepest callees come off first. Recursion starts from "never returns" and weakens.
@@ -56,12 +57,12 @@ def _callees(layout: Layout, body: Body) -> tuple[dict[int, Body], dict[int, dic
     return bodies, callers
 
 
-def segment_effects(segments: Segments) -> list[Effects]:
+def segment_effects(segments: Segments) -> list[Footprint]:
     """Return the effects of each segment as a whole."""
-    return [reduce(Effects.then, segment.steps) for segment in segments.items]
+    return [reduce(Footprint.then, segment.steps) for segment in segments.items]
 
 
-def summarize(segments: Segments) -> Effects:
+def summarize(segments: Segments) -> Footprint:
     """Return the effects of a function from its entry to any return."""
     effects = segment_effects(segments)
     kills = [each.kills for each in effects]
@@ -73,4 +74,4 @@ def summarize(segments: Segments) -> Effects:
         writes |= each.writes
         if segment.returns:
             surviving |= intact & ~each.kills
-    return Effects(reads & segments.named, writes & segments.named, EVERYTHING & ~surviving)
+    return Footprint(reads & segments.named, writes & segments.named, EVERYTHING & ~surviving)

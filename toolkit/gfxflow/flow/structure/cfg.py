@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from gfxflow.flow.arrays import end_address
-from gfxflow.flow.padding import padding_start
 from gfxflow.flow.structure.body import Block, EdgeKind, Exit, describe_block, function_body
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.transfers import CALLER
+from gfxflow.isa.padding import padding_start
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -11,10 +11,10 @@ import numpy as np
 
 from gfxflow.binary.elf.image import Symbol, SymbolKind
 from gfxflow.flow.arrays import end_address, indices_at, with_control
-from gfxflow.flow.padding import padding_start
 from gfxflow.flow.program import Program
 from gfxflow.flow.transfers import SiteKind, Transfers
 from gfxflow.isa.instruction import Control
+from gfxflow.isa.padding import padding_start
 
 
 class FunctionKind(StrEnum):

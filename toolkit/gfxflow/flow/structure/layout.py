@@ -22,6 +22,7 @@ from gfxflow.flow.structure.modes import Modes, find_modes
 from gfxflow.flow.transfers import SiteKind, Transfer, Transfers
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
+from gfxflow.semantics.modes import Mode, Setting
 
 
 class Layout:
@@ -112,6 +113,16 @@ class Layout:
         if not self.code.traits.vgpr_banks or self.modes is None:
             return None
         return self.modes.value.astype(np.uint8)
+
+    def settings(self, start: int, stop: int) -> list[Setting]:
+        """Return the setting of each instruction in ``[start, stop)``."""
+        code, here = self.code, slice(start, stop)
+        columns = [code.wave_size[here].tolist()]
+        if self.modes is not None:
+            columns += [self.modes.value[here].tolist(), self.modes.unknown[here].tolist()]
+        rows = list(zip(*columns, strict=True))
+        made = {row: Setting(code.traits, row[0], Mode(*row[1:])) for row in set(rows)}
+        return [made[row] for row in rows]
 
     def texts(self, start: int, stop: int) -> list[str]:
         """Return the text of the instructions ``[start, stop)``, with labels and VGPR banks."""

@@ -10,8 +10,6 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from gfxflow.flow.program import Program
-from gfxflow.flow.references import PcRelative, pc_references
-from gfxflow.flow.structure.modes import BANK_BITS, INDEX_BITS, mode_change
 from gfxflow.proof.sites import Problem, Reason
 from gfxflow.proof.solver.def_use import DefUseIndex, MarkSet
 from gfxflow.proof.solver.domain.memory import Memory
@@ -20,6 +18,8 @@ from gfxflow.proof.solver.engine import Key, Node, Rows, Solver
 from gfxflow.proof.solver.paths import Paths
 from gfxflow.proof.solver.procedures import Procedure
 from gfxflow.proof.solver.walks import Step
+from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, mode_changes
+from gfxflow.semantics.pc_relative import PcRelative, pc_references
 
 if TYPE_CHECKING:
     from gfxflow.proof.solver.domain.effects import Effect
@@ -77,11 +77,8 @@ class Analysis:
     @cached_property
     def _mode_bits_written(self) -> int:
         written = 0
-        processor = self.image.target.processor
-        setters = ("s_set_vgpr_msb", "s_set_gpr_idx_on", "s_setreg_b32", "s_setreg_imm32_b32")
-        for index in self.code.with_op(*setters):
-            if change := mode_change(self.code.at(index), processor):
-                written |= change.written
+        for change in mode_changes(self.code).values():
+            written |= change.written
         return written
 
     @cached_property

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 
-from gfxflow.flow.registers.effects import instruction_effects
-from gfxflow.flow.registers.halves import operand_halves
-from gfxflow.flow.structure.modes import INDEX_BITS, MODE_REGISTER
 from gfxflow.isa.instruction import AccessKind, Instruction, Operand
 from gfxflow.isa.modifiers import Selector
 from gfxflow.machine.operations import unit_of
 from gfxflow.machine.registers import EXEC_LO, MODE, SCC, VCC_LO, VGPR0, members
+from gfxflow.semantics.assignments import MODE_REGISTER
+from gfxflow.semantics.footprint import footprint
+from gfxflow.semantics.idioms import operand_halves
+from gfxflow.semantics.modes import INDEX_BITS
 from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Trait
 from gfxflow.symbolic.evaluation import semantics
 from gfxflow.symbolic.evaluation.access import LANE_ID, access
@@ -51,7 +52,7 @@ def execute(state: State, instruction: Instruction) -> Writes:
 
 def forget(state: State, instruction: Instruction) -> None:
     """Make unknown all that an instruction may write."""
-    for register in members(instruction_effects(instruction, state.mode).writes):
+    for register in members(footprint(instruction, state.setting).writes):
         unknown = state.terms.unknown(f"the result of {instruction.mnemonic}")
         state.registers[register] = unknown.low(1) if register == SCC else unknown
 

@@ -12,10 +12,10 @@ import numpy as np
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.flow.structure.modes import Mode
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.registers import EXEC_HI, register_name
+from gfxflow.semantics.modes import Mode
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Op, Term, Terms
 from gfxflow.symbolic.evaluation import entry

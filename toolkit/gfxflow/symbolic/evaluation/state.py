@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gfxflow.flow.structure.modes import Mode
 from gfxflow.isa.instruction import Operand
 from gfxflow.machine.registers import EXEC_LO, SCC, VGPR0, VGPR_BANK_SIZE, VGPR_COUNT, register_name
+from gfxflow.machine.traits import PROCESSORS
+from gfxflow.semantics.modes import Mode, Setting
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait
 from gfxflow.symbolic.evaluation.entry import POINTER, PRIVATE_BASE, Arguments, private_base
@@ -40,6 +41,10 @@ class State:
         self.assumptions: list[str] = []
         self._entry_exec = self.masks.ballot(active, wave_size // 32)
         self.registers: dict[int, Term] = dict(enumerate(self._entry_exec, EXEC_LO))
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(PROCESSORS["gfx1250"].traits, self.wave_size, self.mode)
 
     def get(self, register: int) -> Term:
         if register not in self.registers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from gfxflow.flow.structure.modes import BANK_BITS, INDEX_BITS, INDEX_SHIFT, mode_change
 from gfxflow.isa.instruction import AccessKind, Instruction
 from gfxflow.machine.registers import FLAT_SCRATCH_LO, M0, VGPR0
 from gfxflow.proof.solver.analysis import Analysis
@@ -25,6 +24,7 @@ from gfxflow.proof.solver.domain.values import (
 from gfxflow.proof.solver.engine import Steps
 from gfxflow.proof.solver.equations import calls, frames, reaching
 from gfxflow.proof.solver.procedures import Procedure
+from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, INDEX_SHIFT, _change
 
 INDEXED_DESTINATION = 8
 _ALL_INDEXED = INDEX_BITS >> INDEX_SHIFT
@@ -127,7 +127,7 @@ def _plain(analysis: Analysis, o: Operands) -> Effect:
     if instruction.op in _LANE_OPS:
         return _lane_effect(o, o.word("src1"))
     effect = effect_of(o)
-    if change := mode_change(instruction, analysis.image.target.processor):
+    if change := instruction.op != "s_setvskip" and _change(instruction, analysis.code.traits):
         if written := change.written & BANK_BITS:
             kept = compute("and", (Entry(BANK), ~written & WORD if written != BANK_BITS else 0))
             new = compute("or", (kept, change.mode.value))

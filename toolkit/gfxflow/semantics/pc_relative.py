@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gfxflow.binary.records import signed
-from gfxflow.flow.arrays import end_address
 from gfxflow.isa.instruction import Access, AccessKind, Control, Instruction
 from gfxflow.isa.instructions import Instructions
 from gfxflow.machine.registers import SCC, VCC_HI
@@ -36,7 +35,15 @@ def pc_references(code: Instructions) -> Iterator[PcRelative]:
         low = code.at(index).operands["dst"].register
         followed = low is not None and low < VCC_HI
         additions, offset = _additions(code, index, low or 0, examples) if followed else ((), 0)
-        yield PcRelative(index, low, additions, signed(end_address(code, index) + offset, 64))
+        after = code.address.item(index) + code.size_at(index)
+        yield PcRelative(index, low, additions, signed(after + offset, 64))
+
+
+def long_jumps(code: Instructions) -> Iterator[tuple[int, int]]:
+    """Yield the index of each jump that holds its distance, and the address that it names."""
+    for index in code.with_op("s_add_pc_i64"):
+        if (offset := code.at(index).operands["src0"].value) is not None:
+            yield index, (code.address.item(index) + code.size_at(index) + offset) % 2**64
 
 
 def _additions(

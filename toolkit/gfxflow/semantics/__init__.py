@@ -1,0 +1,1 @@
+"""What an instruction computes, written once as data for every analysis to interpret."""

@@ -1,0 +1,45 @@
+"""What compilers mean by some instructions. Pictures and pressure go by this; no proof does."""
+
+from gfxflow.isa.instruction import Instruction
+from gfxflow.machine.registers import EXEC_HI, EXEC_LO
+
+_ALL_LANES = (2**32 - 1, 2**64 - 1)
+
+
+def mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
+    """Return how many masked stretches a write of exec ends, and whether it starts one."""
+    op = instruction.op.removesuffix("_b32").removesuffix("_b64")
+    sources = [operand for role, operand in instruction.operands.items() if role.startswith("src")]
+    from_exec = [operand.register in (EXEC_LO, EXEC_HI) for operand in sources]
+    if op in ("s_mov", "s_or_saveexec") and sources[0].value in _ALL_LANES:
+        return depth, False
+    if op == "s_or_saveexec" or (op == "s_or" and any(from_exec)):
+        return 1, False
+    narrows = op == "s_and_saveexec" or op.startswith("v_cmpx")
+    if narrows or (op == "s_and" and any(from_exec)) or (op == "s_andn2" and from_exec[0]):
+        return 0, True
+    return int(op != "s_xor"), True
+
+
+def works_on_exec(instruction: Instruction) -> bool:
+    """Return whether exec is an instruction's business, rather than what it merely runs under."""
+    return (
+        any(o.register in (EXEC_LO, EXEC_HI) for o in instruction.operands.values())
+        or instruction.op.startswith(("s_cbranch_exec", "v_cmpx"))
+        or "exec_b" in instruction.op
+    )
+
+
+def spilled_lane(instruction: Instruction, *, written: bool) -> int | None:
+    """Return the constant lane that an SGPR is written to, or else read from."""
+    op = "v_writelane_b32" if written else "v_readlane_b32"
+    return instruction.operands["src1"].value if instruction.op == op else None
+
+
+def operand_halves(instruction: Instruction) -> dict[str, str]:
+    """Return "l" or "h" for each operand that is half of a register, by role."""
+    if "dpp" in instruction.modifiers:
+        return {}
+    if "d16" in instruction.op and "format" not in instruction.op and "dst" in instruction.operands:
+        return {"dst": "h" if instruction.op.endswith("_hi") else "l"}
+    return {role: "lh"[o.half] for role, o in instruction.operands.items() if o.half is not None}

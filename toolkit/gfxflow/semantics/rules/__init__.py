@@ -1,0 +1,1 @@
+"""The rule of each operation. It sees operands with their modifiers and banks applied."""
