@@ -29,7 +29,7 @@ def check_table(generation: str, names: Names) -> Report:
 
 def readers() -> Iterator[tuple[str, int]]:
     for generation, families in GENERATIONS.items():
-        yield from itertools.product(" ".join(families).split(), WAVE_SIZES[generation])
+        yield from itertools.product(itertools.chain(*families), WAVE_SIZES[generation])
 
 
 def batches(package: str) -> Iterator[list[str]]:

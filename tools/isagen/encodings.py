@@ -1,38 +1,54 @@
-"""What is written by hand about the ISA: the processors and the outline of each encoding format.
+"""What is written by hand about the ISA: families of processors, and each format's outline.
 
 Opcodes, operand types, modifiers and text are all learned from LLVM.
 """
 
 import functools
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-# One table file per generation. The processors of a family decode and print an opcode alike, if
-# they have it, so it is learned once for them; `make conformance` shows when that is wrong.
-GENERATIONS = {
-    "gfx8": ["gfx803 gfx801 gfx802 gfx805", "gfx810"],
-    "gfx9": [
-        "gfx906 gfx900 gfx902 gfx904 gfx908 gfx909 gfx90c gfx9-generic",
-        "gfx90a",
-        "gfx942 gfx9-4-generic",
-        "gfx950",
-    ],
-    "gfx10": [
-        "gfx1013 gfx1010 gfx1011 gfx1012 gfx10-1-generic",
-        "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic",
-    ],
-    "gfx11": ["gfx1100 gfx1101 gfx1102 gfx1103 gfx11-generic", "gfx1150 gfx1151 gfx1152 gfx1153"],
-    "gfx12": ["gfx1201 gfx1200 gfx12-generic"],
-    "gfx125": ["gfx1251 gfx1250"],
+from gfxflow.machine.traits import PROCESSORS
+
+# The processors of a family decode and print an opcode alike, if they have it, so it is learned
+# once, from the one named here; `make conformance` shows when that is wrong. A processor belongs
+# to the last family of its generation whose pattern matches the start of its name.
+FAMILIES = {
+    "gfx803": "",
+    "gfx810": "gfx81",
+    "gfx906": "",
+    "gfx90a": "gfx90a",
+    "gfx942": "gfx9-?4",
+    "gfx950": "gfx95",
+    "gfx1013": "",
+    "gfx1030": "gfx10-?3",
+    "gfx1100": "",
+    "gfx1150": "gfx115",
+    "gfx1201": "",
+    "gfx1251": "",
 }
-WAVE_SIZES = {
-    "gfx8": (64,),
-    "gfx9": (64,),
-    "gfx10": (32, 64),
-    "gfx11": (32, 64),
-    "gfx12": (32, 64),
-    "gfx125": (32,),
-}
+UNKNOWN_TO_LLVM = frozenset({"gfx940", "gfx941"})
+
+
+def generation_of(processor: str) -> str:
+    """Name the table file that holds a processor."""
+    return PROCESSORS[processor].traits.tables or ""
+
+
+def _families(generation: str) -> list[list[str]]:
+    families = {first: [first] for first in FAMILIES if generation_of(first) == generation}
+    others = PROCESSORS.keys() - FAMILIES.keys() - UNKNOWN_TO_LLVM
+    for name in sorted(others, key=lambda name: ("generic" in name, name)):
+        if generation_of(name) == generation:
+            fitting = [first for first in families if re.match(FAMILIES[first], name)]
+            if not fitting:
+                raise SystemExit(f"{name} has no family: add one to FAMILIES in {__name__}")
+            families[fitting[-1]].append(name)
+    return list(families.values())
+
+
+WAVE_SIZES = {p.traits.tables: p.traits.wave_sizes for p in PROCESSORS.values() if p.traits.tables}
+GENERATIONS = {generation: _families(generation) for generation in WAVE_SIZES}
 
 
 class BitField(NamedTuple):
@@ -223,7 +239,3 @@ def _format_of_prefix(generation: str, top: int) -> Format | None:
 
 def format_of(generation: str, bits: int) -> Format | None:
     return _format_of_prefix(generation, bits >> 23 & 0x1FF)
-
-
-def generation_of(processor: str) -> str:
-    return next(g for g, families in GENERATIONS.items() if processor in " ".join(families).split())

@@ -69,8 +69,8 @@ class Generator:
         self.failures: list[str] = []
 
     def run(self) -> str:
-        for family in GENERATIONS[self._generation]:
-            processors, waves = family.split(), WAVE_SIZES[self._generation]
+        waves = WAVE_SIZES[self._generation]
+        for processors in GENERATIONS[self._generation]:
             with Probe(processors[0], waves[0]) as probe:
                 opcodes = probe.opcodes()
             # Images take long to learn, and a signature tells much about them.

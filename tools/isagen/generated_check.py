@@ -28,7 +28,7 @@ class Report:
 
 @functools.cache
 def opcodes_of(generation: str) -> dict[int, Opcode]:
-    with Probe(GENERATIONS[generation][0].split()[0], WAVE_SIZES[generation][0]) as probe:
+    with Probe(GENERATIONS[generation][0][0], WAVE_SIZES[generation][0]) as probe:
         return probe.opcodes()
 
 
