@@ -1,4 +1,4 @@
-"""Compare the decoder with LLVM 22: the tables, generated encodings, and real code."""
+"""Compare the decoder with LLVM 22: the tables, generated encodings, banks and real code."""
 
 import argparse
 import itertools
@@ -8,14 +8,16 @@ from concurrent.futures import Future, ProcessPoolExecutor
 
 from gfxflow.binary.containers.entry import EntryKind
 from gfxflow.binary.containers.walk import walk
+from gfxflow.machine.traits import PROCESSORS
 from tools import corpus, tables
+from tools.isagen.banks_check import check_banks
 from tools.isagen.corpus_check import check_objects
 from tools.isagen.encodings import GENERATIONS, WAVE_SIZES
 from tools.isagen.generated_check import Report, check_generated
 from tools.isagen.llvm import executable
 from tools.isagen.names import Names
 
-PARTS = ("tables", "generated", "corpus")
+PARTS = ("tables", "generated", "banks", "corpus")
 SMALL_PACKAGE = "jax"
 SHOWN = 5  # differences for each processor or object
 BATCH_BYTES = 16 << 20
@@ -53,6 +55,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     parts = options.only or PARTS
+    settings = options.rounds, options.seed
     executable()
 
     jobs: dict[str, list[Future[Report]]] = {}
@@ -61,8 +64,10 @@ def main() -> int:
             names = Names()
             jobs["tables"] = [pool.submit(check_table, g, names) for g in reversed(GENERATIONS)]
         if "generated" in parts:
-            settings = options.rounds, options.seed
             jobs["generated"] = [pool.submit(check_generated, *r, *settings) for r in readers()]
+        if "banks" in parts:
+            banked = (r for r in readers() if PROCESSORS[r[0]].traits.vgpr_banks)
+            jobs["banks"] = [pool.submit(check_banks, *r, *settings) for r in banked]
         if "corpus" in parts:
             for package in corpus.packages() if options.whole_corpus else [SMALL_PACKAGE]:
                 jobs[package] = [pool.submit(check_objects, batch) for batch in batches(package)]

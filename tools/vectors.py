@@ -35,7 +35,7 @@ def rows(processor: str, wave_size: int) -> Iterator[list[str]]:
     for bits, index, answer, elsewhere in zip(encodings, indices, answers, others, strict=True):
         if answer and not is_listed(generation, bits, answer, code.at(index)):
             opcode = opcodes_of(generation)[answer.opcode]
-            facts = llvm_facts(answer, opcode, code.at(index).op, wave_size)
+            facts = llvm_facts(answer, opcode, code.at(index).op, generation, wave_size)
             row = [words_of(bits, facts.size), facts.text, _runs(facts.reads), _runs(facts.writes)]
             kinds[format_of(generation, bits).name, facts.size].append(row)
         elif not answer and not elsewhere and code.at(index).canonical:

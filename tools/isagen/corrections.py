@@ -34,7 +34,7 @@ INDEXED_DESTINATION = r"[sv]_movrel(d|sd|sd_2)_b\d+|v_swaprel_b32"
 INDEXED_SOURCE = r"[sv]_movrel(s|sd|sd_2)_b\d+|v_swaprel_b32"
 
 # LLVM has a plain definition where the old value, or part of it, survives.
-CONDITIONAL_RESULT = r"s_cmovk?_.*|v_permlanex?16(_var)?_b32|s_subvector_loop_.*"
+CONDITIONAL_RESULT = r"s_cmovk?_.*|v_permlanex?16(_var)?_b32|s_subvector_loop_.*|.*_load_block"
 PARTIAL_RESULT = (
     r"s_bitset[01]_.*|v_writelane_b32|v_cvt_pkaccum_u8_f32|v_(mad|fma)_mix(lo|hi)_.*"
     r"|.*_(load|read)_.*d16(_hi)?(_x|_xyz|_format_x|_format_xyz)?|.*_load_d16_.*[ub](8|16)"
@@ -75,6 +75,10 @@ EXTRA_READS = {
     r"s_subvector_loop_.*": [(EXEC_LO, 2, AccessKind.FULL)],
     r"[sv]_movrel.*|v_swaprel_b32": [(M0, 1, AccessKind.FULL)],
 }
+# LLVM names all of exec in every instruction. These use a width of their own, in any wave,
+EXEC_WORDS = {r"s_.*exec_b32": 1, r"s_.*exec_b64|s_subvector_loop_.*": 2}
+# and these compute with a bit for each lane.
+EXEC_OF_WAVE = r"v_cmpx_.*|s_cbranch_execn?z|v_readfirstlane_b32"
 # Every write of MODE sets one field of it, and these set one field of m0.
 PARTIAL_M0 = r"s_set_gpr_idx_.*"
 
@@ -96,6 +100,15 @@ RENAMED = {
     "v_min_num_f64": "v_min_f64",
     "v_dot2acc_f32_bf16": "v_dot2c_f32_bf16",
 }
+
+
+def exec_words(op: str, wave_size: int, wave_sizes: tuple[int, ...]) -> int:
+    """Return the width of an implicit exec, on a processor that has ``wave_sizes``.
+
+    Where exec only masks an instruction, one form serves every wave size, and lists the widest.
+    """
+    lanes = wave_size if matches(EXEC_OF_WAVE, op) else max(wave_sizes)
+    return lookup(EXEC_WORDS, op) or lanes // 32
 
 
 def is_misread(generation: str, opcode_name: str) -> bool:

@@ -2,10 +2,10 @@
 
 from gfxflow.isa.instruction import AccessKind
 from gfxflow.isa.tables.pieces import Meaning, Spec
-from gfxflow.machine.registers import M0, MODE, VCC_LO, range_name
+from gfxflow.machine.registers import EXEC_LO, M0, MODE, VCC_LO, range_name
 from tools.isagen import corrections as fix
 from tools.isagen.corrections import matches
-from tools.isagen.encodings import BitField
+from tools.isagen.encodings import WAVE_SIZES, BitField
 from tools.isagen.images import SILENT
 from tools.isagen.operands import INVALID, OperandLearner
 from tools.isagen.shapes import Shape, Slot
@@ -161,7 +161,7 @@ class _Half:
 
     def implicit(self, shape: Shape, halves: int) -> tuple[list[list[int]], list[list[int]]]:
         opcode, op = self._subject.opcode, self._op
-        lists = []
+        wave_size, lists = self._subject.probe.wave_size, []
         for written, names, extra in (
             (False, opcode.implicit_reads, fix.EXTRA_READS),
             (True, opcode.implicit_writes, fix.EXTRA_WRITES),
@@ -172,7 +172,9 @@ class _Half:
                 if first == VCC_LO:
                     if halves == 2 and op != "v_cndmask_b32":
                         continue
-                    count = self._subject.probe.wave_size // 32
+                    count = wave_size // 32
+                elif first == EXEC_LO:
+                    count = fix.exec_words(op, wave_size, WAVE_SIZES[self._generation])
                 partial = first == MODE or (first == M0 and matches(fix.PARTIAL_M0, op))
                 rows.setdefault((first, count), AccessKind(int(written and partial)))
             lists.append([[*where, int(kind)] for where, kind in sorted(rows.items())])

@@ -143,7 +143,8 @@ class Generator:
             pieces = [{k: v for k, v in piece.items() if k != "bank"} for piece in pieces]
         record["pieces"] = [self._pieces.add(piece) for piece in pieces]
         uses_vcc = "vcc" in opcode.implicit_reads + opcode.implicit_writes
-        wave_size = subject.probe.wave_size if uses_vcc else None
+        by_lane = uses_vcc or corrections.matches(corrections.EXEC_OF_WAVE, op)
+        wave_size = subject.probe.wave_size if by_lane else None
         return _Form(mnemonics, op, subject.base, answer, shape.mask, record, wave_size)
 
     def _half_op(self, mnemonic: str) -> str:

@@ -82,7 +82,8 @@ def check_encodings(probe: Probe, encodings: list[int]) -> Report:
             if instruction.control != Control.INVALID and instruction.canonical:
                 doubtful.append((bits, instruction))
             continue
-        lines = compare(instruction, answer, opcodes_of(generation), wave_size)
+        opcode = opcodes_of(generation)[answer.opcode]
+        lines = compare(instruction, answer, opcode, generation, wave_size)
         if lines and is_listed(generation, bits, answer, instruction):
             report.counts["listed"] += 1
             continue

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 LLVM_MAJOR = "22"
 WINDOW = 28  # bytes offered per question: the longest instruction and a literal
+SET_VGPR_MSB = 0xBF860000
 SOURCE = Path(__file__).with_name("probe.cpp")
 BUILD = Path(__file__).parents[2] / "build"
 
@@ -109,7 +110,8 @@ class Probe:
         self._child.communicate()
 
     def _ask(self, command: str, encodings: Iterable[int]) -> list[str]:
-        lines = [bits.to_bytes(WINDOW, "little").hex() for bits in encodings]
+        size = WINDOW + 4 * (command == "banked")
+        lines = [bits.to_bytes(size, "little").hex() for bits in encodings]
         self._child.stdin.write("\n".join([f"{command} {len(lines)}", *lines, ""]))
         self._child.stdin.flush()
         return self._read(len(lines))
@@ -121,10 +123,12 @@ class Probe:
             raise RuntimeError(f"the probe for {self.processor} died")
         return lines
 
-    def decode(self, encodings: Iterable[int]) -> list[Answer | None]:
-        """Decode each encoding; None where LLVM rejects it or crashes."""
+    def decode(self, encodings: Iterable[int], banks: int = 0) -> list[Answer | None]:
+        """Decode each encoding, after ``s_set_vgpr_msb banks``; None if LLVM rejects or crashes."""
+        if banks:
+            encodings = (bits << 32 | SET_VGPR_MSB | banks for bits in encodings)
         answers: list[Answer | None] = []
-        for line in self._ask("decode", encodings):
+        for line in self._ask("banked" if banks else "decode", encodings):
             if len(line) == 2:
                 answers.append(None)
             else:

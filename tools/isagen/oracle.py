@@ -7,8 +7,9 @@ import numpy as np
 
 from gfxflow.isa.decoder import Instructions, decode
 from gfxflow.isa.instruction import Access, Control, Instruction
-from gfxflow.machine.registers import VCC_LO, register_name
+from gfxflow.machine.registers import EXEC_LO, VCC_LO, register_name
 from tools.isagen import corrections
+from tools.isagen.encodings import WAVE_SIZES
 from tools.isagen.images import image_result_words
 from tools.isagen.llvm import WINDOW, Answer, Opcode
 from tools.isagen.tokens import STATUS_SOURCES, parse_register
@@ -44,7 +45,7 @@ def decoded_facts(instruction: Instruction) -> Facts:
     return Facts(instruction.size, instruction.text, reads, writes)
 
 
-def llvm_facts(answer: Answer, opcode: Opcode, op: str, wave_size: int) -> Facts:
+def llvm_facts(answer: Answer, opcode: Opcode, op: str, generation: str, wave_size: int) -> Facts:
     """Read LLVM's operands and descriptor, and apply the listed corrections for ``op``."""
     names = answer.operands.split()
     for index, info in enumerate(opcode.operands):
@@ -59,13 +60,17 @@ def llvm_facts(answer: Answer, opcode: Opcode, op: str, wave_size: int) -> Facts
         written = [read.pop(first) if indexed else read[first]]
     if corrections.matches(corrections.ACCUMULATES, op):
         read = [*read, written[0]]
+    masks = {
+        "vcc": (VCC_LO, wave_size // 32),
+        "exec": (EXEC_LO, corrections.exec_words(op, wave_size, WAVE_SIZES[generation])),
+    }
     sides = []
     for explicit, implicit, extra in (
         (read, opcode.implicit_reads, corrections.EXTRA_READS),
         (written, opcode.implicit_writes, corrections.EXTRA_WRITES),
     ):
         ranges = [parse_register(name) for name in explicit]
-        ranges += [(VCC_LO, wave_size // 32) if n == "vcc" else parse_register(n) for n in implicit]
+        ranges += [masks.get(name) or parse_register(name) for name in implicit]
         ranges += [row[:2] for row in corrections.lookup(extra, op) or ()]
         if explicit is read:
             ranges += [STATUS_SOURCES.get(name) for name in explicit]
@@ -87,12 +92,12 @@ def differences(ours: Facts, theirs: Facts) -> Iterator[str]:
 
 
 def compare(
-    instruction: Instruction, answer: Answer, opcodes: dict[int, Opcode], wave_size: int
+    instruction: Instruction, answer: Answer, opcode: Opcode, generation: str, wave_size: int
 ) -> list[str]:
     """Say how an instruction differs from what LLVM accepted."""
     if instruction.control == Control.INVALID:
         return [f"invalid for {answer.text!r}"]
-    expected = llvm_facts(answer, opcodes[answer.opcode], instruction.op, wave_size)
+    expected = llvm_facts(answer, opcode, instruction.op, generation, wave_size)
     return list(differences(decoded_facts(instruction), expected))
 
 

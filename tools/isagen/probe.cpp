@@ -3,6 +3,7 @@
 // Usage: probe PROCESSOR FEATURES. A request is a line "COMMAND COUNT", then COUNT lines of
 // hexadecimal bytes. Fields of a reply are separated by tabs.
 //   decode   per line: size, opcode, operands, text; "0" if rejected; "!" if LLVM crashed
+//   banked   the same, for the instruction that follows the s_set_vgpr_msb at the line's start
 //   flips    per line: a 0 or 1 for each bit, 1 where flipping it keeps the opcode
 //   opcodes  a count, then a line of MCInstrDesc facts and a sample encoding per real opcode
 
@@ -13,6 +14,7 @@
 #include "llvm/MC/MCExpr.h"
 #include "llvm/MC/MCInst.h"
 #include "llvm/MC/MCInstPrinter.h"
+#include "llvm/MC/MCInstrAnalysis.h"
 #include "llvm/MC/MCInstrInfo.h"
 #include "llvm/MC/MCRegisterInfo.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -21,6 +23,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <algorithm>
 #include <csetjmp>
 #include <csignal>
 #include <iostream>
@@ -63,6 +66,7 @@ struct Probe {
   MCDisassembler *Disassembler;
   MCInstPrinter *Printer;
   MCCodeEmitter *Emitter;
+  MCInstrAnalysis *Analysis; // holds the VGPR banks that the printer shows
 
   Probe(const char *Processor, const char *Features) {
     std::string Error;
@@ -75,6 +79,8 @@ struct Probe {
     Disassembler = TheTarget->createMCDisassembler(*Subtarget, *Context);
     Printer = TheTarget->createMCInstPrinter(TheTriple, 0, *AsmInfo, *Instructions, *Registers);
     Emitter = TheTarget->createMCCodeEmitter(*Instructions, *Context);
+    Analysis = TheTarget->createMCInstrAnalysis(Instructions);
+    Printer->setMCInstrAnalysis(Analysis);
   }
 
   static const char *name(MCRegister Register) {
@@ -111,6 +117,15 @@ struct Probe {
     }
     Printer->printInst(&Inst, 0, "", *Subtarget, TextOut);
     Out << '\t' << StringRef(Text).trim();
+    return Line;
+  }
+
+  std::string banked(const std::string &Bytes) {
+    MCInst Setter;
+    uint64_t Size = read(Bytes, Setter);
+    Analysis->updateState(Setter, 0);
+    std::string Line = decode(Bytes.substr(Size));
+    Analysis->resetState();
     return Line;
   }
 
@@ -165,14 +180,26 @@ struct Probe {
     return toHex(StringRef(Bytes.data(), Bytes.size()));
   }
 
+  // What a bank table holds where a bank has no operand: one past the last name. A global load
+  // has such a slot. getNamedOperandIdx does not check its argument, and would answer for it.
+  AMDGPU::OpName noOperand() {
+    unsigned Load = 0;
+    while (Instructions->getName(Load) != "GLOBAL_LOAD_DWORD")
+      ++Load;
+    const AMDGPU::OpName *Names = AMDGPU::getVGPRLoweringOperandTables(Instructions->get(Load)).first;
+    return *std::max_element(Names, Names + 4);
+  }
+
   // Which pair of bits of s_set_vgpr_msb applies to an operand, or -1.
   int bankOf(const MCInstrDesc &Desc, int Operand) {
+    static const AMDGPU::OpName None = noOperand();
     if (!(Desc.TSFlags & VectorFormats) || sigsetjmp(Recovery, 0))
       return -1;
     auto [First, Second] = AMDGPU::getVGPRLoweringOperandTables(Desc);
     for (int Slot = 0; Slot < 4; ++Slot)
       for (const AMDGPU::OpName *Names : {First, Second})
-        if (Names && AMDGPU::getNamedOperandIdx(Desc.getOpcode(), Names[Slot]) == Operand)
+        if (Names && Names[Slot] != None &&
+            AMDGPU::getNamedOperandIdx(Desc.getOpcode(), Names[Slot]) == Operand)
           return Slot;
     return -1;
   }
@@ -239,8 +266,12 @@ int main(int Count, char **Arguments) {
       std::vector<std::string> Replies = TheProbe.opcodes();
       std::cout << Replies.size() << '\n' << join(Replies, "\n") << '\n';
     }
-    for (const std::string &Input : Inputs)
-      std::cout << (Command == "flips" ? TheProbe.flips(fromHex(Input)) : TheProbe.decode(fromHex(Input)))
+    for (const std::string &Input : Inputs) {
+      std::string Bytes = fromHex(Input);
+      std::cout << (Command == "flips"    ? TheProbe.flips(Bytes)
+                    : Command == "banked" ? TheProbe.banked(Bytes)
+                                          : TheProbe.decode(Bytes))
                 << '\n';
+    }
   }
 }
