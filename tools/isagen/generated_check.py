@@ -28,7 +28,7 @@ class Report:
 
 @functools.cache
 def opcodes_of(generation: str) -> dict[int, Opcode]:
-    with Probe(GENERATIONS[generation][0].split()[0], WAVE_SIZES[generation][0]) as probe:
+    with Probe(GENERATIONS[generation][0][0], WAVE_SIZES[generation][0]) as probe:
         return probe.opcodes()
 
 
@@ -82,7 +82,8 @@ def check_encodings(probe: Probe, encodings: list[int]) -> Report:
             if instruction.control != Control.INVALID and instruction.canonical:
                 doubtful.append((bits, instruction))
             continue
-        lines = compare(instruction, answer, opcodes_of(generation), wave_size)
+        opcode = opcodes_of(generation)[answer.opcode]
+        lines = compare(instruction, answer, opcode, generation, wave_size)
         if lines and is_listed(generation, bits, answer, instruction):
             report.counts["listed"] += 1
             continue
