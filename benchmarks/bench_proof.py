@@ -27,7 +27,10 @@ def main():
 
     path = generated.library(7000)
     result = _proved(path)
-    instructions, sites = len(result.analysis.code), len(result.sites)
+    instructions, sites = (
+        len(Program(Image(path.read_bytes(), path.name)).instructions),
+        len(result.sites),
+    )
     del result
     print(f"7,000 functions, {instructions:,} instructions, {sites:,} calls and returns")
     commands = {

@@ -10,9 +10,9 @@ import pytest
 from gfxflow.proof.escapes import following as escapes
 from gfxflow.proof.prove import prove
 from gfxflow.proof.solver import discovery
+from gfxflow.proof.solver.code.paths import Paths
 from gfxflow.proof.solver.domain.values import High, Low
 from gfxflow.proof.solver.equations import calls, frames, reaching
-from gfxflow.proof.solver.paths import Paths
 from tests.proof.interpreter import CALLER, Wave
 from tests.proof.programs import build
 from tests.proof.random_programs import TABLE, Writer

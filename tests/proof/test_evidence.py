@@ -67,8 +67,9 @@ def test_an_address_that_is_no_site_gets_the_nearest():
 
 def test_known_values_cross_a_call_and_leave_no_trace():
     program, result, labels = proved()
-    equations = len(result.analysis.solver.nodes)
+    with result.equations.borrowed() as analysis:
+        equations = len(analysis.solver.nodes)
     known = known_values(program, result, program.instructions.address.tolist())
     assert known[labels["sum"], 8] == "42"
     assert known[labels["fetch"], 20] == f"lo({labels['leaf']:#x})"
-    assert len(result.analysis.solver.nodes) == equations
+    assert len(analysis.solver.nodes) == equations

@@ -3,7 +3,7 @@
 import pytest
 
 from gfxflow.proof.prove import prove
-from gfxflow.proof.solver import analysis
+from gfxflow.proof.solver import limits
 from tests.proof.programs import build
 from tests.proof.test_shortcuts import FRAME
 
@@ -58,7 +58,7 @@ def proved(code):
 def test_four_times_the_joins_or_calls_are_four_times_the_work(shape):
     small, large = (proved(BOUNDED[shape](count))[0] for count in (200, 800))
     assert {small.verdict, large.verdict} <= {"proven", "assumed"}
-    assert large.analysis.solver.evaluations < 5 * small.analysis.solver.evaluations
+    assert large.evaluations < 5 * small.evaluations
 
 
 def test_a_call_chain_deeper_than_the_stack():
@@ -89,7 +89,7 @@ def test_too_many_targets_are_unresolved():
 
 
 def test_the_limit_of_work_is_a_problem(monkeypatch):
-    monkeypatch.setattr(analysis, "_EVALUATIONS", 0)
+    monkeypatch.setattr(limits, "_EVALUATIONS", 0)
     result, _ = proved(BOUNDED["diamonds"](600))
     assert [problem.code for problem in result.problems] == ["too-complex"]
     assert result.sites[-1].reason == "too-many-values"

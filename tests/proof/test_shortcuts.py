@@ -83,7 +83,7 @@ def the_long_way(seed):
         patch.setattr(discovery, "_pc_relative_callee", lambda *_: None)
         patch.setattr(proving, "inert_entries", lambda *_: {})
         result = prove(library(seed))
-        return outcome(result), result.analysis.solver.evaluations
+        return outcome(result), result.evaluations
 
 
 def test_shortcuts_change_no_result():
@@ -91,7 +91,8 @@ def test_shortcuts_change_no_result():
     for seed in SEEDS:
         result = prove(library(seed))
         tally.update(site.verdict for site in result.sites if site.kind == "return")
-        tally.update(inert=len(result.analysis.inert), quick=result.analysis.solver.evaluations)
+        with result.equations.borrowed() as analysis:
+            tally.update(inert=len(analysis.inert), quick=result.evaluations)
         expected, evaluations = the_long_way(seed)
         tally.update(long=evaluations)
         assert outcome(result) == expected, seed

@@ -37,3 +37,5 @@ class Transfers:
     sites: Mapping[int, Transfer] = field(default_factory=dict)
     entries: tuple[int, ...] = ()
     """Kernel entries, exported functions, escaped addresses and call targets."""
+    decided: Mapping[int, bool] = field(default_factory=dict)
+    """The conditional branches that have one arm, and whether they are taken."""

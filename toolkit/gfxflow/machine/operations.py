@@ -80,7 +80,6 @@ class Role(Enum):
     BRANCH_ON_SCC = auto()
     WRITING_BRANCH = auto()
     RETURN_FROM_TRAP = auto()
-    PRECEDES_WAIT = auto()  # must be followed at once by its wait
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +103,9 @@ class Operation:
 
 def _by_pattern(rows: dict[str, _T]) -> Callable[[str], _T | None]:
     """Return a lookup of the first row whose pattern fits the start of a name."""
-    return lambda op: next((fact for start, fact in rows.items() if re.match(start, op)), None)
+    facts = {f"row{number}": fact for number, fact in enumerate(rows.values())}
+    pattern = "|".join(f"(?P<{name}>{start})" for name, start in zip(facts, rows, strict=True))
+    return lambda op: facts[found.lastgroup or ""] if (found := re.match(pattern, op)) else None
 
 
 _MATRIX = "v_(mfma|smfmac|wmma|swmmac)"
@@ -176,7 +177,6 @@ _ROLES = {
     "s_cbranch_scc": Role.BRANCH_ON_SCC,
     "s_subvector_loop": Role.WRITING_BRANCH,
     "s_rfe": Role.RETURN_FROM_TRAP,
-    "ds_gws_": Role.PRECEDES_WAIT,
 }
 _role = _by_pattern(_ROLES)
 

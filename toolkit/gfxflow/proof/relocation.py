@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gfxflow.flow.program import Program
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.groups import LONGEST_GROUP, group_end, group_length
+from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.waits import wait_counts
+from gfxflow.machine.operations import Role, Unit, operation, unit_of
 from gfxflow.proof.result import ProofResult
 from gfxflow.proof.sites import Verdict
 
-_LONGEST_GROUP = 64
-_NOT_COUNTED = ("s_delay_alu", "s_set_vgpr_msb")
-_READING_PC = ("s_getpc_b64", "s_prefetch_inst_pc_rel", "s_prefetch_data_pc_rel", "s_trap")
+_EITHER_ACCESS = {Unit.LDS, Unit.VMEM}
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,36 +51,41 @@ def _obstacle(program: Program, result: ProofResult, start: int, end: int) -> st
     if len(inside) and inside[0] < end:
         return f"control may enter at {inside[0]:#x}"
 
+    if read := [at for at in result.code_read_as_data if start <= at < end]:
+        return f"the word at {min(read):#x} is read as data"
+
     stop = int(code.address.searchsorted(end))
     for index in range(first, stop):
         instruction, address = code.at(index), code.address[index]
         if instruction.control != Control.NONE:
             return f"{instruction.mnemonic} at {address:#x} changes control flow"
-        if instruction.op in _READING_PC:
+        if operation(instruction.op).role in (Role.GET_PC, Role.READS_PC):
             return f"{instruction.mnemonic} at {address:#x} reads the PC"
-        if result.analysis.memory.is_opaque(int(address), instruction.size):
+        if any(
+            at < address + instruction.size and address < at + n for at, n in program.image.opaque
+        ):
             return f"the loader patches {instruction.mnemonic} at {address:#x}"
-    for index in range(max(first - 2 * _LONGEST_GROUP, 0), stop):
+    for index in range(max(first - 2 * LONGEST_GROUP, 0), stop):
         head = code.at(index)
-        if (length := _group_length(head)) and _group_end(code, index, length) > first:
+        if (length := group_length(head)) and group_end(code, index, length) > first:
             return f"the range overlaps the {head.mnemonic} group at {code.address[index]:#x}"
+    if code.traits.lds_branch_hazard and any(
+        {_nearest_access(code, point - 1, -1), _nearest_access(code, point, 1)} == _EITHER_ACCESS
+        for point in (first, stop)
+    ):
+        return "a branch would come between an LDS and a memory instruction, which is a hazard"
     return None
 
 
-def _group_length(head: Instruction) -> int:
-    """Return how many of the instructions after it a scheduling instruction speaks of."""
-    if head.op not in ("s_clause", "s_delay_alu"):
-        return 0
-    immediate = head.operands["imm"].value or 0
-    if head.op == "s_clause":
-        return (immediate & 0x3F) + 1
-    return 1 + (immediate >> 4 & 7)  # instskip leads to the second delayed instruction
+def _nearest_access(code: Instructions, index: int, step: int) -> Unit | None:
+    """Return the unit of the next LDS or memory instruction, unless a wait or a branch is first.
 
-
-def _group_end(code: Instructions, head: int, length: int) -> int:
-    """Return the index past a group. What the hardware may not count is not counted."""
-    index = head + 1
-    while length and index < len(code):
-        length -= code.at(index).op not in _NOT_COUNTED
-        index += 1
-    return index
+    Where there is a branch already, so is the wait that makes it safe.
+    """
+    while 0 <= index < len(code) and (instruction := code.at(index)).control == Control.NONE:
+        if (unit := unit_of(instruction.op)) in (Unit.LDS, Unit.VMEM, Unit.SCRATCH):
+            return Unit.LDS if unit is Unit.LDS else Unit.VMEM
+        if wait_counts(instruction, code.traits).get("vscnt") == 0:
+            break
+        index += step
+    return None

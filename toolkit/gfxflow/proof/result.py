@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from threading import Lock
 
+from gfxflow.flow.arrays import Indices
 from gfxflow.flow.transfers import Transfers
 from gfxflow.proof.sites import OutsideEntry, Problem, Site, Verdict
+from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.protected import protected_addresses
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
 
-    from gfxflow.proof.solver.analysis import Analysis
+class SolvedEquations:
+    """Lends the solved analysis to one question at a time, since asking changes it for a while."""
+
+    def __init__(self, analysis: Analysis, solve: Callable[[], Analysis]) -> None:
+        self._idle, self._solve, self._lock = [analysis], solve, Lock()
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Analysis]:
+        """One that a failure or Ctrl-C left half way is not taken back, but solved afresh."""
+        with self._lock:
+            analysis = self._idle.pop() if self._idle else self._solve()
+            yield analysis
+            self._idle.append(analysis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +40,14 @@ class ProofResult:
     """All that the reachable sites assume."""
     entries: tuple[OutsideEntry, ...]
     """Kernel entries, exported code and addresses that escape."""
-    analysis: Analysis = field(repr=False)
-    """The solved equations, from which evidence is read."""
+    code_read_as_data: frozenset[int]
+    """The addresses of the words of code that a load is known to read."""
+    evaluations: int
+    """How much work the solver did."""
+    equations: SolvedEquations = field(repr=False)
+    """For evidence and further questions."""
 
     @cached_property
-    def protected(self) -> NDArray[np.int64]:
-        from gfxflow.proof.solver.verdicts import protected_addresses
-
-        return protected_addresses(self.analysis, self.transfers)
+    def protected(self) -> Indices:
+        with self.equations.borrowed() as analysis:
+            return protected_addresses(analysis, self.transfers)

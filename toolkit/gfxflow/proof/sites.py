@@ -22,9 +22,10 @@ class Verdict(StrEnum):
 class Assumption(IntFlag):
     ACTIVE_LANES = 1
     CALLING_CONVENTION = 2
-    LINK_ADDRESS = 4
-    OPEN_OBJECT = 8
-    PRIVATE_STACK = 16
+    FIXED_SYMBOLS = 4
+    LINK_ADDRESS = 8
+    OPEN_OBJECT = 16
+    PRIVATE_STACK = 32
 
 
 @cache

@@ -53,6 +53,7 @@ class Symbol(NamedTuple):
     size: int
     kind: SymbolKind
     exported: bool
+    weak: bool = False
 
 
 class Kernel(NamedTuple):
@@ -290,7 +291,7 @@ class Image:
             exported = binding != elf.STB_LOCAL and (relocatable or visible)
             if exported or (address, name) not in found:
                 found[address, name] = Symbol(
-                    name, address, size, _KINDS.get(kind, label), exported
+                    name, address, size, _KINDS.get(kind, label), exported, binding == elf.STB_WEAK
                 )
 
     @cached_property

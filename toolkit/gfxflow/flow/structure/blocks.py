@@ -66,4 +66,8 @@ def find_blocks(program: Program, transfers: Transfers, entries: Sequence[int]) 
     falls &= ~np.isin(stop, [*sections, len(code)])
     final = indices_at(code, [at for at, site in transfers.sites.items() if not site.continues])
     falls[stop.searchsorted(final[final >= 0] + 1)] = False
+    for address, is_taken in transfers.decided.items():
+        block = stop.searchsorted(indices_at(code, [address])[0] + 1)
+        falls[block] &= not is_taken
+        taken[block] = taken[block] if is_taken else NO_BLOCK
     return Blocks(start, stop, taken, np.where(falls, np.arange(1, len(start) + 1), NO_BLOCK))

@@ -101,9 +101,10 @@ def describe_block(layout: Layout, function: FunctionSpan, number: int) -> Block
         else:
             successors.setdefault(target, kind)
 
-    if control in FALLS_THROUGH and (site is None or site.continues):
+    is_taken = layout.transfers.decided.get(int(code.address[last]))
+    if control in FALLS_THROUGH and (site is None or site.continues) and not is_taken:
         go(EdgeKind.FALL_THROUGH, int(blocks.next[number]))
-    if control in (Control.BRANCH, Control.CONDITIONAL):
+    if control in (Control.BRANCH, Control.CONDITIONAL) and is_taken is not False:
         target = int(code.branch_targets(np.array([last]))[0]) if blocks.taken[number] < 0 else None
         if target is None or layout.program.image.is_code(target):
             go(EdgeKind.TAKEN, int(blocks.taken[number]))

@@ -14,11 +14,11 @@ from gfxflow.proof.explain.wording import ASSUMPTIONS, REASONS, listed, location
 from gfxflow.proof.result import ProofResult
 from gfxflow.proof.sites import Reason, Site, Verdict
 from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.code.paths import CALLS
 from gfxflow.proof.solver.discovery import BACK_TO_CALLER, destinations
-from gfxflow.proof.solver.domain.values import Entry, Location, halves_of
-from gfxflow.proof.solver.engine import Node, Rows, Steps
+from gfxflow.proof.solver.domain.values import Entry, Location, Row, halves_of
+from gfxflow.proof.solver.engine import Node, Rows, Steps, key_of
 from gfxflow.proof.solver.equations import calls, context, reaching
-from gfxflow.proof.solver.paths import CALLS
 from gfxflow.proof.solver.procedures import Procedure
 
 if TYPE_CHECKING:
@@ -57,8 +57,11 @@ def explain(program: Program, result: ProofResult, address: int) -> Evidence:
             + (f"the nearest: {choices}" if choices else "the object has none")
         )
     graph: nx.DiGraph[Vertex] = nx.DiGraph(site=address)
-    with result.analysis.further_questions(MAX_EVALUATIONS, tracing=True):
-        _Tracer(result.analysis, graph).trace(index)
+    with (
+        result.equations.borrowed() as analysis,
+        analysis.further_questions(MAX_EVALUATIONS, tracing=True),
+    ):
+        _Tracer(analysis, graph).trace(index)
     graph.nodes[address].update(role="site", values=_destinations_text(site))
     path = _blame(graph, site)
     return Evidence(graph, tuple(_sentences(graph, site, path)))
@@ -68,7 +71,7 @@ class _Tracer:
     def __init__(self, analysis: Analysis, graph: nx.DiGraph[Vertex]) -> None:
         self._analysis = analysis
         self._graph = graph
-        self._rows: dict[Vertex, Rows] = defaultdict(dict)
+        self._rows: dict[Vertex, Rows[Row]] = defaultdict(dict)
         self._pending: list[tuple[Node, Vertex]] = []
         self._seen: set[tuple[Node, Vertex]] = set()
 
@@ -76,7 +79,7 @@ class _Tracer:
         analysis = self._analysis
         site = self._instruction(index)
         for procedure in analysis.procedures.values():
-            if node := analysis.solver.nodes.get((destinations, procedure, index)):
+            if node := analysis.solver.nodes.get(key_of(destinations, analysis, procedure, index)):
                 self._pending.append((node, site))
                 if BACK_TO_CALLER in node.rows:
                     self._add_links(procedure)
@@ -111,8 +114,8 @@ class _Tracer:
     def _changes_any(self, node: Node) -> bool:
         """Whether an instruction was stopped at for its values, rather than for a lane's mask."""
         _, procedure, index, locations, _ = node.key
-        return bool(self._analysis.paths.control[index]) or bool(
-            self._analysis.solver.solve((_changed, procedure, index, locations)).rows
+        return bool(self._analysis.facts.paths.control[index]) or bool(
+            self._analysis.solver.solve(key_of(_changed, procedure, index, locations)).rows
         )
 
     def _connect(
@@ -128,7 +131,7 @@ class _Tracer:
         for caller in procedure.callers.rows:
             if caller is not None:
                 call = self._instruction(caller[1])
-                continuation = self._analysis.paths.address_after(caller[1])
+                continuation = self._analysis.facts.paths.address_after(caller[1])
                 self._rows[call][halves_of(continuation)] = None
                 locations = locations_text((link, link + 1))
                 self._graph.add_edge(
@@ -137,14 +140,14 @@ class _Tracer:
 
     def _instruction(self, index: int) -> int:
         analysis = self._analysis
-        address: int = analysis.paths.address[index]
-        role = "call" if analysis.paths.control[index] in CALLS else "step"
-        text = analysis.code.at(index).text
+        address: int = analysis.facts.paths.address[index]
+        role = "call" if analysis.facts.paths.control[index] in CALLS else "step"
+        text = analysis.facts.code.at(index).text
         self._graph.add_node(address, address=address, text=text, role=role, values="")
         return address
 
     def _entry(self, procedure: Procedure) -> str:
-        address = self._analysis.paths.address[procedure.entry]
+        address = self._analysis.facts.paths.address[procedure.entry]
         text = "kernel entry" if procedure.link is None else "function entry"
         if procedure.link is not None and None in procedure.callers.rows:
             text += ", open to outside code"

@@ -43,6 +43,7 @@ REASONS = {
 ASSUMPTIONS = {
     "active-lanes": "the lane that v_readfirstlane picks was active when the pointer was written",
     "calling-convention": "outside code follows the calling convention",
+    "fixed-symbols": "the host and the linker leave exported data and weak symbols as they are",
     "link-address": "the object is loaded where it was linked",
     "open-object": "the object's unresolved transfers behave like outside code",
     "private-stack": "no other store hits the spill slots",

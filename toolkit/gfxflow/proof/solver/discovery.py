@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from bisect import insort
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 from gfxflow.binary.records import signed
 from gfxflow.flow.transfers import CALLER
 from gfxflow.isa.instruction import Control, Instruction
-from gfxflow.proof.sites import NO_LINK, Assumption, Problem, ProblemCode, Reason
+from gfxflow.machine.operations import Role, operation
+from gfxflow.proof.sites import NO_LINK, Assumption, OutsideEntry, Problem, ProblemCode, Reason
+from gfxflow.proof.solver import walks
 from gfxflow.proof.solver.analysis import Analysis
-from gfxflow.proof.solver.domain.effects import OVERWRITTEN, Operands
-from gfxflow.proof.solver.domain.lowering import sum_of_pairs
+from gfxflow.proof.solver.code.facts import CodeFacts
+from gfxflow.proof.solver.code.paths import CALLS, SITES
+from gfxflow.proof.solver.domain.effects import OVERWRITTEN
+from gfxflow.proof.solver.domain.lowering import Lookups, words_of
 from gfxflow.proof.solver.domain.values import (
     Entry,
     Foreign,
@@ -24,10 +27,10 @@ from gfxflow.proof.solver.domain.values import (
     halves_of,
     paired_offset,
 )
-from gfxflow.proof.solver.engine import Node, Steps
+from gfxflow.proof.solver.engine import Node, Steps, key_of
 from gfxflow.proof.solver.equations import calls, reaching
-from gfxflow.proof.solver.paths import CALLS, SITES
 from gfxflow.proof.solver.procedures import Procedure, Way
+from gfxflow.semantics.meaning import meaning_of
 
 
 class Destination(NamedTuple):
@@ -47,31 +50,32 @@ _INDIRECT_CALL = Control.INDIRECT_CALL.value
 _INVALID, _OTHER_JUMP = Control.INVALID.value, Control.OTHER_JUMP.value
 
 
-def enter(analysis: Analysis, address: int, link: int | None) -> None:
-    """Let outside code, or with no link the hardware, enter at an address."""
-    index = analysis.code.index_of(address)
+def enter(analysis: Analysis, entry: OutsideEntry) -> Procedure | None:
+    """Let outside code, or the hardware, enter at an address, and follow control from there."""
+    index = analysis.facts.code.index_of(entry.address)
     if index is None:
         message = "an entry is not at an instruction boundary"
-        analysis.problems.add(Problem(address, ProblemCode.ENTRY, message))
-    else:
-        procedure = procedure_at(analysis, index, link)
-        analysis.solver.add(procedure.callers, None, 0)
-        analysis.entered.append(procedure)
+        analysis.problems.add(Problem(entry.address, ProblemCode.ENTRY, message))
+        return None
+    procedure = procedure_at(analysis, index, entry.link)
+    analysis.solver.add(procedure.callers, None, 0)
+    analysis.solver.run()
+    return procedure
 
 
 def procedure_at(analysis: Analysis, index: int, link: int | None) -> Procedure:
     procedure = analysis.procedures.get((index, link))
     if procedure is None:
-        procedure = analysis.procedures[index, link] = Procedure(analysis, index, link)
-        _reach(procedure, index)
+        procedure = Procedure(analysis.facts, analysis.limits, index, link)
+        analysis.procedures[index, link] = procedure
+        _reach(analysis, procedure, index)
     return procedure
 
 
-def _reach(procedure: Procedure, start: int) -> None:
+def _reach(analysis: Analysis, procedure: Procedure, start: int) -> None:
     if procedure.has_reached(start):
         return
-    analysis = procedure.analysis
-    paths, solver = analysis.paths, analysis.solver
+    paths, solver = analysis.facts.paths, analysis.solver
     sites = []
     pending = [start]
     while pending:
@@ -85,7 +89,10 @@ def _reach(procedure: Procedure, start: int) -> None:
             elif control in SITES:
                 procedure.sites[end] = Node()
                 sites.append(end)
-                if control != _OTHER_JUMP or analysis.code.at(end).op.startswith("s_rfe"):
+                if (
+                    control != _OTHER_JUMP
+                    or operation(analysis.facts.code.at(end).op).role is Role.RETURN_FROM_TRAP
+                ):
                     continue
             if (following := paths.next_after(end)) is not None:
                 pending.append(following)
@@ -97,89 +104,89 @@ def _reach(procedure: Procedure, start: int) -> None:
     if len(sites) > 1:
         sites.sort(key=lambda index: (paths.control[index] in CALLS, -index))
     for index in sites:
-        solver.schedule((destinations, procedure, index))
+        solver.schedule(key_of(destinations, analysis, procedure, index))
 
 
-def target_rule(analysis: Analysis, index: int, instruction: Instruction) -> Row:
-    """Return a site's target in terms of the registers before it."""
-    if instruction.control == Control.CALL:
-        return halves_of(analysis.paths.call_targets[index])
-    if analysis.memory.is_opaque(analysis.paths.address[index], instruction.size):
-        return OVERWRITTEN, OVERWRITTEN
-    pair = _source_pair(instruction)
-    if instruction.op == "s_add_pc_i64":
-        return tuple(sum_of_pairs([*halves_of(analysis.paths.address_after(index))], [*pair]))
-    return pair
-
-
-@lru_cache(maxsize=256)
-def _source_pair(instruction: Instruction) -> Row:
-    operands = Operands(instruction, 0, 0)
-    return operands.word("src0"), operands.word("src0", 1)
-
-
-def destinations(procedure: Procedure, index: int) -> Steps[Iterable[Destination]]:
+def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[list[Destination]]:
     """Where a site goes in one procedure. Control is followed there as a side effect."""
-    analysis = procedure.analysis
-    instruction = analysis.code.at(index)
+    facts = procedure.facts
+    instruction = facts.code.at(index)
     is_call = instruction.control in CALLS
     found = []
-    if is_call and (target := _pc_relative_callee(procedure, index, instruction)) is not None:
-        _follow_call(procedure, index, target)
-        return [Destination(analysis.paths.address[target])]
-    if instruction.control == _OTHER_JUMP:
+    if is_call and (address := _pc_relative_callee(procedure, index, instruction)) is not None:
+        found.append(_destination(procedure, index, *halves_of(address)))
+    elif instruction.control == _OTHER_JUMP:
         found.append(Destination(reason=Reason.UNSUPPORTED, blocker=index))
         if (label := instruction.operands.get("imm")) and label.value is not None:  # of a fork
-            address = analysis.paths.address_after(index) + 4 * signed(label.value, 16)
-            found.append(_destination(analysis, index, *halves_of(address)))
+            address = facts.paths.address_after(index) + 4 * signed(label.value, 16)
+            found.append(_destination(procedure, index, *halves_of(address)))
     else:
-        rule = target_rule(analysis, index, instruction)
+        rule = _target_rule(facts, index, instruction)
         rows = [*(yield from reaching.transformed(procedure, index, rule, None))]
         link = procedure.link
         if not is_call and link is not None and (own := (Entry(link), Entry(link + 1))) in rows:
             rows.remove(own)
             found.append(BACK_TO_CALLER)
         pairs = (yield from calls.concrete(procedure, rows)) if rows else ()
-        found += [_destination(analysis, index, *pair) for pair in pairs]
+        found += [_destination(procedure, index, *pair) for pair in pairs]
+    if not procedure.solver.tracing:
+        _follow(analysis, procedure, index, found)
+    return found
 
+
+def _target_rule(facts: CodeFacts, index: int, instruction: Instruction) -> Row:
+    """Return a site's target in terms of the registers before it."""
+    setting = facts.setting(index)
+    target = meaning_of(instruction, setting).target
+    if target is None or (facts.is_patched(index) and instruction.control != Control.CALL):
+        return OVERWRITTEN, OVERWRITTEN
+    return tuple(words_of(target, setting, Lookups(next_pc=facts.paths.address_after(index))))
+
+
+def _follow(
+    analysis: Analysis, procedure: Procedure, index: int, found: Iterable[Destination]
+) -> None:
+    is_call = procedure.facts.paths.control[index] in CALLS
     for destination in found:
-        target = None if destination.target is None else analysis.code.index_of(destination.target)
+        target = (
+            None if destination.target is None else analysis.facts.code.index_of(destination.target)
+        )
         if target is None and destination != BACK_TO_CALLER and destination.external != CALLER:
             analysis.leaves = True
         if is_call:
-            _follow_call(procedure, index, target)
+            _follow_call(analysis, procedure, index, target)
         elif target is not None:
-            _follow_jump(procedure, index, target)
+            _follow_jump(analysis, procedure, index, target)
         elif destination == BACK_TO_CALLER:
-            _follow_exit(procedure, index, Way.BACK)
+            _follow_exit(analysis, procedure, index, Way.BACK)
         elif destination.external != CALLER:
             # Outside code, and whatever an unresolved jump leads to, may return for us.
-            _follow_exit(procedure, index, Way.OUTSIDE)
+            _follow_exit(analysis, procedure, index, Way.OUTSIDE)
         else:
             analysis.solver.add(procedure.sites[index], Way.PAST, 0)
-    return found
 
 
 def _pc_relative_callee(procedure: Procedure, index: int, instruction: Instruction) -> int | None:
     """Return a call's target if it comes straight from a get-PC and constants, as most do."""
-    analysis = procedure.analysis
-    if instruction.control != _INDIRECT_CALL or analysis.tracing:
+    facts = procedure.facts
+    if instruction.control != _INDIRECT_CALL or procedure.solver.tracing:
         return None
     low = instruction.operands["src0"].register
     if low is None:
         return None
-    formed = analysis.formed_by_last.get(index - 1)
-    if formed is not None and formed.register == low:
+    made = facts.pc_relative_by_last.get(index - 1)
+    if made is not None and made.register == low:
         last = index
     else:
-        last = procedure.only_writer(index, analysis.marks.writing((low, low + 1))) or 0
-        formed = analysis.formed_by_last.get(last)
-    if formed is None or formed.register != low or not procedure.is_straight(formed.origin, last):
+        last = walks.only_writer(procedure, index, facts.def_use.writing((low, low + 1))) or 0
+        made = facts.pc_relative_by_last.get(last)
+    if made is None or made.register != low or not walks.is_straight(procedure, made.origin, last):
         return None
-    return analysis.code.index_of(formed.target)
+    return made.target
 
 
-def _destination(analysis: Analysis, index: int, low: Value, high: Value) -> Destination:
+def _destination(procedure: Procedure, index: int, low: Value, high: Value) -> Destination:
+    facts = procedure.facts
     from_link = type(low) is Low and low.link
     for half in (low, high):
         if type(half) is Unknown:
@@ -187,22 +194,24 @@ def _destination(analysis: Analysis, index: int, low: Value, high: Value) -> Des
     if type(low) is Foreign and (low.half, high) == (0, Foreign(low.name, 1)):
         return Destination(external=low.name or CALLER, from_link=low.name is None)
     if type(low) is int and type(high) is int:
-        analysis.solver.assumed |= Assumption.LINK_ADDRESS.value
-        address: int | None = signed(high << 32 | low, 48)
+        procedure.solver.assumed |= Assumption.LINK_ADDRESS.value
+        address: int | None = high << 32 | low
     else:
         address = paired_offset(low, high)
     if address is None:
         return Destination(reason=Reason.MISMATCHED, blocker=index, from_link=from_link)
-    if not analysis.image.is_code(address):
-        external = analysis.image.imports.get(address, address % (1 << 64))
+    address = signed(address, facts.code.traits.pc_bits)
+    if address in facts.memory.replaceable_code and not from_link:
+        procedure.solver.assume(Assumption.FIXED_SYMBOLS.value)
+    if not facts.image.is_code(address):
+        external = facts.image.imports.get(address, address % (1 << 64))
         return Destination(external=external, from_link=from_link)
-    if analysis.code.index_of(address) is None:
+    if facts.code.index_of(address) is None:
         return Destination(reason=Reason.MISALIGNED, blocker=index, from_link=from_link)
     return Destination(address, from_link=from_link)
 
 
-def _follow_call(procedure: Procedure, index: int, target: int | None) -> None:
-    analysis = procedure.analysis
+def _follow_call(analysis: Analysis, procedure: Procedure, index: int, target: int | None) -> None:
     solver = analysis.solver
     callee = None
     if target is not None:
@@ -211,30 +220,30 @@ def _follow_call(procedure: Procedure, index: int, target: int | None) -> None:
         solver.add(callee.callers, (procedure, index), solver.assumed)
     solver.add(procedure.sites[index], callee, solver.assumed)
     if callee is None or callee.exits.rows:
-        _resume(procedure, index)
+        _resume(analysis, procedure, index)
     else:
         callee.suspended.append((procedure, index))
 
 
-def _follow_exit(procedure: Procedure, index: int, way: Way) -> None:
-    solver = procedure.analysis.solver
+def _follow_exit(analysis: Analysis, procedure: Procedure, index: int, way: Way) -> None:
+    solver = analysis.solver
     solver.add(procedure.sites[index], way, solver.assumed)
     solver.add(procedure.exits, index, solver.assumed)
     while procedure.suspended:
-        _resume(*procedure.suspended.pop())
+        _resume(analysis, *procedure.suspended.pop())
 
 
-def _resume(procedure: Procedure, index: int) -> None:
-    if (following := procedure.analysis.paths.next_after(index)) is not None:
-        _reach(procedure, following)
+def _resume(analysis: Analysis, procedure: Procedure, index: int) -> None:
+    if (following := analysis.facts.paths.next_after(index)) is not None:
+        _reach(analysis, procedure, following)
 
 
-def _follow_jump(procedure: Procedure, index: int, target: int) -> None:
-    solver = procedure.analysis.solver
+def _follow_jump(analysis: Analysis, procedure: Procedure, index: int, target: int) -> None:
+    solver = analysis.solver
     if target not in procedure.sites[index].rows:
         if target not in procedure.jumps_to:
             insort(procedure.landings, target)
         procedure.jumps_to.setdefault(target, []).append(index)
         solver.invalidate(procedure.walkers)
-        _reach(procedure, target)
+        _reach(analysis, procedure, target)
     solver.add(procedure.sites[index], target, solver.assumed)

@@ -1,23 +1,37 @@
 """The least solution of equations that are found as they are needed.
 
-An equation is a generator function. It yields the keys of the equations whose rows it needs, is
-sent those rows, and returns its own. A key is the function followed by its arguments. Rows only
-ever grow, and a reader is evaluated again when they do, so cycles reach a fixed point. Rows are
-kept in dictionaries for their order: no result depends on a hash.
+An equation is a generator function. It asks for the rows of the equations that it needs, and
+returns its own. Rows only ever grow, and a reader is evaluated again when they do, so cycles reach
+a fixed point. Rows are kept in dictionaries for their order: no result depends on a hash.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from heapq import heappop, heappush
-from typing import Any, TypeAlias, TypeVar
+from itertools import islice
+from typing import Any, NewType, TypeAlias, TypeVar, TypeVarTuple, cast
 
 _T = TypeVar("_T")
+_Arguments = TypeVarTuple("_Arguments")
 
-Key: TypeAlias = tuple[Any, ...]
-Rows: TypeAlias = dict[Any, None]
-Steps: TypeAlias = Generator[Key, Rows, _T]
+Key = NewType("Key", tuple[Any, ...])
+"""An equation followed by its arguments. `key_of` and `ask` check them against its signature."""
+Rows: TypeAlias = dict[_T, None]
+Steps: TypeAlias = Generator[Key, Rows[Any], _T]
+_FACT = Key(())
+
+
+def key_of(equation: Callable[[*_Arguments], Steps[Iterable[Any]]], *given: *_Arguments) -> Key:
+    return cast(Key, (equation, *given))
+
+
+def ask(
+    equation: Callable[[*_Arguments], Steps[Iterable[_T]]], *given: *_Arguments
+) -> Steps[Rows[_T]]:
+    """Return an equation's rows so far. The one that asks is evaluated again if they grow."""
+    return (yield cast(Key, (equation, *given)))
 
 
 class Node:
@@ -25,9 +39,9 @@ class Node:
 
     __slots__ = ("assumptions", "growths", "key", "queued", "rank", "readers", "rows")
 
-    def __init__(self, key: Key = ()) -> None:
+    def __init__(self, key: Key = _FACT) -> None:
         self.key = key
-        self.rows: Rows = {}
+        self.rows: Rows[Any] = {}
         self.assumptions = 0
         self.readers: list[Node] = []
         self.growths = 0
@@ -42,7 +56,7 @@ class Solver:
     that it is about to gain, and returns those that it should gain.
     """
 
-    def __init__(self, widen: Callable[[Node, Rows], Rows], max_rows: int) -> None:
+    def __init__(self, widen: Callable[[Node, Rows[Any]], Rows[Any]], max_rows: int) -> None:
         self.nodes: dict[Key, Node] = {}
         self.current = Node()
         self.assumed = 0
@@ -54,6 +68,21 @@ class Solver:
         self._stale: list[tuple[int, Node]] = []
         self._finished = 0
         self.evaluations = 0
+        self.tracing = False
+        """Whether each step is to be an equation of its own, as evidence needs."""
+
+    def assume(self, assumptions: int) -> None:
+        self.assumed |= assumptions
+
+    @contextmanager
+    def temporarily(self, tracing: bool) -> Iterator[None]:
+        """Forget the equations that are added meanwhile."""
+        solved = self.nodes
+        self.nodes, self.tracing = dict(solved), tracing
+        yield
+        for node in islice(self.nodes.values(), len(solved), None):
+            node.key, node.rows, node.readers = _FACT, {}, []  # others still list it as a reader
+        self.nodes, self.tracing = solved, False
 
     def schedule(self, key: Key) -> None:
         """Have an equation evaluated for its effects, the last one scheduled first."""
@@ -82,7 +111,7 @@ class Solver:
         node = self.nodes[key]
         return bool(node.rank) and not node.queued and node is not self._outermost
 
-    def read(self, fact: Node) -> Rows:
+    def read(self, fact: Node) -> Rows[Any]:
         """Return a fact's rows to the equation being evaluated, which then depends on them."""
         fact.readers.append(self.current)
         self.assumed |= fact.assumptions

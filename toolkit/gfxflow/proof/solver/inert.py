@@ -11,17 +11,18 @@ from collections.abc import Iterable
 
 from gfxflow.flow.program import Program
 from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.code.facts import CodeFacts
 from gfxflow.proof.solver.discovery import procedure_at
 
 
 def inert_entries(
-    program: Program, analysis: Analysis, entries: Iterable[int]
+    program: Program, facts: CodeFacts, entries: Iterable[int]
 ) -> dict[int, tuple[int, int]]:
     """Return the entries that are inert, with the first and last address that each may reach."""
-    address = analysis.paths.address
+    address = facts.paths.address
     starts, ends = (column.tolist() for column in program.enclosures)
     firsts = [address[start] for start in starts]
-    hazards = sorted(address[index] for index in (*analysis.paths.hazards(), *analysis.formed))
+    hazards = sorted(address[index] for index in (*facts.paths.hazards(), *facts.pc_relative))
     inert = {}
     for entry in entries:
         run = bisect_left(firsts, entry + 1) - 1
@@ -29,7 +30,7 @@ def inert_entries(
             run >= 0
             and entry <= ends[run]
             and bisect_left(hazards, firsts[run]) == bisect_left(hazards, ends[run] + 1)
-            and (entry == firsts[run] or analysis.code.index_of(entry) is not None)
+            and (entry == firsts[run] or facts.code.index_of(entry) is not None)
         ):
             inert[entry] = firsts[run], ends[run]
     return inert
@@ -37,7 +38,7 @@ def inert_entries(
 
 def follow_inert(analysis: Analysis, first: int, last: int) -> None:
     """Make procedures of the inert kernels that may reach an instruction in ``[first, last]``."""
-    address = analysis.paths.address
+    address = analysis.facts.paths.address
     for entry, (low, high) in analysis.inert.items():
         if low <= address[last] and address[first] <= high:
             procedure = procedure_at(analysis, bisect_left(address, entry), None)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gfxflow.binary.records import signed
 from gfxflow.proof.sites import Reason
+from gfxflow.proof.solver.domain.memory import Memory
 from gfxflow.proof.solver.domain.values import (
+    WAVE_MODE,
     WORD,
     Carry,
     Deferred,
@@ -19,9 +20,9 @@ from gfxflow.proof.solver.domain.values import (
     Value,
     deferred,
 )
-
-if TYPE_CHECKING:
-    from gfxflow.proof.solver.domain.memory import Memory
+from gfxflow.semantics.expressions import Op
+from gfxflow.semantics.folding import OPERATORS
+from gfxflow.semantics.modes import Mode, ModeChange, When
 
 MAX_EXPRESSION_SIZE = 24
 MAX_INDEX_BITS = 8
@@ -29,28 +30,40 @@ MAX_INDEX_BITS = 8
 NOT_FOLLOWED = Unknown(Reason.ARITHMETIC)
 _TOO_LARGE = Unknown(Reason.TOO_MANY)
 
-ON_CONSTANTS: dict[str, Callable[..., int]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "carry": lambda a, b: (a + b) >> 32,
-    "borrow": lambda a, b: int(a < b),
-    "addc": lambda a, b, carry: a + b + carry,
-    "subb": lambda a, b, borrow: a - b - borrow,
-    "mul": lambda a, b: a * b,
-    "and": lambda a, b: a & b,
-    "or": lambda a, b: a | b,
-    "xor": lambda a, b: a ^ b,
-    "not": lambda a: ~a,
-    "shl": lambda a, n: a << (n & 31),
-    "shr": lambda a, n: a >> (n & 31),
-    "sar": lambda a, n: signed(a) >> (n & 31),
-    "shl64_low": lambda low, n: low << (n & 63),
-    "shl64_high": lambda low, high, n: ((high << 32 | low) << (n & 63)) >> 32,
-    "field": lambda a, start, width: (a >> (start & 31)) & ((1 << width) - 1),
-    "min": min,
-    "sext16": lambda a: signed(a, 16),
-    "select": lambda flag, a, b: a if flag else b,
+# The solver's own operations.
+SIGN_OF_HIGH = "sext16"  # where the PC has 48 bits
+KEPT = "kept"  # the stack's buffer resource after outside code: good only to tell frames apart
+MODE_CHANGE = "mode"
+
+_MODE_WIDTH = 16
+_ON_CONSTANTS: Mapping[str, Callable[..., int]] = {
+    **OPERATORS,
+    SIGN_OF_HIGH: lambda _, a: signed(a, 16),
+    MODE_CHANGE: lambda _, old, written, new, when: packed_mode(
+        ModeChange(written, unpacked_mode(new), When(when)).apply(unpacked_mode(old))
+    ),
 }
+
+
+def packed_mode(mode: Mode) -> int:
+    return mode.value | mode.unknown << _MODE_WIDTH
+
+
+def unpacked_mode(word: int) -> Mode:
+    return Mode(*divmod(word, 1 << _MODE_WIDTH)[::-1])
+
+
+def mode_after(change: ModeChange, any_mode: Mode) -> Value:
+    """Return the rule for the mode, in an object that can set only the bits of ``any_mode``."""
+    new = packed_mode(change.mode)
+    if change.when is When.ALWAYS and not any_mode.unknown & ~change.written:
+        return new
+    return deferred(MODE_CHANGE, Entry(WAVE_MODE), change.written, new, change.when.value)
+
+
+def _same_change(old: Value, *change: Value) -> Value | None:
+    repeats = type(old) is Deferred and old.op == MODE_CHANGE and old.arguments[1:] == change
+    return old if repeats else None
 
 
 def _add(a: Value, b: Value) -> Value | None:
@@ -61,12 +74,12 @@ def _add(a: Value, b: Value) -> Value | None:
     if type(a) is Low:
         return Low((a.offset + b) & WORD, a.link)
     if type(a) is High:
-        return High(signed(a.offset + (b << 32), 48))
-    if type(a) is Deferred and a.op == "add" and type(addend := a.arguments[1]) is int:
+        return High(signed(a.offset + (b << 32), 64))
+    if type(a) is Deferred and a.op is Op.ADD and type(addend := a.arguments[1]) is int:
         a, b = a.arguments[0], (addend + b) & WORD
     if b == 0:
         return a
-    return deferred("add", a, b) if type(a) is Entry or type(a) is Deferred else None
+    return deferred(Op.ADD, a, b) if type(a) is Entry or type(a) is Deferred else None
 
 
 def _sub(a: Value, b: Value) -> Value | None:
@@ -91,10 +104,10 @@ def _add_high(high: Value, upper: Value, carry: Value, sign: int) -> Value | Non
     if type(high) is not High or type(upper) is not int:
         return None
     if type(carry) is int:
-        return High(signed(high.offset + (sign * (upper + carry) << 32), 48))
+        return High(signed(high.offset + (sign * (upper + carry) << 32), 64))
     # The carry has to come from this very address, and from an operation of the same sign.
     if type(carry) is Carry and carry.low == high.offset & WORD and carry.addend * sign > 0:
-        return High(signed(high.offset + (sign * upper << 32) + carry.addend, 48))
+        return High(signed(high.offset + (sign * upper << 32) + carry.addend, 64))
     return None
 
 
@@ -112,44 +125,45 @@ def _absorbing(zero: int) -> Callable[[Value, Value], Value | None]:
 
 
 _SHORTCUTS: dict[str, Callable[..., Value | None]] = {
-    "add": _add,
-    "sub": _sub,
-    "carry": _carry,
-    "borrow": _borrow,
-    "addc": _addc,
-    "subb": lambda a, b, borrow: _add_high(a, b, borrow, -1),
-    "and": _absorbing(0),
-    "or": _absorbing(WORD),
+    Op.ADD: _add,
+    Op.SUB: _sub,
+    Op.CARRY: _carry,
+    Op.BORROW: _borrow,
+    Op.ADDC: _addc,
+    Op.SUBB: lambda a, b, borrow: _add_high(a, b, borrow, -1),
+    Op.AND: _absorbing(0),
+    Op.OR: _absorbing(WORD),
     # Addresses have 48 bits, so extending the high half's sign names the same place.
-    "sext16": lambda a: a if type(a) is High else None,
-    "select": lambda flag, a, b: (a if flag else b) if type(flag) is int else None,
+    SIGN_OF_HIGH: lambda a: a if type(a) is High else None,
+    MODE_CHANGE: _same_change,
+    Op.SELECT: lambda flag, a, b: (a if flag else b) if type(flag) is int else None,
 }
 
 
 def compute(op: str, arguments: Sequence[Value], memory: Memory | None = None) -> Value:
     """Apply an operation, or defer it if an argument is still a symbol.
 
-    >>> compute("addc", [High(0x10), 0, compute("carry", [Low(0x10), 8])])
+    >>> compute(Op.ADDC, [High(0x10), 0, compute(Op.CARRY, [Low(0x10), 8])])
     High(offset=24, tag='high')
-    >>> compute("add", [compute("add", [Entry(32), 16]), -16 & WORD])
+    >>> compute(Op.ADD, [compute(Op.ADD, [Entry(32), 16]), -16 & WORD])
     Entry(location=32)
     """
     kinds = set(map(type, arguments))
-    if len(kinds) == 1 and int in kinds and op in ON_CONSTANTS:
-        return ON_CONSTANTS[op](*arguments) & WORD
+    if len(kinds) == 1 and int in kinds and op in _ON_CONSTANTS:
+        return _ON_CONSTANTS[op](32, *arguments) & WORD
     if op in _SHORTCUTS and (result := _SHORTCUTS[op](*arguments)) is not None:
         return result
-    if op == "load" and Unknown in map(type, arguments[:2]):
+    if op is Op.LOAD and Unknown in map(type, arguments[:2]):
         return Unknown(Reason.MEMORY, _blamed_load(arguments))
     if Unknown in kinds:
         return next(a for a in arguments if type(a) is Unknown)
-    if op == "kept":
+    if op == KEPT:
         only = arguments[0]
         return only if type(only) is Deferred and only.op == op else deferred(op, only)
     if Entry in kinds or Deferred in kinds:
         symbol = deferred(op, *arguments)
         return symbol if symbol.size <= MAX_EXPRESSION_SIZE else _TOO_LARGE
-    if op == "load" and memory is not None:
+    if op is Op.LOAD and memory is not None:
         word = memory.load(*arguments[:4])
         return Unknown(Reason.MEMORY, _blamed_load(arguments)) if word is None else word
     return NOT_FOLLOWED
@@ -177,22 +191,22 @@ def _submasks(mask: int) -> list[int]:
     return found
 
 
-BOUNDING = frozenset({"and", "shr", "field", "min"})
+BOUNDING = frozenset({Op.AND, Op.SHR, Op.UMIN})
 
 
 def bounded_results(op: str, arguments: Sequence[Value]) -> Sequence[int] | None:
     """Return all that an operation can give whatever its other operand is, if that is little.
 
-    >>> bounded_results("and", [NOT_FOLLOWED, 0b1010])
+    >>> bounded_results(Op.AND, [NOT_FOLLOWED, 0b1010])
     [0, 2, 8, 10]
     """
     constants = [a for a in arguments if type(a) is int]
     last = arguments[-1]
-    if op == "and" and constants and constants[0].bit_count() <= MAX_INDEX_BITS:
+    if op is Op.AND and constants and constants[0].bit_count() <= MAX_INDEX_BITS:
         return _submasks(constants[0])
-    if op == "min" and constants and constants[0] < 1 << MAX_INDEX_BITS:
+    if op is Op.UMIN and constants and constants[0] < 1 << MAX_INDEX_BITS:
         return range(constants[0] + 1)
-    if op in ("shr", "field") and type(last) is int:
-        width = last if op == "field" else 32 - (last & 31)
+    if op is Op.SHR and type(last) is int:
+        width = 32 - (last & 31)
         return range(1 << width) if width <= MAX_INDEX_BITS else None
     return None

@@ -22,6 +22,7 @@ from gfxflow.proof.solver.domain.values import (
     inputs_of,
     is_bitwise,
 )
+from gfxflow.semantics.expressions import Op
 
 MAX_VARIABLES = 12
 
@@ -97,10 +98,10 @@ def rewritten(condition: Condition, sources: tuple[Value, ...]) -> Condition:
         if not is_bitwise(value):
             return _column(next(unknowns), count)
         a, *rest = map(column, value.arguments)
-        if value.op == "not":
+        if value.op is Op.NOT:
             return a ^ true
         return (
-            a & rest[0] if value.op == "and" else a | rest[0] if value.op == "or" else a ^ rest[0]
+            a & rest[0] if value.op is Op.AND else a | rest[0] if value.op is Op.OR else a ^ rest[0]
         )
 
     return _reduced(condition, names, _compose(condition.table, [*map(column, sources)], true))

@@ -7,23 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-from gfxflow.isa.instruction import Access, AccessKind, Instruction
 from gfxflow.machine.abi import ARGUMENTS, CallingConvention
 from gfxflow.machine.registers import (
-    AGPR0,
     FLAT_SCRATCH_HI,
     FLAT_SCRATCH_LO,
-    REGISTER_COUNT,
-    SCC,
     VGPR0,
-    VGPR_BANK_SIZE,
+    members,
 )
 from gfxflow.proof.sites import Reason
+from gfxflow.proof.solver.domain.arithmetic import KEPT
 from gfxflow.proof.solver.domain.values import (
     EACH,
-    MODES,
     PICKED,
-    WORD,
+    WAVE_MODE,
     Deferred,
     Entry,
     Frame,
@@ -38,7 +34,7 @@ from gfxflow.proof.solver.domain.values import (
 
 OVERWRITTEN = Unknown(Reason.OVERWRITTEN)
 INDEXED = Unknown(Reason.INDEXED)
-_LOADED = Unknown(Reason.MEMORY)
+LOADED = Unknown(Reason.MEMORY)
 _CLOBBERED = Unknown(Reason.OUTSIDE_CLOBBER)
 
 
@@ -77,10 +73,14 @@ class Effect:
     """Whether ``vectors`` are loaded from an address that may be that of a table."""
     picks_lane: bool = False
     """Whether a scalar is read from the first active lane."""
-    unfollowed: set[int] = field(default_factory=set)
-    """Registers that are read to an end that no rule describes."""
-    maybe_written: set[int] = field(default_factory=set)
-    """Registers that become unknown although their old value may well survive."""
+    starts_indexing: bool = False
+    unfollowed: int = 0
+    """The set of registers that are read to an end that no rule describes."""
+    may_copy: int = 0
+    """Those among them whose value may get somewhere unchanged, as into memory."""
+    reads_idle_lanes: bool = False
+    maybe_written: int = 0
+    """The set of registers that become unknown although their old value may well survive."""
     _applied: dict[tuple[Location, ...], Applied] = field(default_factory=dict)
     _rules: dict[Location, Rule | None] = field(default_factory=dict)
 
@@ -95,6 +95,13 @@ class Effect:
     @property
     def moves_stack(self) -> bool:
         return FLAT_SCRATCH_LO in self.scalars or FLAT_SCRATCH_HI in self.scalars
+
+    def spoil(self, registers: int, value: Unknown, masked: bool) -> None:
+        """Note that any bits of some registers may change."""
+        self.maybe_written |= registers
+        for register in members(registers):
+            vectors = self.vectors if masked else self.spoiled
+            (self.scalars if register < VGPR0 else vectors)[register] = value
 
     def rule(self, location: Location) -> Rule | None:
         try:
@@ -175,13 +182,13 @@ class OutsideEffect(Effect):
         if isinstance(location, Slot):
             return None
         register = location if isinstance(location, int) else location.register
-        if register in MODES:
+        if register == WAVE_MODE:
             return Rule(0)
         if self.link is not None and register - self.link in (0, 1):
             return Rule(_CLOBBERED)
         if location in self.convention.stack_resource:
             # The stack's buffer resource survives, but serves only to tell frames apart.
-            return Rule(deferred("kept", Entry(location)))
+            return Rule(deferred(KEPT, Entry(location)))
         if self.convention.clobbered >> register & 1 or register in self.convention.stack_resource:
             return Rule(_CLOBBERED, masked=register >= VGPR0)
         return None
@@ -211,80 +218,3 @@ def location_in_lane(location: Location, lane: int) -> Location:
     if isinstance(location, int) or location.lane != EACH:
         return location
     return location._replace(lane=lane)
-
-
-class Operands:
-    """An instruction's operands as values, under one setting of the VGPR banks."""
-
-    def __init__(self, instruction: Instruction, banks: int | None, wave_size: int) -> None:
-        self.instruction = instruction
-        self.wave_size = wave_size
-        self.banks = banks
-
-    def of_part(self, part: Instruction) -> Operands:
-        return Operands(part, self.banks, self.wave_size)
-
-    def __contains__(self, role: str) -> bool:
-        return role in self.instruction.operands
-
-    def register(self, role: str) -> int | None:
-        operand = self.instruction.operands.get(role)
-        if operand is None or operand.register is None:
-            return None
-        return self._banked(operand.register, operand.bank_shift)[0]
-
-    def count(self, role: str) -> int:
-        return self.instruction.operands[role].count
-
-    def word(self, role: str, word: int = 0, lane: int = EACH) -> Value:
-        """Return 32 bits of an operand: a constant, or an `Entry` of its register."""
-        operand = self.instruction.operands[role]
-        register = self.register(role)
-        if register is None:
-            return OVERWRITTEN if operand.value is None else operand.value >> 32 * word & WORD
-        if register >= VGPR0:
-            return Entry(Lane(register + word, lane))
-        return Entry(register + word) if register < SCC else OVERWRITTEN
-
-    def registers(self, access: Access, reach: tuple[int, ...] | None = None) -> list[int]:
-        """Return what an access may touch. ``reach`` holds the values that m0 may have."""
-        firsts = self._banked(access.register, access.bank_shift)
-        if access.kind is AccessKind.INDEXED:
-            file = range(VGPR0, REGISTER_COUNT) if access.register >= VGPR0 else range(SCC)
-            firsts = [first + step for first in firsts for step in reach or ()]
-            if not firsts or max(firsts) + access.count > min(file.stop, file.start + 256):
-                return list(file)
-        return [first + word for first in firsts for word in range(access.count)]
-
-    def _banked(self, register: int, shift: int | None) -> list[int]:
-        if shift is None or not VGPR0 <= register < AGPR0:
-            return [register]
-        banks = range(4) if self.banks is None else [self.banks >> shift & 3]
-        return [register + bank * VGPR_BANK_SIZE for bank in banks]
-
-
-# These, and transposing loads, may write lanes that exec does not enable.
-_IGNORING_EXEC = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac", "v_writelane")
-
-
-def unknown_effect(operands: Operands, reach: tuple[int, ...] | None = None) -> Effect:
-    """Return the effect of an instruction of which only the reads and writes are known."""
-    instruction = operands.instruction
-    effect = Effect()
-    words = instruction.op.split("_")
-    any_lane = instruction.op.startswith(_IGNORING_EXEC) or any(
-        word.rstrip("0123456789") == "tr" for word in words
-    )
-    loads = "load" in words or "read" in words or "atomic" in words
-    for access in instruction.writes:
-        value = INDEXED if access.kind is AccessKind.INDEXED else _LOADED if loads else OVERWRITTEN
-        for register in operands.registers(access, reach):
-            if access.kind is not AccessKind.FULL or any_lane:
-                effect.maybe_written.add(register)
-            if register < VGPR0:
-                effect.scalars[register] = value
-            else:
-                (effect.spoiled if any_lane else effect.vectors)[register] = value
-    for access in instruction.reads:
-        effect.unfollowed.update(operands.registers(access, reach))
-    return effect

@@ -1,301 +1,288 @@
-"""The rules of the instructions that the analysis follows. All others write unknowns."""
+"""The solver's reading of an instruction's meaning: a rule for each 32-bit location.
+
+What it cannot follow becomes unknown, and the registers that went into that are ``unfollowed``.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple
 
-from gfxflow.binary.records import signed
-from gfxflow.isa.modifiers import CACHE_POLICY
-from gfxflow.machine.registers import EXEC_LO, SCC, TTMP0, TTMP_COUNT, VCC_LO, VGPR0
-from gfxflow.proof.solver.domain.arithmetic import compute
-from gfxflow.proof.solver.domain.effects import OVERWRITTEN, Effect, Operands, unknown_effect
+from gfxflow.machine.operations import Space
+from gfxflow.machine.registers import EXEC_LO, SCC, VGPR0, span
+from gfxflow.proof.solver.domain.arithmetic import SIGN_OF_HIGH, compute
+from gfxflow.proof.solver.domain.effects import LOADED, OVERWRITTEN, Effect, Store, shifted
 from gfxflow.proof.solver.domain.values import (
     EACH,
     PICKED,
     WORD,
-    Deferred,
     Entry,
+    FramePlace,
     Lane,
+    Slot,
+    Unknown,
     Value,
     deferred,
+    halves_of,
+    is_load,
+    is_lossless,
+    is_sum,
 )
+from gfxflow.semantics.assignments import (
+    Address,
+    Bytes,
+    HardwareField,
+    LaneMask,
+    Meaning,
+    OneLane,
+    Registers,
+    SomeOf,
+)
+from gfxflow.semantics.expressions import Expr, Op
+from gfxflow.semantics.folding import OPERATORS
+from gfxflow.semantics.modes import Setting
 
-Words: TypeAlias = list[Value]
-Follower: TypeAlias = Callable[[Operands, Effect], bool | None]
-"""Writes an instruction's rules into its effect, or returns False if it cannot."""
+Words = list[Value]
 
-TRAP_REGISTERS = range(TTMP0, TTMP0 + TTMP_COUNT)  # a trap handler may change them at any time
-_HARMLESS_MODIFIERS = frozenset({*CACHE_POLICY, "scale_offset", "bitop3"})
-
-
-def _op(name: str, *arguments: Value) -> Value:
-    return compute(name, arguments)
-
-
-def _not(value: Value) -> Value:
-    return _op("not", value)
-
-
-def _write(o: Operands, effect: Effect, values: Words, role: str = "dst") -> None:
-    if (first := o.register(role)) is None:
-        return
-    for register, value in enumerate(values, first):
-        if register >= VGPR0:
-            moved = type(value) is not Deferred or value.op in ("select", "load")
-            (effect.vectors if moved else effect.addressing)[register] = value
-        else:
-            effect.scalars[register] = value
+_WORDWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
+_CARRIES = (Op.CARRY, Op.BORROW)
+_STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
+_AND_TABLE = 0b1000
 
 
-def _sources(o: Operands, word: int = 0) -> Words:
-    return [o.word(role, word) for role in ("src0", "src1", "src2") if role in o]
+class Lookups(NamedTuple):
+    """What an instruction's rules depend on, as far as it is known."""
+
+    next_pc: int | None = None
+    lane: int | None = None
+    """The value of the register that names a lane."""
+    frame: FramePlace | None = None
+    """Where its stack address points, before its offset is added."""
 
 
-def _wordwise(function: Callable[..., Value]) -> Follower:
-    def follow(o: Operands, effect: Effect) -> None:
-        _write(o, effect, [function(*_sources(o, word)) for word in range(o.count("dst"))])
-
-    return follow
+class _NotFollowed(Exception):
+    pass
 
 
-def _immediate(o: Operands) -> int:
-    return signed(o.instruction.operands["imm"].value or 0, 16) & WORD
-
-
-def _with_immediate(function: Callable[[Value, int], Value]) -> Follower:
-    return lambda o, effect: _write(o, effect, [function(o.word("dst"), _immediate(o))])
-
-
-def _conditional_move(o: Operands, effect: Effect) -> None:
-    new = [o.word("src0", w) for w in range(o.count("dst"))] if "src0" in o else [_immediate(o)]
-    _write(o, effect, [_op("select", Entry(SCC), v, o.word("dst", w)) for w, v in enumerate(new)])
-
-
-def _with_carry(op: str, carry: str) -> Follower:
-    def follow(o: Operands, effect: Effect) -> None:
-        a, b = o.word("src0"), o.word("src1")
-        _write(o, effect, [_op(op, a, b)])
-        if "sdst" not in o:
-            effect.scalars[SCC] = _op(carry, a, b)
-        elif (mask := o.register("sdst")) is not None:
-            effect.addressing[mask] = _op(carry, a, b)
-
-    return follow
-
-
-def _mask_bit(o: Operands) -> Value:
-    register = o.register("src2") if "src2" in o else VCC_LO  # a dual select names no mask
-    return OVERWRITTEN if register is None else Entry(Lane(register, EACH))
-
-
-def _by_lane_mask(function: Callable[[Value, Value, Value], Value]) -> Follower:
-    def follow(o: Operands, effect: Effect) -> None:
-        _write(o, effect, [function(o.word("src0"), o.word("src1"), _mask_bit(o))])
-
-    return follow
-
-
-def _pair(o: Operands, role: str) -> Words:
-    return [o.word(role), o.word(role, 1)]
-
-
-def sum_of_pairs(a: Words, b: Words) -> Words:
-    return [_op("add", a[0], b[0]), _op("addc", a[1], b[1], _op("carry", a[0], b[0]))]
-
-
-def _difference(a: Words, b: Words) -> Words:
-    return [_op("sub", a[0], b[0]), _op("subb", a[1], b[1], _op("borrow", a[0], b[0]))]
-
-
-def _shifted(pair: Words, by: Value) -> Words:
-    return pair if by == 0 else [_op("shl64_low", pair[0], by), _op("shl64_high", *pair, by)]
-
-
-def _pairwise(function: Callable[[Operands], Words]) -> Follower:
-    return lambda o, effect: _write(o, effect, function(o))
-
-
-def _shift_and_add_pair(o: Operands, effect: Effect) -> bool:
-    by = o.word("src1")
-    if type(by) is not int or by > 4:  # the hardware supports no more
-        return False
-    _write(o, effect, sum_of_pairs(_shifted(_pair(o, "src0"), by), _pair(o, "src2")))
-    return True
-
-
-def _scalar_field(o: Operands, effect: Effect) -> bool:
-    layout = o.word("src1")
-    if type(layout) is not int or layout >> 16 & 0x7F > 31:
-        return False
-    _write(o, effect, [_op("field", o.word("src0"), layout & 31, layout >> 16 & 0x7F)])
-    return True
-
-
-def _exec_update(function: Callable[[Value, Value], Value], saves: bool) -> Follower:
-    def follow(o: Operands, effect: Effect) -> None:
-        old: Words = [Entry(EXEC_LO + word) for word in range(o.count("dst"))]
-        new = [function(o.word("src0", word), mask) for word, mask in enumerate(old)]
-        _write(o, effect, old if saves else new)
-        effect.scalars.update(enumerate(new, EXEC_LO))
-
-    return follow
-
-
-def _compare(o: Operands, effect: Effect) -> None:
-    """A comparison reveals no address, and clears the mask bit of each inactive lane."""
-    if not o.instruction.op.startswith("v_"):
-        return
-    masks = [access for access in o.instruction.writes if access.register < SCC]
-    for mask in masks:
-        # At an unknown wave size the second word may not be written at all.
-        words = mask.count if o.wave_size == 64 else 1
-        for word in range(words):
-            half = word + (mask.register == EXEC_LO + 1)
-            effect.scalars[mask.register + word] = deferred(
-                "and", Entry(EXEC_LO + half), OVERWRITTEN
-            )
-
-
-def _two_input_table(o: Operands, effect: Effect) -> bool:
-    """Follow the half of a dual instruction that stands in for an ``and``."""
-    if o.instruction.modifiers.get("bitop3") != 0x40 or "src2" in o:
-        return False
-    _write(o, effect, [_op("and", o.word("src0"), o.word("src1"))])
-    return True
-
-
-def _swap(o: Operands, effect: Effect) -> None:
-    _write(o, effect, [o.word("src0")])
-    _write(o, effect, [o.word("dst")], "src0")
-
-
-def _read_first_lane(o: Operands, effect: Effect) -> None:
-    effect.picks_lane = True
-    _write(o, effect, [o.word("src0", lane=PICKED)])
-
-
-def _load(o: Operands, effect: Effect) -> bool:
-    """Follow a load, which gives known words only from read-only data."""
-    if "dst" not in o:
-        return False
-    if "base" in o:
-        base, index = _pair(o, "base"), o.word("soffset") if "soffset" in o else 0
-    elif "saddr" in o:
-        base, index = _pair(o, "saddr"), o.word("vaddr")
-    else:
-        base, index = _pair(o, "vaddr"), 0
-    count = o.count("dst")
-    if "scale_offset" in o.instruction.modifiers:
-        index = _op("mul", index, 4 * count)
-    offset = o.instruction.offset
-    effect.loads = "base" not in o
-    _write(o, effect, [deferred("load", *base, index, offset + 4 * w) for w in range(count)])
-    return True
-
-
-_LOGIC: dict[str, Callable[[Value, Value], Value]] = {
-    "and": partial(_op, "and"),
-    "or": partial(_op, "or"),
-    "xor": partial(_op, "xor"),
-    "andn2": lambda a, b: _op("and", a, _not(b)),
-    "orn2": lambda a, b: _op("or", a, _not(b)),
-    "andn1": lambda a, b: _op("and", _not(a), b),
-    "orn1": lambda a, b: _op("or", _not(a), b),
-    "nand": lambda a, b: _not(_op("and", a, b)),
-    "nor": lambda a, b: _not(_op("or", a, b)),
-    "xnor": lambda a, b: _not(_op("xor", a, b)),
-}
-
-_WORDWISE: dict[str, Callable[..., Value]] = {
-    "s_mov_b32 s_mov_b64 v_mov_b32 v_mov_b64": lambda a: a,
-    "v_accvgpr_read_b32 v_accvgpr_write_b32 v_accvgpr_mov_b32": lambda a: a,
-    "s_not_b32 s_not_b64": _not,
-    "s_add_i32 v_add_u32": partial(_op, "add"),
-    "s_sub_i32 v_sub_u32": partial(_op, "sub"),
-    "s_addc_u32": lambda a, b: _op("addc", a, b, Entry(SCC)),
-    "s_subb_u32": lambda a, b: _op("subb", a, b, Entry(SCC)),
-    "s_cselect_b32 s_cselect_b64": lambda a, b: _op("select", Entry(SCC), a, b),
-    "s_sext_i32_i16": partial(_op, "sext16"),
-    "s_mul_i32 v_mul_lo_u32": partial(_op, "mul"),
-    "s_min_u32 v_min_u32": partial(_op, "min"),
-    "s_lshl_b32": partial(_op, "shl"),
-    "s_lshr_b32": partial(_op, "shr"),
-    "s_ashr_i32": partial(_op, "sar"),
-    "v_and_b32": _LOGIC["and"],
-    "v_or_b32": _LOGIC["or"],
-    "v_xor_b32": _LOGIC["xor"],
-    "v_lshlrev_b32": lambda n, a: _op("shl", a, n),
-    "v_lshrrev_b32": lambda n, a: _op("shr", a, n),
-    "v_lshl_add_u32": lambda a, n, b: _op("add", _op("shl", a, n), b),
-    "v_bfe_u32": lambda a, start, width: _op("field", a, start, _op("and", width, 31)),
-}
-
-_FOLLOWERS: dict[str, Follower] = {
-    op: _wordwise(function) for ops, function in _WORDWISE.items() for op in ops.split()
-} | {
-    "s_movk_i32": _with_immediate(lambda _, k: k),
-    "s_addk_i32": _with_immediate(partial(_op, "add")),
-    "s_mulk_i32": _with_immediate(partial(_op, "mul")),
-    "s_cmov_b32": _conditional_move,
-    "s_cmov_b64": _conditional_move,
-    "s_cmovk_i32": _conditional_move,
-    "s_add_u32": _with_carry("add", "carry"),
-    "s_sub_u32": _with_carry("sub", "borrow"),
-    "v_add_co_u32": _with_carry("add", "carry"),
-    "v_addc_co_u32": _by_lane_mask(partial(_op, "addc")),
-    "v_cndmask_b32": _by_lane_mask(lambda a, b, bit: _op("select", bit, b, a)),
-    "s_add_u64": _pairwise(lambda o: sum_of_pairs(_pair(o, "src0"), _pair(o, "src1"))),
-    "v_add_u64": _pairwise(lambda o: sum_of_pairs(_pair(o, "src0"), _pair(o, "src1"))),
-    "s_sub_u64": _pairwise(lambda o: _difference(_pair(o, "src0"), _pair(o, "src1"))),
-    "s_lshl_b64": _pairwise(lambda o: _shifted(_pair(o, "src0"), o.word("src1"))),
-    "v_lshlrev_b64": _pairwise(lambda o: _shifted(_pair(o, "src1"), o.word("src0"))),
-    "v_lshl_add_u64": _shift_and_add_pair,
-    "s_bfe_u32": _scalar_field,
-    "v_swap_b32": _swap,
-    "v_bitop2_b32": _two_input_table,
-    "v_readfirstlane_b32": _read_first_lane,
-}
-for _width in ("b32", "b64"):
-    for _name, _function in _LOGIC.items():
-        _FOLLOWERS[f"s_{_name}_{_width}"] = _wordwise(_function)
-        _FOLLOWERS[f"s_{_name}_saveexec_{_width}"] = _exec_update(_function, saves=True)
-        _FOLLOWERS[f"s_{_name}_wrexec_{_width}"] = _exec_update(_function, saves=False)
-for _by in (1, 2, 3, 4):
-    _FOLLOWERS[f"s_lshl{_by}_add_u32"] = _wordwise(
-        partial(lambda by, a, b: _op("add", _op("shl", a, by), b), _by)
-    )
-WHOLE_WORDS = ("dword", "dwordx2", "dwordx3", "dwordx4", "dwordx8", "dwordx16")
-for _size in WHOLE_WORDS:
-    for _space in ("s", "global", "flat"):
-        _FOLLOWERS[f"{_space}_load_{_size}"] = _load
-
-_COMPARISONS = ("s_cmp_", "s_cmpk_", "s_bitcmp", "v_cmp_", "v_cmpx_")
-
-
-def effect_of(o: Operands) -> Effect:
-    """Return the effect of an instruction that needs no address, lane or frame looked up."""
-    effect = unknown_effect(o)
-    unfollowed: set[int] = set()
-    for part in [o.of_part(part) for part in o.instruction.parts] or [o]:
-        known = len(effect.addressing)
-        if not _follow(part, effect) or len(effect.addressing) > known:
-            unfollowed |= unknown_effect(part).unfollowed
-    effect.unfollowed = unfollowed
+def lower(meaning: Meaning, setting: Setting, lookups: Lookups, blank: Unknown) -> Effect:
+    """Return an instruction's effect. ``blank`` stands for each value that it does not give."""
+    lowering = _Lowering(setting, lookups)
+    effect = lowering.effect
+    effect.unfollowed = effect.may_copy = meaning.opaque_reads
+    effect.reads_idle_lanes = meaning.reads_idle_lanes
+    for place, value, masked in meaning.assignments:
+        match place:
+            case Registers():
+                lowering.assign(place, value, blank)
+            case LaneMask():
+                lowering.assign_mask(place, value)
+            case OneLane():
+                lowering.assign_lane(place, value)
+            case SomeOf(registers):
+                effect.spoil(registers, blank, masked)
+            case Bytes(address):
+                lowering.store(address, value)
+            case HardwareField():
+                lowering.give_up(value)
     return effect
 
 
-def _follow(o: Operands, effect: Effect) -> bool:
-    instruction = o.instruction
-    if instruction.op.startswith(_COMPARISONS):
-        # Under DPP some lanes may keep their bit.
-        if "dpp" not in instruction.modifiers:
-            _compare(o, effect)
-        return True
-    if any(access.register in TRAP_REGISTERS for access in instruction.writes):
-        return False
-    follower = _FOLLOWERS.get(instruction.op)
-    if follower is None or not _HARMLESS_MODIFIERS.issuperset(instruction.modifiers):
-        return False
-    return follower(o, effect) is not False
+def words_of(expr: Expr, setting: Setting, lookups: Lookups) -> Words:
+    """Return an expression in terms of the locations before its instruction, lowest word first."""
+    try:
+        return _Lowering(setting, lookups).words(expr)
+    except _NotFollowed:
+        return [OVERWRITTEN] * (expr.width // 32)
+
+
+def lane_register(meaning: Meaning) -> int | None:
+    """Return the register that names the lane which an instruction reads or writes."""
+    for place, value, _ in meaning.assignments:
+        lane = place.lane if type(place) is OneLane else value.op is Op.IN_LANE and value.args[1]
+        if lane and lane.op is Op.READ:
+            return int(lane.value)
+    return None
+
+
+def stack_address(meaning: Meaning) -> Address | None:
+    """Return an instruction's address if that may be a frame's: one for all lanes."""
+    for place, value, _ in meaning.assignments:
+        address = place.address if type(place) is Bytes else value.op is Op.LOAD and value.value
+        if address and address.space in _STACK_SPACES and address.index is None:
+            return address
+    return None
+
+
+class _Lowering:
+    def __init__(self, setting: Setting, lookups: Lookups) -> None:
+        self.effect = Effect()
+        self._setting, self._lookups = setting, lookups
+
+    def give_up(self, *exprs: Expr, copies: bool = False) -> None:
+        for part in (part for expr in exprs for part in expr.parts()):
+            if part.op is Op.READ:
+                registers = span(part.value, -(-part.width // 32))
+                self.effect.unfollowed |= registers
+                self.effect.may_copy |= registers if copies else 0
+            elif part.op is Op.IN_LANE:
+                self.effect.reads_idle_lanes = True
+
+    def assign(self, place: Registers, value: Expr, blank: Unknown) -> None:
+        effect = self.effect
+        if place.first == SCC:
+            # A comparison reveals no address. Only a carry is of use, to the upper half of a sum.
+            effect.scalars[SCC] = self._carry(value)
+            return
+        words = self._followed(value) or [blank] * place.count
+        for register, word in enumerate(words, place.first):
+            if register < VGPR0:
+                effect.scalars[register] = word
+            elif is_load(word) or (is_lossless(word) and not is_sum(word)):
+                effect.vectors[register] = word
+            else:  # following all vector arithmetic would mean following most of a kernel
+                effect.vectors[register], effect.addressing[register] = blank, word
+                self.give_up(value)
+        if value.op is Op.INSERT:  # the rest of the register survives
+            effect.maybe_written |= span(place.first)
+
+    def assign_mask(self, place: LaneMask, bit: Expr) -> None:
+        for word, register in enumerate(range(place.first, place.first + place.count)):
+            active = deferred(Op.AND, Entry(EXEC_LO + word), OVERWRITTEN)
+            self.effect.scalars[register] = OVERWRITTEN if bit.op in _CARRIES else active
+        if bit.op is Op.CARRY:
+            self.effect.addressing[place.first] = self._carry(bit)
+
+    def assign_lane(self, place: OneLane, value: Expr) -> None:
+        try:
+            lane = Lane(place.register, self._lane(place.lane))
+            (self.effect.lanes[lane],) = self.words(value)
+        except _NotFollowed:
+            self.effect.spoil(span(place.register), OVERWRITTEN, masked=False)
+            self.give_up(value, copies=True)
+            self.give_up(place.lane)
+
+    def store(self, address: Address, value: Expr) -> None:
+        self.give_up(*address.parts)
+        words: Words = []
+        if (place := self._in_frame(address)) is None:
+            self.give_up(value, copies=True)
+            return
+        if place.offsets[0] % 4 or value.width % 32 or value.op is Op.UNKNOWN:
+            self.give_up(value, copies=True)
+        else:
+            words = self._followed(value)
+        self.effect.store = Store(*place, value.width // 8, tuple(words))
+
+    def words(self, expr: Expr, lane: int = EACH) -> Words:
+        """Return an expression's words. A narrower one is padded with zeros."""
+        op, args, count = expr.op, expr.args, -(-expr.width // 32)
+        match op:
+            case Op.CONSTANT:
+                return [expr.value >> 32 * n & WORD for n in range(count)]
+            case Op.READ if expr.value >= VGPR0:
+                return [Entry(Lane(expr.value + n, lane)) for n in range(count)]
+            case Op.READ if expr.value <= SCC:
+                return [Entry(expr.value + n) for n in range(count)]
+            case Op.PC if self._lookups.next_pc is not None:
+                return [*halves_of(self._lookups.next_pc)]
+            case Op.MASK_BIT if args[0].op is Op.READ:
+                return [Entry(Lane(args[0].value, EACH))]
+            case Op.IN_LANE:
+                return self.words(args[0], self._lane(args[1]))
+            case Op.FIRST_LANE:
+                self.effect.picks_lane = True
+                return self.words(args[0], PICKED)
+            case Op.LOAD if not expr.width % 32:
+                return self._load(expr.value, count)
+            case Op.ZEXT:
+                return [*self.words(args[0]), 0][:count]
+            case Op.SEXT:
+                return self._sign_extended(args[0])[:count]
+            case Op.EXTRACT:
+                return [self._field(expr)]
+            case Op.CONCAT if all(arg.width % 32 == 0 for arg in args):
+                return [word for arg in args for word in self.words(arg)]
+            case Op.SELECT:
+                (flag,), *arms = map(self.words, args)
+                return [compute(op, (flag, *pair)) for pair in zip(*arms, strict=True)]
+            case Op.TABLE if (expr.value, len(args), expr.width) == (_AND_TABLE, 2, 32):
+                op = Op.AND
+        if op not in OPERATORS or args[0].width % 32:
+            raise _NotFollowed
+        operands = list(map(self.words, args))
+        if args[0].width == 32 or op in _WORDWISE:
+            return [compute(op, column) for column in zip(*operands, strict=True)]
+        return _on_pairs(op, *operands)
+
+    def _followed(self, expr: Expr) -> Words:
+        try:
+            return self.words(expr)
+        except _NotFollowed:
+            self.give_up(expr, copies=expr.op is Op.IN_LANE)
+            return []
+
+    def _carry(self, bit: Expr) -> Value:
+        if bit.op not in _CARRIES or len(bit.args) > 2:
+            return OVERWRITTEN
+        try:
+            return self.words(bit)[0]
+        except _NotFollowed:
+            return OVERWRITTEN
+
+    def _lane(self, selector: Expr) -> int:
+        lane = self._lookups.lane if selector.constant is None else selector.constant
+        wave_size = self._setting.wave_size
+        if lane is None or (lane & 32 and not wave_size):
+            raise _NotFollowed
+        return lane % (wave_size or 64)
+
+    def _field(self, expr: Expr) -> Value:
+        word, start = divmod(expr.value, 32)
+        if start + expr.width > 32:
+            raise _NotFollowed
+        source = self.words(expr.args[0])[word]
+        source = compute(Op.SHR, (source, start)) if start else source
+        if start + expr.width == 32:
+            return source
+        return compute(Op.AND, (source, (1 << expr.width) - 1))
+
+    def _sign_extended(self, part: Expr) -> Words:
+        is_low_half = part.op is Op.EXTRACT and (part.value, part.width) == (0, 16)
+        if is_low_half and self._setting.traits.pc_bits == 48:
+            word = compute(SIGN_OF_HIGH, self.words(part.args[0])[:1])
+        else:
+            word, rest = self.words(part)[0], 32 - part.width
+            word = compute(Op.SAR, (compute(Op.SHL, (word, rest)), rest)) if rest else word
+        return [word, compute(Op.SAR, (word, 31))]
+
+    def _in_frame(self, address: Address) -> FramePlace | None:
+        if (place := self._lookups.frame) is None:
+            return None
+        return FramePlace(place.frame, shifted(place.offsets, address.offset))
+
+    def _load(self, address: Address, count: int) -> Words:
+        """A load gives known words only from a frame, or from read-only data."""
+        if address.space in _STACK_SPACES:
+            self.give_up(*address.parts)
+            if (place := self._in_frame(address)) is None or place.offsets[0] % 4:
+                return [LOADED] * count
+            slots = (Slot(place.frame, shifted(place.offsets, 4 * n), EACH) for n in range(count))
+            return list(map(Entry, slots))
+        base = self.words(address.base)
+        index = 0 if address.index is None else self.words(address.index)[0]
+        if address.scale > 1:
+            index = compute(Op.MUL, (index, address.scale))
+        self.effect.loads = address.space is not Space.SCALAR
+        return [deferred(Op.LOAD, *base, index, address.offset + 4 * n) for n in range(count)]
+
+
+def _on_pairs(op: Op, a: Words, b: Words, *_: Words) -> Words:
+    """Split a 64-bit sum or shift as a compiler would, so that the carry shows."""
+    if op in (Op.ADD, Op.SUB):
+        upper, out = (Op.ADDC, Op.CARRY) if op is Op.ADD else (Op.SUBB, Op.BORROW)
+        return [compute(op, (a[0], b[0])), compute(upper, (a[1], b[1], compute(out, (a[0], b[0]))))]
+    if op is not Op.SHL or type(by := b[0]) is not int or by % 64 > 31:
+        raise _NotFollowed
+    if not by % 64:
+        return a
+    crossing = compute(Op.SHR, (a[0], 32 - by % 64))
+    return [compute(op, (a[0], by)), compute(Op.OR, (compute(op, (a[1], by)), crossing))]

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cached_property
+from itertools import accumulate
 
-from gfxflow.binary.elf.image import Image, Section
+from gfxflow.binary.elf.image import Image, Section, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
+from gfxflow.proof.sites import Assumption
 from gfxflow.proof.solver.domain.values import WORD, Foreign, Value, halves_of, paired_offset
 
 
 class Memory:
-    def __init__(self, image: Image) -> None:
-        self._image = image
+    """``assume`` is told what the result of a load rests on."""
+
+    def __init__(self, image: Image, assume: Callable[[int], None]) -> None:
+        self._image, self._assume = image, assume
+        self.code_read: set[int] = set()
+        """The addresses of the words of code that have been loaded."""
 
     def load(self, low: Value, high: Value, index: Value, offset: Value) -> Value | None:
         """Return the word at an address plus an index and an offset, if it can never change."""
@@ -20,10 +27,16 @@ class Memory:
         # Targets differ on whether an index is signed.
         if base is None or type(index) is not int or type(offset) is not int or index >> 31:
             return None
+        if (base | index | offset) % 4:  # a scalar load drops the low bits of each part
+            return None
         address = base + index + offset
         section = self._image.section_at(address)
-        if section is None or not section.read_only or address % 4 or self.is_opaque(address, 4):
+        if section is None or not section.read_only or self.is_opaque(address, 4):
             return None
+        if section.executable:
+            self.code_read.add(address)
+        if self._is_in_variable(address):
+            self._assume(Assumption.FIXED_SYMBOLS.value)
         for start in range(address - POINTER_SIZE + 1, address + 4):
             if (pointer := self._image.pointers.get(start)) is not None:
                 half, rest = divmod(address - start, 4)
@@ -36,6 +49,31 @@ class Memory:
                 )
         word = section.data[address - section.address :][:4]
         return int.from_bytes(word, "little") if len(word) == 4 else None
+
+    def _is_in_variable(self, address: int) -> bool:
+        starts, ends = self._variables
+        position = bisect_left(starts, address + 4)
+        return position > 0 and ends[position - 1] > address
+
+    @cached_property
+    def _variables(self) -> tuple[list[int], list[int]]:
+        """Where exported data starts, which the host can rewrite, and how far it has reached."""
+        image = self._image
+        descriptors = {kernel.descriptor_address for kernel in image.kernels}
+        extents = [
+            (s.address, s.address + s.size if s.size else section.address + section.size)
+            for s in image.symbols
+            if s.exported and s.address not in descriptors
+            if (section := image.section_at(s.address)) is not None
+            if s.kind is SymbolKind.OBJECT or not section.executable
+        ]
+        return [start for start, _ in extents], [*accumulate((end for _, end in extents), max)]
+
+    @cached_property
+    def replaceable_code(self) -> frozenset[int]:
+        """The weak symbols of an object that is still to be linked."""
+        symbols = self._image.symbols if self._image.relocatable else ()
+        return frozenset(symbol.address for symbol in symbols if symbol.weak)
 
     @cached_property
     def _opaque_bytes(self) -> frozenset[int]:

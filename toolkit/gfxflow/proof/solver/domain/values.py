@@ -12,15 +12,15 @@ from typing import NamedTuple, TypeAlias, TypeGuard
 from gfxflow.binary.records import signed
 from gfxflow.machine.registers import REGISTER_COUNT, SCC, VGPR0
 from gfxflow.proof.sites import Reason
+from gfxflow.semantics.expressions import Op
 
 WORD = 0xFFFF_FFFF
 _LIMIT = Reason.TOO_MANY
+_BITWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 
 # Parts of the wave's state that are tracked like scalar registers.
-BANK = REGISTER_COUNT
-INDEXING = REGISTER_COUNT + 1
-ENTRY_EXEC = REGISTER_COUNT + 2  # exec as it was when the procedure was entered
-MODES = (BANK, INDEXING)
+WAVE_MODE = REGISTER_COUNT  # VGPR banks, GPR indexing and VSKIP
+ENTRY_EXEC = REGISTER_COUNT + 1  # exec as it was when the procedure was entered
 
 # Lanes other than the constant ones, 0 to 63.
 PICKED = -1  # the lane that a v_readfirstlane will pick, or that an instruction will read
@@ -40,6 +40,13 @@ class Frame(NamedTuple):
 
     resource: tuple[Value, ...]
     base: Value
+
+
+class FramePlace(NamedTuple):
+    """A stack address, in bytes of one lane. `Slot` says why there are two offsets."""
+
+    frame: Frame
+    offsets: tuple[int, int]
 
 
 class Slot(NamedTuple):
@@ -66,7 +73,7 @@ class Low(NamedTuple):
 
 
 class High(NamedTuple):
-    """The high half of the load base plus an offset, which is known modulo 2**48."""
+    """The high half of the load base plus an offset, which is known modulo 2**64."""
 
     offset: int
     tag: str = "high"
@@ -97,6 +104,7 @@ class Deferred(NamedTuple):
     """An operation on values that are known only in terms of an `Entry`."""
 
     op: str
+    """An `Op` on words, or one of the solver's own in `arithmetic`."""
     arguments: tuple[Value, ...]
     size: int
 
@@ -151,7 +159,24 @@ def is_lost(value: Value) -> bool:
 
 
 def is_bitwise(value: Value) -> TypeGuard[Deferred]:
-    return type(value) is Deferred and value.op in ("and", "or", "xor", "not")
+    return type(value) is Deferred and value.op in _BITWISE
+
+
+def is_sum(value: Value | None) -> TypeGuard[Deferred]:
+    return type(value) is Deferred and value.op is Op.ADD
+
+
+def is_load(value: Value) -> bool:
+    return type(value) is Deferred and value.op is Op.LOAD
+
+
+def is_lossless(value: Value) -> bool:
+    """Whether a value is one of its inputs, perhaps plus a constant."""
+    if type(value) is not Deferred:
+        return True
+    if value.op is Op.ADD:
+        return type(value.arguments[0]) is Entry and type(value.arguments[1]) is int
+    return value.op is Op.SELECT and Deferred not in map(type, value.arguments)
 
 
 def is_flag(location: Location) -> bool:
@@ -175,4 +200,4 @@ def paired_offset(low: Value, high: Value) -> int | None:
 
 
 def halves_of(address: int, link: bool = False) -> tuple[Low, High]:
-    return Low(address & WORD, link), High(signed(address, 48))
+    return Low(address & WORD, link), High(signed(address, 64))

@@ -14,8 +14,8 @@ from gfxflow.proof.solver.domain.effects import OVERWRITTEN, Effect, OutsideEffe
 from gfxflow.proof.solver.domain.values import (
     ANY,
     ENTRY_EXEC,
-    MODES,
     PICKED,
+    WAVE_MODE,
     Entry,
     Foreign,
     Location,
@@ -28,30 +28,32 @@ from gfxflow.proof.solver.domain.values import (
     inputs_of,
     lane_of,
 )
-from gfxflow.proof.solver.engine import Rows, Steps
+from gfxflow.proof.solver.engine import Rows, Steps, ask
 from gfxflow.proof.solver.equations import frames, reaching
 from gfxflow.proof.solver.procedures import Procedure, Way
+from gfxflow.semantics.footprint import TRAP_REGISTERS
 
 _ACTIVE_LANES = Assumption.ACTIVE_LANES.value
 
 
 def outside_effect(procedure: Procedure, link: int | None) -> Effect:
-    analysis = procedure.analysis
-    if (key := (OutsideEffect, link)) not in analysis.effects:
-        convention = calling_convention(analysis.code.traits)
-        analysis.effects[key] = OutsideEffect(link=link, convention=convention)
-    return analysis.effects[key]
+    facts = procedure.facts
+    if (key := (OutsideEffect, link)) not in facts.effects:
+        convention = calling_convention(facts.code.traits)
+        facts.effects[key] = OutsideEffect(link=link, convention=convention)
+    return facts.effects[key]
 
 
 def link_of(procedure: Procedure, index: int) -> int | None:
     """Return the first register of the pair into which a call writes its continuation."""
-    return procedure.analysis.code.at(index).operands["dst"].register
+    register = procedure.facts.code.at(index).operands["dst"].register
+    return None if register is None or TRAP_REGISTERS >> register & 1 else register
 
 
 def after_call(
     procedure: Procedure, index: int, locations: Locations, condition: Condition | None
-) -> Steps[Rows]:
-    rows: Rows = {}
+) -> Steps[Rows[Row]]:
+    rows: Rows[Row] = {}
     for callee in procedure.returning_callees(index):
         if callee is None:
             link = link_of(procedure, index)
@@ -69,10 +71,9 @@ def _through_outside(
     link: int | None,
     locations: Locations,
     condition: Condition | None,
-) -> Steps[Rows]:
-    analysis = procedure.analysis
-    if condition is not None or any(location not in MODES for location in locations):
-        analysis.solver.assumed |= Assumption.CALLING_CONVENTION.value
+) -> Steps[Rows[Row]]:
+    if condition is not None or any(location != WAVE_MODE for location in locations):
+        procedure.solver.assumed |= Assumption.CALLING_CONVENTION.value
     effect = outside_effect(procedure, link)
     return (yield from reaching.through(procedure, index, effect, locations, condition))
 
@@ -81,7 +82,7 @@ def summary(
     callee: Procedure, locations: Locations, condition: Condition | None
 ) -> Steps[Iterable[Row]]:
     """What some locations hold when a procedure returns, in terms of its entry values."""
-    solver = callee.analysis.solver
+    solver = callee.solver
     rows = yield from _at_exits(callee, locations, condition)
     if solver.assumed & _ACTIVE_LANES and PICKED in map(lane_of, locations):
         # The lane that the callee picked need not be the one that its caller asks about.
@@ -89,8 +90,10 @@ def summary(
     return rows
 
 
-def _at_exits(callee: Procedure, locations: Locations, condition: Condition | None) -> Steps[Rows]:
-    rows: Rows = {}
+def _at_exits(
+    callee: Procedure, locations: Locations, condition: Condition | None
+) -> Steps[Rows[Row]]:
+    rows: Rows[Row] = {}
     for index in callee.exit_jumps():
         ways = callee.ways_out(index)
         if Way.BACK in ways:
@@ -109,7 +112,7 @@ def _keeps(procedure: Procedure, index: int, callee: Procedure, location: Locati
         return (yield from frames.survives_call(procedure, index, callee, location))
     if location == ENTRY_EXEC:
         return True
-    rows = yield (summary, callee, (location,), None)
+    rows = yield from ask(summary, callee, (location,), None)
     return len(rows) <= 1 and all(row == (Entry(location),) for row in rows)
 
 
@@ -118,7 +121,7 @@ def _keeps_exec(callee: Procedure, like: Condition) -> Steps[bool]:
     lane = Condition(ANY, like.half)
     for bit in (False, True):
         flipped = given(given(lane, lane.exec, bit), ENTRY_EXEC, not bit)
-        if (yield (summary, callee, (), flipped)):
+        if (yield from ask(summary, callee, (), flipped)):
             return False
     return True
 
@@ -126,7 +129,7 @@ def _keeps_exec(callee: Procedure, like: Condition) -> Steps[bool]:
 def _link_values(procedure: Procedure, index: int, callee: Procedure) -> dict[Location, Value]:
     if callee.link is None or callee.link == NO_LINK:
         return {}
-    continuation = procedure.analysis.paths.address_after(index)
+    continuation = procedure.facts.paths.address_after(index)
     return dict(enumerate(halves_of(continuation, link=True), callee.link))
 
 
@@ -136,7 +139,7 @@ def _through_callee(
     callee: Procedure,
     locations: Locations,
     condition: Condition | None,
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     link = _link_values(procedure, index, callee)
     changed = []
     for location in locations:
@@ -165,9 +168,9 @@ def _through_callee(
             ]
 
     asked = tuple(location for location in changed if type(location) is not Slot)
-    rows: Rows = {}
+    rows: Rows[Row] = {}
     for outer, inner in cases:
-        for results in (yield (summary, callee, asked, inner)) if asked else [()]:
+        for results in (yield from ask(summary, callee, asked, inner)) if asked else [()]:
             for row in (yield from _in_caller(procedure, index, results, link)):
                 known = link | dict.fromkeys(changed, OVERWRITTEN)
                 known.update(zip(asked, row, strict=True))
@@ -181,7 +184,7 @@ def _through_callee(
 
 def _picked_by_callee(
     procedure: Procedure, index: int, locations: Locations, values: Row
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """A callee picks among the lanes that it is called for, whichever its caller asks about."""
     if PICKED in map(lane_of, locations):
         return {(Unknown(Reason.OVERWRITTEN, index),) * len(values): None}
@@ -202,24 +205,24 @@ def _in_caller(
             choices.append([Entry(slot) if slot else Unknown(Reason.MEMORY) for slot in slots])
         else:
             choices.append([link.get(location, Entry(location))])
-    memory = procedure.analysis.memory
+    memory = procedure.facts.memory
     return [
         tuple(substitute(value, dict(zip(inputs, choice, strict=True)), memory) for value in values)
         for choice in product(*choices)
     ]
 
 
-def concrete(procedure: Procedure, rows: Iterable[Row]) -> Steps[Rows]:
+def concrete(procedure: Procedure, rows: Iterable[Row]) -> Steps[Rows[Row]]:
     """Replace entry values in some rows by those that the procedure's callers pass."""
-    memory = procedure.analysis.memory
-    found: Rows = {}
+    memory = procedure.facts.memory
+    found: Rows[Row] = {}
     for row in rows:
         inputs = tuple(dict.fromkeys(location for value in row for location in inputs_of(value)))
         if not inputs:
             found[row] = None
             continue
-        passed_rows = yield (arguments, procedure, inputs)
-        procedure.analysis.solver.evaluations += len(passed_rows) // 4
+        passed_rows = yield from ask(arguments, procedure, inputs)
+        procedure.solver.evaluations += len(passed_rows) // 4
         for passed in passed_rows:
             known = dict(zip(inputs, passed, strict=True))
             found[tuple(_blamed(substitute(v, known, memory), procedure) for v in row)] = None
@@ -232,46 +235,47 @@ def _blamed(value: Value, procedure: Procedure) -> Value:
     return value
 
 
-def arguments(procedure: Procedure, locations: Locations) -> Steps[Rows]:
+def arguments(procedure: Procedure, locations: Locations) -> Steps[Rows[Row]]:
     """What some locations hold when a procedure is entered, over all who enter it."""
-    solver = procedure.analysis.solver
-    rows: Rows = {}
+    solver = procedure.solver
+    rows: Rows[Row] = {}
     for caller in solver.read(procedure.callers):
         if caller is None:
             rows[tuple(_from_outside(procedure, location) for location in locations)] = None
         else:
-            rows.update((yield (passed_by, *caller, procedure, locations)))
+            outer, call = caller
+            rows.update((yield from ask(passed_by, outer, call, procedure, locations)))
     return rows
 
 
 def passed_by(
     caller: Procedure, index: int, callee: Procedure, locations: Locations
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """What some locations hold as one call enters its callee."""
     link = _link_values(caller, index, callee)
-    rows: Rows = {}
+    rows: Rows[Row] = {}
     for values in (yield from _in_caller(caller, index, tuple(map(Entry, locations)), link)):
         rows.update((yield from in_active_lane(caller, index, values)))
     return (yield from concrete(caller, rows))
 
 
-def in_active_lane(procedure: Procedure, index: int, values: Row) -> Steps[Rows]:
+def in_active_lane(procedure: Procedure, index: int, values: Row) -> Steps[Rows[Row]]:
     """Like `reaching.transformed`, for a picked lane that is active at the instruction."""
     if not any(map(_reads_picked, values)):
         return (yield from reaching.transformed(procedure, index, values, None))
-    rows: Rows = {}
-    for half in procedure.analysis.mask_halves(index, PICKED):
+    rows: Rows[Row] = {}
+    for half in procedure.facts.mask_halves(index, PICKED):
         active = given(Condition(PICKED, half), EXEC_LO + half, True)
         rows.update((yield from reaching.transformed(procedure, index, values, active)))
     return rows
 
 
 def _from_outside(procedure: Procedure, location: Location) -> Value:
-    if location in MODES:
+    if location == WAVE_MODE:
         return 0
     if procedure.link is None:
         return Unknown(Reason.UNSET, procedure.entry)
     if procedure.link == RETURN_ADDRESS and location in (RETURN_ADDRESS, RETURN_ADDRESS + 1):
-        procedure.analysis.solver.assumed |= Assumption.CALLING_CONVENTION.value
+        procedure.solver.assumed |= Assumption.CALLING_CONVENTION.value
         return Foreign(None, int(location != RETURN_ADDRESS))
     return Unknown(Reason.OUTSIDE_ARGUMENT, procedure.entry)

@@ -16,12 +16,12 @@ from typing import NamedTuple
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.registers import EXEC_LO
 from gfxflow.proof.sites import Assumption, Reason
-from gfxflow.proof.solver.analysis import MAX_ROWS
+from gfxflow.proof.solver import walks
+from gfxflow.proof.solver.code.paths import CALLS, ENTRY
 from gfxflow.proof.solver.domain.arithmetic import BOUNDING, bounded_results, compute, substitute
 from gfxflow.proof.solver.domain.conditions import Condition, given, holds_at_entry, rewritten
 from gfxflow.proof.solver.domain.effects import INDEXED, OVERWRITTEN, Effect, Rule
 from gfxflow.proof.solver.domain.values import (
-    INDEXING,
     PICKED,
     WORD,
     Carry,
@@ -39,78 +39,82 @@ from gfxflow.proof.solver.domain.values import (
     is_flag,
     lane_of,
 )
-from gfxflow.proof.solver.engine import Rows, Steps
+from gfxflow.proof.solver.engine import Rows, Steps, ask
 from gfxflow.proof.solver.equations import calls, context, frames, tables
-from gfxflow.proof.solver.paths import CALLS, ENTRY
+from gfxflow.proof.solver.limits import MAX_ROWS
 from gfxflow.proof.solver.procedures import Procedure
+from gfxflow.semantics.expressions import Op
+from gfxflow.semantics.modes import INDEXED_DESTINATION
 
 MAX_LOCATIONS = 8
 _MAX_CONDITIONS = 24  # at one instruction, for one lane
 _MAX_WIDE_QUESTIONS = 32  # at one instruction, about more than a pair
 _CONDITIONAL = Control.CONDITIONAL.value
 _INLINE_SPAN = 16
-_NOTHING_ASKED: Rows = {(): None}
+_NOTHING_ASKED: Rows[Row] = {(): None}
 _PRIVATE_STACK = int(Assumption.PRIVATE_STACK)
 
 
 def before(
     procedure: Procedure, index: int, locations: Locations, condition: Condition | None
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """The values of some locations just before an instruction, where a condition can hold."""
-    analysis = procedure.analysis
+    facts = procedure.facts
     if condition is not None:
         if not condition.table:
             return {}
         place = (procedure, index, condition.lane)
-        if not (condition.variables and analysis.admits(place, condition, _MAX_CONDITIONS)):
+        if not (condition.variables and procedure.limits.admits(place, condition, _MAX_CONDITIONS)):
             condition = None
     if condition is None and not locations:
         return _NOTHING_ASKED
-    if analysis.is_exhausted or (
+    if procedure.limits.is_exhausted or (
         len(locations) > 2
-        and not analysis.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
+        and not procedure.limits.admits(("wide", procedure, index), locations, _MAX_WIDE_QUESTIONS)
     ):
         return {(Unknown(Reason.TOO_MANY, index),) * len(locations): None}
     watched = locations if condition is None else (*locations, *condition.variables, condition.exec)
-    if analysis.has_indexing and (yield from _writes_are_indexed(procedure, index, watched)):
+    if facts.has_indexing and (yield from _writes_are_indexed(procedure, index, watched)):
         if condition is not None:
             return (yield from before(procedure, index, locations, None))
         values = tuple(INDEXED if type(p) is Lane else Entry(p) for p in locations)
         return (yield from transformed(procedure, index, values, None))
 
     stores: list[int] = []
-    marks = analysis.marks.writing(watched)
+    marks = facts.def_use.writing(watched)
     for slot in watched:
         if type(slot) is Slot:
             if (found := (yield from frames.stores_to(procedure, slot))) is None:
-                marks += analysis.marks.stack_writes
+                marks += facts.def_use.stack_writes
             else:
                 stores += found
     # That exec is zero on a branch tells which write a pointer comes from. It also makes each
     # path's condition different, and is not needed to see that a lane was saved and restored.
-    idle_branches: Rows | None = {} if condition is not None and condition.lane == PICKED else None
+    idle_branches: Rows[int] | None = (
+        {} if condition is not None and condition.lane == PICKED else None
+    )
     rest: list[int] = []
-    writers = procedure.walk_back(index, marks, sorted(stores), idle_branches, rest)
-    if len(writers) == 1 and not (rest or condition or analysis.tracing):
+    writers = walks.back(procedure, index, marks, sorted(stores), idle_branches, rest)
+    if len(writers) == 1 and not (rest or condition or procedure.solver.tracing):
         # Remembering each step of a short straight run costs more than repeating it.
         (writer,) = writers
         if writer == ENTRY:
             return dict.fromkeys((yield from at_entry(procedure, locations)))
-        if index - index % _INLINE_SPAN <= writer < index and not analysis.paths.control[writer]:
+        if index - index % _INLINE_SPAN <= writer < index and not facts.paths.control[writer]:
             return dict.fromkeys((yield from after(procedure, writer, locations, None)))
-    rows: Rows = {}
+    rows: Rows[Row] = {}
     for writer in writers:
         if writer != ENTRY:
-            rows.update((yield (after, procedure, writer, locations, condition)))
+            rows.update((yield from ask(after, procedure, writer, locations, condition)))
         elif condition is None or holds_at_entry(condition):
-            rows.update((yield (at_entry, procedure, locations)))
+            rows.update((yield from ask(at_entry, procedure, locations)))
     # Where each of many writers can be bypassed, their walks would all be as long as the first.
     for point in rest:
-        rows.update((yield (before, procedure, point, locations, condition)))
+        rows.update((yield from ask(before, procedure, point, locations, condition)))
     if condition is not None:
         for branch in idle_branches or ():
             idle = given(condition, condition.exec, False)
-            rows.update((yield (before, procedure, branch, locations, idle)))
+            rows.update((yield from ask(before, procedure, branch, locations, idle)))
     return rows
 
 
@@ -126,15 +130,15 @@ def at_entry(procedure: Procedure, locations: Locations) -> Steps[Iterable[Row]]
 def _writes_are_indexed(procedure: Procedure, index: int, locations: Locations) -> Steps[bool]:
     if not any(type(location) is Lane for location in locations):
         return False
-    modes = yield (context.possible_values, procedure, index, INDEXING)
-    return any(type(mode) is not int or mode & context.INDEXED_DESTINATION for (mode,) in modes)
+    modes = yield from context.possible_modes(procedure, index)
+    return any(mode.possible & INDEXED_DESTINATION for mode in modes)
 
 
 def after(
     procedure: Procedure, index: int, locations: Locations, condition: Condition | None
 ) -> Steps[Iterable[Row]]:
     """The values of some locations once an instruction, or the call that it makes, is done."""
-    control = procedure.analysis.paths.control[index]
+    control = procedure.facts.paths.control[index]
     if control in CALLS:
         rows = yield from calls.after_call(procedure, index, locations, condition)
     elif control > _CONDITIONAL:
@@ -153,7 +157,7 @@ def through(
     effect: Effect,
     locations: Locations,
     condition: Condition | None,
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """Return the values of some locations after one effect of an instruction."""
     rules, values, lanes = effect.applied_to(locations)
     if effect.combines_masks and not (yield from _has_constant_mask(procedure, index, values)):
@@ -164,7 +168,7 @@ def through(
         if procedure.link is not None:
             return picked
         # A kernel's VGPRs hold no address on entry, so the blame stops at the pick.
-        unset = {
+        unset: dict[Value, Value] = {
             v: Unknown(Reason.UNSET, index) for v in effect.scalars.values() if type(v) is Entry
         }
         return {tuple(unset.get(value, value) for value in row): None for row in picked}
@@ -188,8 +192,8 @@ def through(
         Entry(location) if rule is not None and rule.masked else value
         for location, rule, value in zip(locations, rules, values, strict=True)
     )
-    halves = procedure.analysis.mask_halves(index, lane)
-    rows: Rows = {}
+    halves = procedure.facts.mask_halves(index, lane)
+    rows: Rows[Row] = {}
     for case in (
         [earlier] if earlier and earlier.lane == lane else [Condition(lane, h) for h in halves]
     ):
@@ -215,16 +219,16 @@ def _through_pick(
     locations: Locations,
     values: Row,
     condition: Condition | None,
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """Follow a v_readfirstlane. Two of them pick one lane only if exec is the same at both."""
-    procedure.analysis.solver.assumed |= Assumption.ACTIVE_LANES.value
+    procedure.solver.assumed |= Assumption.ACTIVE_LANES.value
     if condition is not None and condition.lane == PICKED and condition.same_exec:
         return (yield from transformed(procedure, index, values, condition))
     others = [lane_of(location) == PICKED for location in locations]
     if any(others):
         return (yield from _apart(procedure, index, effect, locations, others, condition, None))
-    rows: Rows = {}
-    for half in procedure.analysis.mask_halves(index, PICKED):
+    rows: Rows[Row] = {}
+    for half in procedure.facts.mask_halves(index, PICKED):
         active = given(Condition(PICKED, half, same_exec=True), EXEC_LO + half, True)
         rows.update((yield from transformed(procedure, index, values, active)))
     return rows
@@ -237,13 +241,13 @@ def _apart(
     locations: Locations,
     chosen: Sequence[bool],
     *conditions: Condition | None,
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """Ask about the chosen locations and the others separately, and combine all answers."""
     answers = []
     for side, condition in zip((True, False), conditions, strict=True):
         part = tuple(place for place, c in zip(locations, chosen, strict=True) if c == side)
         answers.append((yield from through(procedure, index, effect, part, condition)))
-    rows: Rows = {}
+    rows: Rows[Row] = {}
     for first, second in product(*answers):
         sides = {True: iter(first), False: iter(second)}
         rows[tuple(next(sides[c]) for c in chosen)] = None
@@ -265,7 +269,7 @@ def _condition_before(
         else:
             sources.append(rule.value)
     if any(type(place) is Slot for source in sources for place in inputs_of(source)):
-        procedure.analysis.solver.assumed |= _PRIVATE_STACK
+        procedure.solver.assumed |= _PRIVATE_STACK
     if condition.same_exec and (effect.rule(EXEC_LO) or effect.rule(EXEC_LO + 1)):
         condition = condition._replace(same_exec=False)
     return rewritten(condition, tuple(sources))
@@ -273,8 +277,8 @@ def _condition_before(
 
 def _is_active(procedure: Procedure, index: int, lane: int) -> Steps[bool]:
     """Whether a lane is sure to be active because all lanes were just enabled."""
-    for half in procedure.analysis.mask_halves(index, lane):
-        if (yield (_constants_set, procedure, index, EXEC_LO + half)).keys() - {WORD}:
+    for half in procedure.facts.mask_halves(index, lane):
+        if (yield from ask(_constants_set, procedure, index, EXEC_LO + half)).keys() - {WORD}:
             return False
     return True
 
@@ -283,7 +287,7 @@ def _has_constant_mask(procedure: Procedure, index: int, values: Row) -> Steps[b
     """Whether a bitwise operation on two registers is worth following: lane masks are not."""
     for value in filter(is_bitwise, values):
         for register in inputs_of(value):
-            if None not in (yield (_constants_set, procedure, index, register)):
+            if None not in (yield from ask(_constants_set, procedure, index, register)):
                 break
         else:
             return False
@@ -294,18 +298,18 @@ def _constants_set(procedure: Procedure, index: int, location: Location) -> Step
     """The constants that the last writers of a location set it to, and None for anything else."""
     found: list[int | None] = []
     rest: list[int] = []
-    marks = procedure.analysis.marks.writing((location,))
-    for writer in procedure.walk_back(index, marks, rest=rest):
+    marks = procedure.facts.def_use.writing((location,))
+    for writer in walks.back(procedure, index, marks, rest=rest):
         found += yield from _constants_by(procedure, writer, location)
         if None in found:
             return [None]
     for point in rest:
-        found += yield (_constants_set, procedure, point, location)
+        found += yield from ask(_constants_set, procedure, point, location)
     return found
 
 
 def _constants_by(procedure: Procedure, writer: int, location: Location) -> Steps[list[int | None]]:
-    if writer == ENTRY or procedure.analysis.paths.control[writer]:
+    if writer == ENTRY or procedure.facts.paths.control[writer]:
         return [None]
     rules = [effect.rule(location) for effect in (yield from context.effects_at(procedure, writer))]
     return [rule.value if rule and type(rule.value) is int else None for rule in rules]
@@ -324,7 +328,7 @@ def _plan(values: Row) -> _Plan:
     inputs = tuple(dict.fromkeys(place for value in values for place in inputs_of(value)))
     if len(inputs) > 2:  # one order for one set, or loops would permute it
         inputs = tuple(sorted(inputs, key=lambda p: (p, "") if type(p) is int else (-1, repr(p))))
-    flags = [v.arguments[0] for v in values if type(v) is Deferred and v.op == "select"]
+    flags = [v.arguments[0] for v in values if type(v) is Deferred and v.op is Op.SELECT]
     selectors = tuple(
         i for i, place in enumerate(inputs) if is_flag(place) and Entry(place) in flags
     )
@@ -333,21 +337,21 @@ def _plan(values: Row) -> _Plan:
 
 def transformed(
     procedure: Procedure, index: int, values: Row, condition: Condition | None
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """Return what some values, given in terms of the locations before an instruction, may be."""
     inputs, is_identity, reads_stack, selectors = _plan(values)
-    analysis = procedure.analysis
+    facts = procedure.facts
     if len(inputs) > MAX_LOCATIONS:
         return {(Unknown(Reason.TOO_MANY, index),) * len(values): None}
     if reads_stack:
-        analysis.solver.assumed |= _PRIVATE_STACK
+        procedure.solver.assumed |= _PRIVATE_STACK
     found = yield from before(procedure, index, inputs, condition)
     if is_identity:
         return found
     for position in selectors:  # a carry is no use to a select, so it too gets both values
         found = dict.fromkeys(_with_both_bits(found, position, (Unknown, Entry, Deferred, Carry)))
-    memory = analysis.memory
-    rows: Rows = {}
+    memory = facts.memory
+    rows: Rows[Row] = {}
     for row in found:
         known = dict(zip(inputs, row, strict=True))
         results: list[Value] = []
@@ -355,7 +359,7 @@ def transformed(
         for value in values:
             if type(value) is Deferred:
                 arguments = [substitute(argument, known, memory) for argument in value.arguments]
-                if value.op == "load" and len(arguments) < 5:
+                if value.op is Op.LOAD and len(arguments) < 5:
                     arguments.append(index)  # a deferred load remembers whom to blame
                 result = compute(value.op, arguments, memory)
                 if value.op in BOUNDING and type(result) is not int:

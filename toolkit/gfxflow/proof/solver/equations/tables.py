@@ -10,6 +10,7 @@ from __future__ import annotations
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO
 from gfxflow.proof.sites import Reason
+from gfxflow.proof.solver import walks
 from gfxflow.proof.solver.domain.arithmetic import BOUNDING, bounded_results, substitute
 from gfxflow.proof.solver.domain.conditions import Condition, given
 from gfxflow.proof.solver.domain.effects import Effect, in_lane
@@ -28,6 +29,7 @@ from gfxflow.proof.solver.domain.values import (
 from gfxflow.proof.solver.engine import Rows, Steps
 from gfxflow.proof.solver.equations import context, reaching
 from gfxflow.proof.solver.procedures import Procedure
+from gfxflow.semantics.expressions import Op
 
 _MAX_STEPS = 12
 _MAX_ALTERNATIVES = 256
@@ -35,12 +37,12 @@ _MAX_ALTERNATIVES = 256
 
 def loaded(
     procedure: Procedure, index: int, values: Row, condition: Condition | None
-) -> Steps[Rows]:
+) -> Steps[Rows[Row]]:
     """Like `reaching.transformed`, for the values that a vector load gives an active lane."""
-    analysis = procedure.analysis
-    is_loaded = [type(value) is Deferred and value.op == "load" for value in values]
+    facts = procedure.facts
+    is_loaded = [type(value) is Deferred and value.op is Op.LOAD for value in values]
     lanes = {lane_of(location) for value in values for location in inputs_of(value)}
-    if not analysis.memory.has_pointers or not lanes <= {None, PICKED}:
+    if not facts.memory.has_pointers or not lanes <= {None, PICKED}:
         unknown = Unknown(Reason.MEMORY, index)
         values = tuple(unknown if load else v for v, load in zip(values, is_loaded, strict=True))
         return (yield from reaching.transformed(procedure, index, values, condition))
@@ -58,9 +60,9 @@ def loaded(
         inputs = tuple(dict.fromkeys(p for row in alternatives for v in row for p in inputs_of(v)))
         if set(map(lane_of, inputs)) - {None} != {PICKED}:
             break
-        marks = analysis.marks.writing((*inputs, EXEC_LO, EXEC_HI))
-        writer = procedure.only_writer(point, marks)
-        if writer is None or analysis.paths.control[writer] != Control.NONE:
+        marks = facts.def_use.writing((*inputs, EXEC_LO, EXEC_HI))
+        writer = walks.only_writer(procedure, point, marks)
+        if writer is None or facts.paths.control[writer] != Control.NONE:
             break
         effects = yield from context.effects_at(procedure, writer)
         if len(effects) != 1 or not _is_plain(effects[0]):
@@ -72,7 +74,7 @@ def loaded(
     if condition is not None and point != index:
         # Exec is the same all along, but the other masks need not be.
         condition = given(Condition(condition.lane, condition.half), condition.exec, True)
-    rows: Rows = {}
+    rows: Rows[Row] = {}
     for row in alternatives:
         rows.update((yield from reaching.transformed(procedure, point, row, condition)))
     return rows

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.accesses import Accesses
 from gfxflow.isa.instructions import Instructions
+from gfxflow.machine.operations import Operation, Role, Space, operation
 from gfxflow.machine.registers import (
     AGPR0,
     FLAT_SCRATCH_HI,
@@ -20,23 +21,20 @@ from gfxflow.machine.registers import (
     VGPR0,
     VGPR_BANK_SIZE,
 )
-from gfxflow.proof.solver.domain.values import BANK, ENTRY_EXEC, INDEXING, Lane, Location
-
-STACK_STORES = ("scratch_store", "buffer_store", "buffer_atomic", "tbuffer_store")
-STACK_LOADS = ("scratch_load", "buffer_load")
+from gfxflow.proof.solver.domain.values import ENTRY_EXEC, WAVE_MODE, Lane, Location
 
 # A mark is a register, for the instructions that write it; that plus TOUCH, for those that read
 # or write it; or one of these classes.
 TOUCH = 1 << 12
-STORES, LOADS, INDEXED_ACCESSES, EXEC_NOT_ZERO = range(2 * TOUCH, 2 * TOUCH + 4)
+STORES, LOADS, INDEXED_ACCESSES, EXEC_NOT_ZERO, MODE_WRITES = range(2 * TOUCH, 2 * TOUCH + 5)
 
-_CLASSES = {
-    STORES: (*STACK_STORES, "s_setreg"),
-    LOADS: STACK_LOADS,
-    INDEXED_ACCESSES: ("s_movrel", "v_movrel", "v_swaprel"),
-    EXEC_NOT_ZERO: ("s_cbranch_execnz",),
-    BANK: ("s_set_vgpr_msb", "s_setreg"),
-    INDEXING: ("s_set_gpr_idx", "s_setreg", "s_setvskip"),
+_STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
+_CLASSES: dict[int, Callable[[Operation], bool]] = {
+    STORES: lambda op: op.stores and op.space in _STACK_SPACES,
+    LOADS: lambda op: op.loads and op.space in _STACK_SPACES,
+    INDEXED_ACCESSES: lambda op: op.role is Role.INDEXED_MOVE,
+    EXEC_NOT_ZERO: lambda op: op.role is Role.BRANCH_IF_ACTIVE,
+    MODE_WRITES: lambda op: op.role is Role.SETS_MODE,
 }
 
 _CHUNK_BITS = 16
@@ -56,6 +54,8 @@ class _Group(NamedTuple):
 
 
 class DefUseIndex:
+    """Where each register is written, and read. An instruction that does either is marked."""
+
     def __init__(self, code: Instructions, has_indexing: Callable[[], bool]) -> None:
         self._code = code
         self._has_indexing = has_indexing
@@ -76,14 +76,14 @@ class DefUseIndex:
 
     def _find_writing(self, location: Location) -> MarkSet:
         if isinstance(location, int):
-            if location == INDEXING:
-                return (INDEXING, M0)
-            return {ENTRY_EXEC: (), BANK: (BANK,)}.get(location, (location, INDEXED_ACCESSES))
+            if location == WAVE_MODE:
+                return (MODE_WRITES, M0) if self._has_indexing() else (MODE_WRITES,)
+            return () if location == ENTRY_EXEC else (location, INDEXED_ACCESSES)
         if not isinstance(location, Lane):
             return ()  # which stores hit a slot depends on values
         if location.register < VGPR0:
             return (location.register, location.register + 1, INDEXED_ACCESSES)
-        indexing = (INDEXING, M0) if self._has_indexing() else ()
+        indexing = (MODE_WRITES, M0) if self._has_indexing() else ()
         return (*_encodings(location.register), INDEXED_ACCESSES, *indexing)
 
     def touching(self, location: Location) -> MarkSet:
@@ -96,7 +96,7 @@ class DefUseIndex:
         if not isinstance(location, int | Lane):
             return (STORES, LOADS)
         register = location if isinstance(location, int) else location.register
-        classes = [INDEXED_ACCESSES] + [INDEXING] * (register >= VGPR0 and self._has_indexing())
+        classes = [INDEXED_ACCESSES] + [MODE_WRITES] * (register >= VGPR0 and self._has_indexing())
         return (*(TOUCH + r for r in _encodings(register)), *classes)
 
     @cached_property
@@ -106,7 +106,7 @@ class DefUseIndex:
     @cached_property
     def stack_writes(self) -> MarkSet:
         """The marks of the instructions that may store to the stack, or move it."""
-        return self._occurring((STORES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI))
+        return self._occurring((STORES, MODE_WRITES, FLAT_SCRATCH_LO, FLAT_SCRATCH_HI))
 
     def last(self, marks: MarkSet, start: int, stop: int) -> int:
         """Return the last marked instruction in ``[start, stop)``, or ``start - 1``."""
@@ -144,7 +144,7 @@ class DefUseIndex:
             self._cached_bytes = 0
         base, group = chunk << _CHUNK_BITS, self._group_of(mark)
         assert group is not None
-        bits = group.bits.take(self._accesses.ids[base : base + _CHUNK], mode="clip")
+        bits = group.bits.take(self.accesses.ids[base : base + _CHUNK], mode="clip")
         hits = (bits != 0).nonzero()[0]
         bits = bits.take(hits)
         hits += base
@@ -174,20 +174,22 @@ class DefUseIndex:
 
     def _find_members(self, mark: int) -> NDArray[np.bool_]:
         """Return whether each of the accesses' owners has a mark."""
-        accesses = self._accesses
+        accesses = self.accesses
         if mark in _CLASSES:
-            return _ops_of_class(self._code.op_names, mark).take(accesses.ops)
+            is_member = np.zeros(len(self._code.op_names), np.bool_)
+            is_member[[op for op, facts in self._operations if _CLASSES[mark](facts)]] = True
+            return is_member.take(accesses.ops)
         written = accesses.owners_writing(mark % TOUCH)
         return written if mark < TOUCH else written | accesses.owners_reading(mark % TOUCH)
 
     @cached_property
-    def _accesses(self) -> Accesses:
+    def _operations(self) -> list[tuple[int, Operation]]:
+        present = np.bincount(self.accesses.ops).nonzero()[0].tolist()
+        return [(op, operation(self._code.op_names[op])) for op in present]
+
+    @cached_property
+    def accesses(self) -> Accesses:
         return self._code.accesses(0, len(self._code))
-
-
-@cache
-def _ops_of_class(op_names: tuple[str, ...], mark: int) -> NDArray[np.bool_]:
-    return np.array([name.startswith(_CLASSES[mark]) for name in op_names])
 
 
 def _encodings(register: int) -> tuple[int, ...]:

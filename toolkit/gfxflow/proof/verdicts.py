@@ -1,17 +1,13 @@
-"""From the solved equations to each site's verdict, the problems and the protected addresses."""
+"""From the solved equations to each site's verdict, and the problems."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from gfxflow.flow.arrays import Indices
 from gfxflow.flow.transfers import CALLER, SiteKind, Transfer, Transfers
 from gfxflow.machine.abi import RETURN_ADDRESS
-from gfxflow.proof.result import ProofResult
+from gfxflow.proof.result import ProofResult, SolvedEquations
 from gfxflow.proof.sites import (
     Assumption,
     OutsideEntry,
@@ -23,10 +19,12 @@ from gfxflow.proof.sites import (
     assumption_names,
 )
 from gfxflow.proof.solver.analysis import Analysis
+from gfxflow.proof.solver.code.paths import CALLS
 from gfxflow.proof.solver.discovery import BACK_TO_CALLER, Destination, destinations
-from gfxflow.proof.solver.inert import follow_inert
-from gfxflow.proof.solver.paths import CALLS
+from gfxflow.proof.solver.engine import key_of
 from gfxflow.proof.solver.procedures import Procedure
+from gfxflow.semantics.expressions import Op
+from gfxflow.semantics.meaning import meaning_of
 
 
 class _Answer:
@@ -52,11 +50,11 @@ class _Answer:
 
 
 def _gather(analysis: Analysis) -> dict[int, _Answer]:
-    paths, nodes = analysis.paths, analysis.solver.nodes
+    paths, nodes = analysis.facts.paths, analysis.solver.nodes
     answers: dict[int, _Answer] = defaultdict(_Answer)
     for procedure in analysis.procedures.values():
         for index, callees in procedure.sites.items():
-            node = nodes[destinations, procedure, index]
+            node = nodes[key_of(destinations, analysis, procedure, index)]
             answer = answers[index]
             answer.assumptions |= node.assumptions
             for destination in node.rows:
@@ -74,7 +72,7 @@ def _gather(analysis: Analysis) -> dict[int, _Answer]:
 
 
 def _add_continuations(procedure: Procedure, answer: _Answer) -> None:
-    paths = procedure.analysis.paths
+    paths = procedure.facts.paths
     answer.assumptions |= procedure.callers.assumptions
     answer.from_link = True
     for caller in procedure.callers.rows:
@@ -88,20 +86,21 @@ def _add_continuations(procedure: Procedure, answer: _Answer) -> None:
 
 
 def _kind(analysis: Analysis, index: int, answer: _Answer) -> SiteKind:
-    if analysis.paths.control[index] in CALLS:
+    if analysis.facts.paths.control[index] in CALLS:
         return SiteKind.CALL
     if answer.from_link:
         return SiteKind.RETURN
     # With no known value to go by, the pair that the convention returns through decides.
-    jump = analysis.code.at(index)
-    is_usual = jump.op == "s_setpc_b64" and jump.operands["src0"].register == RETURN_ADDRESS
+    jump = analysis.facts.code.at(index)
+    target = meaning_of(jump, analysis.facts.setting(index)).target
+    is_usual = target is not None and (target.op, target.value) == (Op.READ, RETURN_ADDRESS)
     return (
         SiteKind.RETURN if is_usual and not (answer.targets or answer.external) else SiteKind.JUMP
     )
 
 
 def _site(analysis: Analysis, index: int, answer: _Answer | None) -> Site:
-    address = analysis.paths.address
+    address = analysis.facts.paths.address
     if answer is None:
         return Site(address[index], _kind(analysis, index, _Answer()), Verdict.UNREACHABLE)
     kind, targets = _kind(analysis, index, answer), tuple(sorted(set(answer.targets)))
@@ -116,13 +115,13 @@ def _site(analysis: Analysis, index: int, answer: _Answer | None) -> Site:
     return Site(address[index], kind, verdict, targets, external, names)
 
 
-def conclude(analysis: Analysis) -> ProofResult:
-    paths = analysis.paths
+def conclude(analysis: Analysis, solve_again: Callable[[], Analysis]) -> ProofResult:
+    paths = analysis.facts.paths
     problems = analysis.problems | {
         Problem(paths.address[index], ProblemCode.BRANCH, f"no instruction starts at {target:#x}")
-        for index, target in paths.bad_branches_in(_runs(analysis))
+        for index, target in paths.bad_branches_in(analysis.runs())
     }
-    if analysis.is_exhausted:
+    if analysis.limits.is_exhausted:
         message = "the analysis reached its limit of work, so escapes may have been missed"
         problems.add(Problem(paths.address[0], ProblemCode.TOO_COMPLEX, message))
 
@@ -144,14 +143,17 @@ def conclude(analysis: Analysis) -> ProofResult:
         for index, site in sites.items()
         if index in answers
     }
+    decided = {paths.address[index]: taken for index, taken in analysis.facts.decided.items()}
     return ProofResult(
         verdict,
         tuple(sites.values()),
         tuple(sorted(problems)),
-        Transfers(transfers, tuple(entries)),
+        Transfers(transfers, tuple(entries), decided),
         tuple(sorted({name for site in sites.values() for name in site.assumptions})),
         tuple(_outside_entries(analysis)),
-        analysis,
+        frozenset(analysis.facts.memory.code_read),
+        analysis.solver.evaluations,
+        SolvedEquations(analysis, solve_again),
     )
 
 
@@ -159,25 +161,4 @@ def _outside_entries(analysis: Analysis) -> Iterator[OutsideEntry]:
     yield from (OutsideEntry(address, None) for address in analysis.inert)
     for (index, link), procedure in analysis.procedures.items():
         if None in procedure.callers.rows:
-            yield OutsideEntry(analysis.paths.address[index], link)
-
-
-def _runs(analysis: Analysis) -> Iterator[tuple[int, int]]:
-    return (run for procedure in analysis.procedures.values() for run in procedure.runs())
-
-
-def protected_addresses(analysis: Analysis, transfers: Transfers) -> Indices:
-    """Return the entries, the targets of branches and sites, and the continuations, sorted."""
-    paths = analysis.paths
-    if analysis.inert:
-        follow_inert(analysis, 0, len(analysis.code) - 1)
-    places = [*transfers.entries]
-    for address, transfer in transfers.sites.items():
-        places += transfer.targets
-        if transfer.continues:
-            places.append(paths.address[bisect_left(paths.address, address) + 1])
-    targets = paths.branch_targets_in(_runs(analysis))
-    found = np.sort(np.concatenate([targets, np.array(places, np.int64)]))
-    is_new = np.ones(len(found), np.bool_)
-    is_new[1:] = found[1:] != found[:-1]
-    return found[is_new]
+            yield OutsideEntry(analysis.facts.paths.address[index], link)

@@ -12,8 +12,9 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,19 +34,41 @@ _IS_SITE = np.isin(np.arange(len(Control)), list(SITES))
 _BRANCH, _CONDITIONAL, _END = Control.BRANCH.value, Control.CONDITIONAL.value, Control.END.value
 
 
-class Paths:
-    """Long columns are buffers, which are searched like lists but hold no objects."""
+class Step(NamedTuple):
+    """A run of instructions that a walk back passes at once."""
 
-    def __init__(self, code: Instructions, section_ends: Iterable[int]) -> None:
+    bottom: int
+    is_stopped: bool
+    """Whether control falls into the run from an instruction at which the walk stops."""
+    sources: Sequence[int]
+    """The branches into the run."""
+
+
+class Paths:
+    """``decided`` gives the control of the conditional branches that have one arm.
+
+    Long columns are buffers, which are searched like lists but hold no objects.
+    """
+
+    def __init__(
+        self, code: Instructions, section_ends: Iterable[int], decided: Mapping[int, Control]
+    ) -> None:
         self._code = code
-        self.control = code.control.data
+        self._control = code.control
+        special, flow_targets = code.flow_changes, code.flow_targets
+        if decided:
+            self._control = code.control.copy()
+            self._control[list(decided)] = list(decided.values())
+            kept = self._control.take(special) != 0
+            special, flow_targets = special[kept], flow_targets[kept]
+        self.control = self._control.data
         self.address = code.address.data
-        self._special = special = code.flow_changes
-        self._controls = control = code.control.take(special)
+        self._special = special
+        self._controls = control = self._control.take(special)
         self.site_indices: list[int] = special[_IS_SITE.take(control)].tolist()
 
         direct = (control <= _CONDITIONAL).nonzero()[0]
-        self._sources, self._target_addresses = special.take(direct), code.flow_targets.take(direct)
+        self._sources, self._target_addresses = special.take(direct), flow_targets.take(direct)
         self._targets = indices_at(code, self._target_addresses)
         self._source_list, self._target_list = self._sources.data, self._targets.data
         self.section_lasts = frozenset(bisect_left(self.address, end) - 1 for end in section_ends)
@@ -75,7 +98,7 @@ class Paths:
     def _skips(self) -> tuple[Indices, Indices]:
         sources, targets = self._sources, self._targets
         lasts = np.array(sorted(self.section_lasts), np.int64)
-        is_skip = (self._code.control.take(sources) == _BRANCH) & (targets > sources)
+        is_skip = (self._control.take(sources) == _BRANCH) & (targets > sources)
         is_skip &= lasts.take(lasts.searchsorted(sources)) != sources
         return sources[is_skip], targets[is_skip]
 

@@ -1,0 +1,1 @@
+"""What the solver knows of an object before it follows any value."""
