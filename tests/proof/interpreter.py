@@ -1,193 +1,254 @@
-"""A concrete wave that runs assembly text. It shares nothing with the decoder or the analysis."""
+"""Runs assembly text on a concrete wave. It shares nothing with the decoder or the analysis."""
 
+import operator
 import re
-from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
 
-WORD = 0xFFFFFFFF
-OUTSIDE = 1 << 32
+from tests.proof import vector_unit
+from tests.proof.wave import (
+    BANK_FIELD,
+    EXEC,
+    FLAT_SCRATCH,
+    INDEXING,
+    M0,
+    TTMP,
+    VCC,
+    VSKIP,
+    WORD,
+    Stop,
+    Wave,
+    lanes_of,
+    parse_operand,
+    with_field,
+)
+
 CALLER = 0x7ABC_0000_1230
-NAMED = {"vcc": 106, "vcc_lo": 106, "m0": 124, "exec": 126, "exec_lo": 126, "exec_hi": 127}
-LOGIC = {
-    "and": lambda a, b: a & b,
-    "or": lambda a, b: a | b,
-    "xor": lambda a, b: a ^ b,
-    "andn2": lambda a, b: a & ~b,
-}
+KEPT_SGPRS = {*range(32, 40), *range(48, 56), *range(64, 72), *range(80, 88), *range(96, 106)}
+KEPT_SGPRS |= {*range(TTMP, M0), EXEC, EXEC + 1}
+KEPT_VGPRS = {number for number in range(40, 256) if number & 8}
+LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+LOGIC |= {"andn2": lambda a, b: a & ~b, "not": lambda a, _: ~a}
+LOGIC |= {"lshl": lambda a, b: a << b % 32, "abs": lambda a, _: abs(signed(a))}
+COMPARISONS = {name: getattr(operator, name) for name in ("eq", "lt", "le", "gt", "ge")}
+COMPARISONS["lg"] = operator.ne
 
 
-class Stop(Exception):
-    """The run ends, or has left what the analysis claims anything about."""
+class Event(NamedTuple):
+    """A `transfer`, a taken `branch` or a `leak`. Addresses are relative to the load base."""
+
+    kind: str
+    address: int
+    destination: int | str
 
 
-def number(operand):
-    return NAMED.get(operand) or int(re.search(r"\d+", operand)[0])
+def signed(value, bits=32):
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
-class Wave:
-    """``lines`` maps addresses to (text, next address), ``data`` addresses to pointed-at ones."""
+@lru_cache(8192)
+def parse(text):
+    """Return an instruction's op, its operands and its `offset:`."""
+    op, *words = re.sub(r"hwreg|gpr_idx\(|[(),]|th:\w+", " ", text).split()
+    if words and words[-1].startswith("offset:"):
+        return op, words[:-1], int(words[-1].removeprefix("offset:"))
+    return op, words, 0
 
-    def __init__(self, lines, labels, data, wave_size, random):
-        self.lines, self.labels, self.random, self.lanes = lines, labels, random, wave_size
-        # Most bases put a 4 GiB boundary inside the code, so that some additions carry.
-        self.base = (random.getrandbits(14) + 1 << 32) - random.randrange(min(lines), max(lines), 4)
-        self.memory = {self.base + at: self.base + to for at, to in data.items()}
-        self.sgpr = defaultdict(self.noise)
-        self.vgpr = defaultdict(self.noise)  # by register and lane
-        self.stack = defaultdict(self.noise)  # by address and lane
-        self.scc, self.banks = random.getrandbits(1), 0
-        self.stored = set()
-        self.sgpr[32] = 0x4000
-        self.write("exec", random.choice([-1, random.getrandbits(64) | 1]), wave_size)
 
-    def noise(self):
-        return self.random.getrandbits(32)
+class Run:
+    """One wave's way from an entry: the kernel's, or else as the callee of outside code."""
 
-    def read(self, operand, bits=32, lane=None, position=0):
-        if match := re.fullmatch(r"(\w+)@rel32@(lo|hi)\+(\d+)", operand):
-            offset = self.labels[match[1]] + int(match[3]) - (self.pc + 4)
-            return offset >> 32 * (match[2] == "hi") & WORD
-        if operand[0] in "-0123456789":
-            return int(operand, 0) % (1 << bits)
-        if operand[0] == "v" and operand not in NAMED:
-            first = self.banked(operand, position)
-            return sum(self.vgpr[first + w, lane] << 32 * w for w in range(bits // 32))
-        return sum(self.sgpr[number(operand) + w] << 32 * w for w in range(bits // 32))
+    def __init__(self, built, entry, random):
+        draft, outside = built.draft, entry != built.labels["main"]
+        given_stack = not draft.machine.architected and (outside or draft.asks_for_resource)
+        self.built, self.wave = built, Wave(built, random, given_stack)
+        self.wave.pc = self.next = entry
+        self.frames = [(None, self.wave.exec)]  # the link of each open call, and exec at it
+        self.excused = {entry}  # addresses whose escape the model may miss
+        self.wrote_mode = False
+        self.low_halves = {self.wave.base + at & WORD: at for at in built.functions}
+        if outside:
+            self.wave.write("s30", CALLER, 64)
+        for place in built.exported_pointers:
+            if random.getrandbits(1):
+                self.wave.pointers[place] = random.choice(built.functions)
+                self.wave.rewritten.add(place)
 
-    def banked(self, operand, position):
-        return number(operand) + 256 * (self.banks >> 2 * position & 3)
+    def events(self, steps):
+        wave, listing = self.wave, self.built.listing
+        for _ in range(steps):
+            if wave.pc not in listing:
+                return
+            text, self.next = listing[wave.pc]
+            op, operands, offset = parse(text)
+            try:
+                if op in ("s_setpc_b64", "s_swappc_b64", "s_call_b64"):
+                    yield from self.transfer(op, operands)
+                elif op.startswith(("s_branch", "s_cbranch")):
+                    if self.is_taken(op.split("_")[-1]):
+                        self.next = self.built.labels[operands[0]]
+                        yield Event("branch", wave.pc, self.next)
+                elif op.startswith("s_"):
+                    self.scalar(op, operands, offset)
+                elif not wave.gfx9_mode(VSKIP):
+                    yield from self.vector(op, operands, offset)
+            except Stop:
+                return
+            self.wrote_mode = op.startswith("s_setreg") and operands[0].endswith("MODE")
+            wave.pc = self.next
 
-    def write(self, operand, value, bits=32):
-        for word in range(bits // 32):
-            self.sgpr[number(operand) + word] = value >> 32 * word & WORD
+    def is_taken(self, condition):
+        scc, active = self.wave.scc, self.wave.exec
+        taken = {"branch": True, "scc1": scc, "scc0": not scc}
+        return (taken | {"execz": not active, "execnz": active})[condition]
 
-    def active(self):
-        mask = self.read("exec", self.lanes)
-        return [lane for lane in range(self.lanes) if mask >> lane & 1]
+    def transfer(self, op, operands):
+        wave, call = self.wave, op != "s_setpc_b64"
+        if op == "s_call_b64":
+            target = wave.base + self.built.labels[operands[1]]
+        else:
+            target = wave.read(operands[-1], 64) % (1 << wave.machine.pc_bits) & ~3
+        destination = target - wave.base
+        yield Event("transfer", wave.pc, "caller" if target == CALLER else destination)
+        if call:
+            wave.write(operands[0], wave.base + self.next, 64)
+            self.excused.add(self.next)
+        if destination not in self.built.listing:
+            if not call or target == CALLER or operands[0] != "s[30:31]":
+                raise Stop
+            self.run_outside_code()
+            return
+        self.excused.add(destination)
+        if call or destination in self.built.functions:
+            self.excuse_idle_lanes()
+        if call:
+            self.frames.append((self.next, wave.exec))
+        elif destination == self.frames[-1][0]:
+            self.frames.pop()
+        self.next = destination
 
-    def write_lanes(self, operand, value_in):
-        for lane, value in [(lane, value_in(lane)) for lane in self.active()]:
-            self.vgpr[self.banked(operand, 3), lane] = value & WORD
+    def excuse_idle_lanes(self):
+        wave = self.wave
+        if idle := lanes_of(wave.all_lanes & ~wave.exec):
+            for values in (*wave.vgpr.values(), *wave.stack.values()):
+                if not self.low_halves.keys().isdisjoint(values):
+                    self.excused.update(self.low_halves.get(values[lane]) for lane in idle)
 
     def run_outside_code(self):
         """Clobber all that the calling convention allows."""
-        for register in [*range(4, 32), *range(40, 48), 106, 107, 124]:
-            self.sgpr[register] = self.noise()
-        active = set(self.active())
-        for register, lane in list(self.vgpr):
-            if lane in active and not 40 <= register < 48:
-                self.vgpr[register, lane] = self.noise()
-        self.scc, self.banks = self.random.getrandbits(1), 0
-
-    def transfers(self, entry, steps):
-        """Run, and yield (site, destination) with both relative to the load base."""
-        self.pc = entry
-        for _ in range(steps):
-            if self.pc not in self.lines:
-                return
-            text, self.next = self.lines[self.pc]
-            op, *operands = text.replace(",", "").split()
-            try:
-                target = self.step(op, operands)
-            except Stop:
-                return
-            if target is not None:
-                yield self.pc, "caller" if target == CALLER else target - self.base
-                if target - self.base >= OUTSIDE and op == "s_swappc_b64" and target != CALLER:
-                    self.run_outside_code()
-                else:
-                    self.next = target - self.base
-            self.pc = self.next
-
-    def step(self, op, operands):
-        bits = 64 if op.endswith("b64") else 32
-        if op.startswith(("v_", "scratch_", "buffer_", "global_")):
-            return self.vector_step(op, operands)
-        if op == "s_endpgm":
+        wave = self.wave
+        if wave.gfx9_mode(VSKIP):  # it could not keep to the convention
             raise Stop
-        if op.startswith(("s_branch", "s_cbranch")):
-            idle = not self.active()
-            taken = {"branch": True, "scc1": self.scc, "execz": idle, "execnz": not idle}
-            if taken[op.split("_")[-1]]:
-                self.next = self.labels[operands[0]]
-        elif op == "s_setpc_b64":
-            return self.read(operands[0], 64)
-        elif op in ("s_swappc_b64", "s_call_b64", "s_getpc_b64"):
-            target = None
-            if op == "s_call_b64":
-                target = self.base + self.labels[operands[1]]
-            elif op == "s_swappc_b64":
-                target = self.read(operands[1], 64)
-            self.write(operands[0], self.base + self.next, 64)
-            return target
-        elif op == "s_set_vgpr_msb":
-            self.banks = int(operands[0], 0)
-        elif op == "s_cmp_lt_u32":
-            self.scc = int(self.read(operands[0]) < self.read(operands[1]))
-        elif op == "s_load_dwordx2":
-            address = self.read(operands[1], 64) + self.read(operands[2])
-            self.write(operands[0], self.memory.get(address) or self.random.getrandbits(64), 64)
-        else:
-            self.scalar_step(op, operands[0], [self.read(o, bits) for o in operands[1:]], bits)
-        return None
+        noise = wave.noise(128)
+        for number in range(0 if wave.machine.architected else 4, 128):
+            if number not in KEPT_SGPRS:
+                wave.sgpr[number] = noise[number]
+        for number in sorted(wave.vgpr.keys() - KEPT_VGPRS):
+            wave.merge(wave.vgpr, number, wave.noise(), wave.exec)
+        wave.scc, wave.mode = wave.random.getrandbits(1), 0
 
-    def scalar_step(self, op, destination, sources, bits):
-        name, a, b = op.split("_")[1], sources[0], sources[-1]
+    def vector(self, op, operands, offset):
+        wave = self.wave
+        if op == "v_readfirstlane_b32":
+            trusted = wave.exec & self.frames[-1][1]
+            if not trusted >> vector_unit.first_lane(wave) & 1:
+                wave.broken.add("active-lanes")
+        if op.startswith("v_"):
+            vector_unit.compute(wave, op, operands)
+            return
+        for value in sorted(vector_unit.access(wave, op, operands, offset)):
+            address = value - wave.base
+            # Near the boundary, a small constant can pass for the low half of an address.
+            plain = abs(signed(value & WORD)) <= 64
+            if address in self.built.functions and address not in self.excused and not plain:
+                yield Event("leak", wave.pc, address)
+
+    def scalar(self, op, operands, offset):
+        wave, name = self.wave, op.split("_")[1]
+        if name == "endpgm":
+            raise Stop
+        if name == "getpc":
+            wave.write(operands[0], wave.base + self.next, 64)
+        elif name == "cmp":
+            a, b = (signed(wave.read(o)) if op.endswith("i32") else wave.read(o) for o in operands)
+            wave.scc = int(COMPARISONS[op.split("_")[2]](a, b))
+        elif name in ("bitcmp0", "bitcmp1"):
+            bit = wave.read(operands[0]) >> wave.read(operands[1]) % 32 & 1
+            wave.scc = int(bit == int(name[-1]))
+        elif name == "load":
+            parts = wave.read(operands[1], 64), wave.read(operands[2]), offset
+            address = sum(part & ~3 for part in parts)
+            wave.write(operands[0], wave.load(address) | wave.load(address + 4) << 32, 64)
+        elif name == "movrels":
+            self.indexed_read(*operands)
+        elif name in ("set", "setvskip", "setreg", "getreg"):
+            self.set_mode(op, operands)
+        elif name != "nop":
+            scc = wave.scc
+            self.arithmetic(op, name, operands)
+            if operands[0].startswith("ttmp") and wave.machine.generation >= 11:
+                wave.scc = scc
+
+    def indexed_read(self, destination, source):
+        wave = self.wave
+        if wave.sgpr[M0] > 0xFF:  # the manuals do not say how many bits count
+            raise Stop
+        first = parse_operand(source)[1] + (wave.sgpr[M0] & ~1)
+        wave.write(destination, wave.read(f"s{first if first <= VCC else 0}", 64), 64)
+
+    def set_mode(self, op, operands):
+        wave, quirky = self.wave, self.wave.machine.name == "gfx1250"
+        if op == "s_set_vgpr_msb":
+            if not (quirky and self.wrote_mode and wave.random.getrandbits(1)):
+                for role, field in BANK_FIELD.items():
+                    wave.mode = with_field(wave.mode, field, 2, wave.read(operands[0]) >> 2 * role)
+        elif op == "s_setvskip":
+            bit = wave.read(operands[0]) >> wave.read(operands[1]) % 32
+            wave.mode = with_field(wave.mode, VSKIP, 1, bit)
+        elif op == "s_set_gpr_idx_off":
+            wave.mode = with_field(wave.mode, INDEXING, 1, 0)
+        elif op == "s_set_gpr_idx_on":
+            wave.mode = with_field(wave.mode, INDEXING, 1, 1)
+            roles = 1 << ["SRC0", "SRC1", "SRC2", "DST"].index(operands[1])
+            index = with_field(wave.sgpr[M0], 0, 8, wave.read(operands[0]))
+            wave.sgpr[M0] = with_field(index, 12, 4, roles)
+        elif op == "s_getreg_b32" and operands[1] == "HW_REG_FLAT_SCR_LO":
+            wave.write(operands[0], wave.sgpr[FLAT_SCRATCH])
+        elif operands[0] == "HW_REG_FLAT_SCR_LO":
+            wave.sgpr[FLAT_SCRATCH] = wave.read(operands[1])  # programs leave s102 alone
+        elif op.startswith("s_setreg") and operands[0].endswith("MODE"):
+            value = wave.read(operands[3])
+            wave.mode = with_field(wave.mode, int(operands[1]), int(operands[2]), value)
+            if quirky:
+                wave.mode = with_field(wave.mode, 12, 8, value >> 12)
+        else:
+            raise NotImplementedError(op)
+
+    def arithmetic(self, op, name, operands):
+        wave, bits = self.wave, 64 if op.endswith("b64") else 32
+        a, b = wave.read(operands[1], bits), wave.read(operands[-1], bits)
         if "saveexec" in op:
-            result = self.read("exec", bits)
-            self.write("exec", LOGIC[name](a, result), bits)
-            self.scc = int(self.read("exec", bits) != 0)
-        elif name in LOGIC or name == "lshl":
-            result = (a << b if name == "lshl" else LOGIC[name](a, b)) % (1 << bits)
-            self.scc = int(result != 0)
+            result = wave.read("exec", bits)
+            wave.write("exec", LOGIC[name](a, result), bits)
+            wave.scc = int(wave.read("exec", bits) != 0)
+        elif name in LOGIC:
+            result = LOGIC[name](a, b) % (1 << bits)
+            wave.scc = int(result != 0)
+        elif op in ("s_add_i32", "s_sub_i32"):
+            result = signed(a) + signed(b) if name == "add" else signed(a) - signed(b)
+            wave.scc = int(result != signed(result))
         elif name in ("add", "addc"):
-            result = a + b + (self.scc if name == "addc" else 0)
-            self.scc = result >> 32
+            result = a + b + (wave.scc if name == "addc" else 0)
+            wave.scc = result >> 32
         elif name in ("sub", "subb"):
-            result = a - b - (self.scc if name == "subb" else 0)
-            self.scc = int(result < 0)
+            result = a - b - (wave.scc if name == "subb" else 0)
+            wave.scc = int(result < 0)
+        elif op == "s_sext_i32_i16":
+            result = signed(a, 16)
+        elif name == "ff1":
+            result, bits = (a & -a).bit_length() - 1, 32
+        elif name == "cmov":
+            result = a if wave.scc else wave.read(operands[0], bits)
         else:
-            old = self.read(destination, bits)
-            result = {"mov": a, "cselect": a if self.scc else b, "cmov": a if self.scc else old}[
-                name
-            ]
-        self.write(destination, result, bits)
-
-    def vector_step(self, op, operands):
-        first, *rest = operands
-
-        def source(position, lane):
-            return self.read(rest[position], lane=lane, position=position)
-
-        if op == "v_writelane_b32":
-            self.vgpr[self.banked(first, 3), int(rest[1])] = self.read(rest[0])
-        elif op == "v_readlane_b32":
-            self.write(first, source(0, int(rest[1])))
-        elif op == "v_readfirstlane_b32":
-            if not self.active():
-                raise Stop  # the active-lanes assumption does not hold
-            self.write(first, source(0, self.active()[0]))
-        elif op == "v_mov_b32":
-            self.write_lanes(first, lambda lane: source(0, lane))
-        elif op == "v_cndmask_b32":
-            mask = self.read(rest[2], self.lanes)
-            self.write_lanes(first, lambda lane: source(mask >> lane & 1, lane))
-        elif op.startswith("v_cmp"):
-            test = int.__lt__ if "lt" in op else int.__eq__
-            mask = sum(test(source(0, lane), source(1, lane)) << lane for lane in self.active())
-            self.write(first, mask, self.lanes)
-        elif op == "global_store_dwordx2":
-            self.stored.update(
-                self.read(rest[0], 64, lane, 1) - self.base for lane in self.active()
-            )
-        else:
-            self.stack_step(op, operands)
-
-    def stack_step(self, op, operands):
-        pointer, offset = self.read(operands[-2]), int(operands[-1].removeprefix("offset:"))
-        address = offset + (pointer // self.lanes if op.startswith("buffer") else pointer)
-        register = next(operand for operand in operands if operand[0] == "v")
-        if "load" in op:
-            self.write_lanes(register, lambda lane: self.stack[address, lane])
-        else:
-            for lane in self.active():
-                self.stack[address, lane] = self.read(register, lane=lane, position=1)
+            result = {"mov": a, "cselect": a if wave.scc else b}[name]
+        wave.write(operands[0], result, bits)

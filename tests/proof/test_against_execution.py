@@ -1,79 +1,83 @@
-"""No transfer that a concrete wave makes may lie outside a bounded site's destinations."""
+"""No run of a concrete wave may contradict a proof. `tools.random_proofs` runs more programs."""
 
-import os
 from collections import Counter
 from functools import cache
-from random import Random
 
 import pytest
 
+from gfxflow.binary.assembler import assemble
 from gfxflow.proof.escapes import following as escapes
-from gfxflow.proof.prove import prove
 from gfxflow.proof.solver import discovery
 from gfxflow.proof.solver.domain.values import High, Low
 from gfxflow.proof.solver.equations import calls, frames, reaching
 from gfxflow.proof.solver.paths import Paths
-from tests.proof.interpreter import CALLER, Wave
-from tests.proof.programs import build
-from tests.proof.random_programs import TABLE, Writer
+from tests.proof.machines import MACHINES
+from tests.proof.random_objects import build, source
+from tests.proof.random_programs import TURNS, draft
+from tests.proof.random_rules import RULES
+from tests.proof.witness import Witness, proof_of
+from tools import random_proofs
 
-TARGETS = ["gfx942", "gfx1030", "gfx1250"]
-SEEDS = range(int(os.environ.get("GFXFLOW_RANDOM_PROGRAMS", "45")))
-RUNS = 12
+SEEDS = range(1000, 1000 + 7 * len(TURNS))
+
+
+def seeds_of(rule):
+    return [seed for seed in SEEDS if TURNS[seed % len(TURNS)] == rule]
 
 
 @cache
-def random_program(seed):
-    target = TARGETS[seed % len(TARGETS)]
-    writer = Writer(seed, target)
-    lines = writer.program()
-    texts = {n: line for n, line in enumerate(lines) if "_" in line.split()[0]}
-    code = "\n".join(f"i{n}: {line}" if n in texts else line for n, line in enumerate(lines))
-    data = f'.section .data.rel.ro,"aw"\n.p2align 3\ntable: .quad {", ".join(TABLE)}'
-    program, labels = build(code, target, data)
-    addresses = [labels[f"i{n}"] for n in texts]
-    following = [*addresses[1:], labels["text_end"]]
-    listing = dict(zip(addresses, zip(texts.values(), following, strict=True), strict=True))
-    exported = [labels[line.split()[1]] for line in lines if line.startswith("exported")]
-    return program, labels, listing, exported, writer.wave_size
+def programs():
+    return dict(zip(SEEDS, build([draft(seed) for seed in SEEDS]), strict=True))
 
 
-def faults_of(seed, tally):
-    """Yield each way in which some runs of a program contradict its proof."""
-    program, labels, listing, exported, wave_size = random_program(seed)
-    result = prove(program)
-    sites = {site.address: site for site in result.sites}
-    table = {labels["table"] + 8 * n: labels[name] for n, name in enumerate(TABLE)}
-    functions = {labels[name] for name in TABLE}
-    random = Random(seed)
-    for _ in range(RUNS):
-        wave = Wave(listing, labels, table, wave_size, random)
-        entry = random.choice([labels["main"]] * 3 + exported)
-        if entry != labels["main"]:
-            wave.write("s30", CALLER, 64)
-        for address, destination in wave.transfers(entry, steps=1500):
-            site = sites[address]
-            tally[site.verdict] += 1
-            if site.verdict == "unresolved":
-                break  # the open-object assumption may fail from here on
-            if destination not in site.targets + site.external:
-                yield f"seed {seed}: {address:#x} went to {destination}, but {site}"
-                break
-            if destination in site.targets and destination not in result.protected:
-                yield f"seed {seed}: {destination:#x} is not protected"
-        for address in wave.stored & functions:
-            tally["escape"] += 1
-            procedure = result.analysis.procedures.get((program.instructions.index_of(address), 30))
-            if procedure is None or None not in procedure.callers.rows:
-                yield f"seed {seed}: {address:#x} was stored, but is not open to outside code"
+@cache
+def outcome(seed):
+    witness = Witness(programs()[seed])
+    return witness.contradiction(), witness.tally
 
 
-def test_no_run_contradicts_a_proof():
-    tally = Counter()
-    assert [fault for seed in SEEDS for fault in faults_of(seed, tally)] == []
-    # An analysis that resolves nothing would pass too.
-    assert tally["proven"] + tally["assumed"] > 4 * tally["unresolved"]
-    assert tally["escape"] > 50
+@pytest.mark.parametrize("rule", [*RULES, None])
+def test_no_run_contradicts_a_proof(rule):
+    found = {seed: outcome(seed)[0] for seed in seeds_of(rule)}
+    assert {seed: text for seed, text in found.items() if text} == {}
+
+
+def test_runs_put_the_proofs_to_the_test():
+    """An analysis that resolves nothing is never contradicted either."""
+    tally = sum((outcome(seed)[1] for seed in SEEDS), Counter())
+    assert tally["programs proven"] + tally["programs assumed"] > 0.4 * len(SEEDS)
+    assert tally["programs that ran a bounded site"] > 0.75 * len(SEEDS)
+    assert min(tally["transfers proven"], tally["transfers assumed"]) > 10 * len(SEEDS)
+    assert tally["transfers"] > 8 * tally["transfers unresolved"]
+    assert tally["escapes"] > len(SEEDS)
+    assert {built.draft.machine for built in programs().values()} == set(MACHINES)
+    assert {rule for built in programs().values() for rule in built.draft.rules} == set(RULES)
+
+
+def claims(result):
+    """What a proof says, with code addresses taken from the kernel's entry."""
+    start = min(result.transfers.entries)
+    sites = [
+        (site.address - start, site.verdict, [to - start for to in site.targets], site.assumptions)
+        for site in result.sites
+    ]
+    return sites, [entry - start for entry in result.transfers.entries]
+
+
+@pytest.mark.parametrize("rule", ["exported-pointer", "flat-offset", "dual-issue", "moved-stack"])
+def test_a_program_cut_from_a_batch_has_the_proof_of_one_linked_alone(rule):
+    built = programs()[seeds_of(rule)[0]]
+    alone = assemble(source(built.draft), built.draft.machine.name)
+    assert claims(proof_of(built.elf)) == claims(proof_of(alone))
+
+
+def test_the_tool_prints_a_wrong_proof_and_fails(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["random_proofs", "--first", "7", "--programs", "1"])
+    monkeypatch.setattr(Witness, "contradiction", lambda _: "it went astray")
+    assert random_proofs.main() == 1
+    printed = capsys.readouterr().out
+    assert f"seed 7, {draft(7).machine}" in printed
+    assert f"it went astray\n{source(draft(7))}" in printed
 
 
 def always(answer):
@@ -100,5 +104,10 @@ BREAKAGES = {
 
 @pytest.mark.parametrize("breakage", BREAKAGES)
 def test_runs_catch_a_broken_analysis(breakage, monkeypatch):
-    monkeypatch.setattr(*BREAKAGES[breakage])
-    assert any(fault for seed in SEEDS for fault in faults_of(seed, Counter()))
+    def is_caught(built):
+        with monkeypatch.context() as patch:
+            patch.setattr(*BREAKAGES[breakage])
+            found = Witness(built).contradiction()
+        return found and not outcome(built.draft.seed)[0]
+
+    assert any(map(is_caught, sorted(programs().values(), key=lambda built: len(built.listing))))
