@@ -134,7 +134,7 @@ class Follower:
     def _hand_over(self, procedure: Procedure, index: int, holder: Holder) -> None:
         location, origin, _ = holder
         # One lane is where a function keeps its own link, or the target of its next call.
-        parked = origin is Origin.USED and type(location) is Lane and location.lane != PICKED
+        parked = origin is not Origin.FRESH and type(location) is Lane and location.lane != PICKED
         if index != ENTRY and origin is not Origin.STALE and not parked and is_argument(location):
             self._sinks.note_read(procedure, index, holder)
 

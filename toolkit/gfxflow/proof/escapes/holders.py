@@ -30,6 +30,8 @@ class Origin(IntEnum):
     """From a get-PC or a table. Any read counts."""
     USED = auto()
     """A link, or the target of a call that was made. Arithmetic counts only on every path."""
+    STRAY = auto()
+    """A used address that only some paths have put in a whole VGPR. No arithmetic counts."""
     STALE = auto()
     """The target of a jump or a return that was made, or a used address plus a constant. It is no
     argument, and a read counts only if every path brings it."""

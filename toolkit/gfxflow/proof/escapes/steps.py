@@ -59,7 +59,7 @@ class Sinks:
         computes: bool = False,
         unless: Value | None = None,
     ) -> None:
-        if holder.origin is not Origin.DATA:
+        if holder.origin is not Origin.DATA and not (computes and holder.origin is Origin.STRAY):
             self.note(_sink(procedure, index, holder, computes, unless))
 
     def exposed(self, analysis: Analysis) -> list[OutsideEntry]:
@@ -174,6 +174,8 @@ def _passed_on(
         if not keeps or (is_load(value) and not has_pointers):
             return None
     if origin is not Origin.FRESH and type(value) is Deferred and value.op is not Op.SELECT:
+        if origin is Origin.STRAY:
+            return None
         origin = Origin.FRESH if is_load(value) and holder.origin is Origin.USED else Origin.STALE
     sink = _sink(procedure, index, holder)
     if type(value) is Deferred and origin is not Origin.STALE:
@@ -182,8 +184,13 @@ def _passed_on(
         if origin is Origin.FRESH:
             if not (yield sink):
                 return None
-        elif Doubt.NOT_ALWAYS not in (yield _sink(procedure, index, holder, computes=True)):
-            origin = Origin.FRESH  # no leftover, but a copy that is meant
+        elif origin is not Origin.STRAY:
+            if Doubt.NOT_ALWAYS not in (yield _sink(procedure, index, holder, computes=True)):
+                origin = Origin.FRESH  # no leftover, but a copy that is meant
+            elif origin is Origin.STALE:
+                return None
+            else:
+                origin = Origin.STRAY
     if type(location) is Slot and location.lane == PICKED:
         found.reloaded.add((procedure, location))
     elif type(output) is Slot and output.lane == PICKED:
