@@ -89,6 +89,30 @@ class CodeObject:
 
         return instruction_table(self._listing_layout, 0, len(self._program.instructions))
 
+    def sections(self) -> pd.DataFrame:
+        """Return a row for each ELF section, numbered as in the file."""
+        from gfxflow.api.elf_tables import section_records
+
+        return section_records(self._image).frame()
+
+    def symbols(self) -> pd.DataFrame:
+        """Return a row for each symbol of ``.symtab`` and of ``.dynsym``."""
+        from gfxflow.api.elf_tables import symbol_records
+
+        return symbol_records(self._image).frame()
+
+    def relocations(self) -> pd.DataFrame:
+        """Return a row for each relocation, the linker's or the loader's."""
+        from gfxflow.api.elf_tables import relocation_records
+
+        return relocation_records(self._image).frame()
+
+    def notes(self) -> pd.DataFrame:
+        """Return a row for each ELF note, with the metadata unpacked."""
+        from gfxflow.api.elf_tables import note_records
+
+        return note_records(self._image).frame()
+
     def function(self, name: str | int) -> Function:
         """Return a function by its symbol, a unique part of its name, or an address inside it."""
         matches = self._matches(name)

@@ -81,7 +81,7 @@ def at_load(file: elf.Elf, read: Callable[[int, int], Buffer | None]) -> Relocat
     """What the loader writes into a linked file, whose bytes `read(address, size)` gives."""
     writes: list[tuple[int, int, int | str | None]] = []
     symbols = cache(file.symbols)
-    for table in _tables(file):
+    for table in relocation_tables(file):
         if not table.sh_flags & elf.SHF_ALLOC:
             continue  # kept by --emit-relocs, and applied already
         for address, kind, index, addend in file.relocations(table, RelocationType.RELATIVE64):
@@ -107,7 +107,7 @@ def at_link(file: elf.Elf, addresses: Mapping[int, int], end: int) -> Relocated:
     symbols = cache(file.symbols)
     rows = [
         (table.sh_info, offset, kind, _symbol(symbols(table.sh_link), index, table), addend)
-        for table in _tables(file)
+        for table in relocation_tables(file)
         if table.sh_info in addresses
         for offset, kind, index, addend in file.relocations(table, RelocationType.RELATIVE64)
         if kind != RelocationType.NONE
@@ -154,7 +154,7 @@ def at_link(file: elf.Elf, addresses: Mapping[int, int], end: int) -> Relocated:
 def for_debugger(file: elf.Elf, home: int, data: Buffer, addresses: Mapping[int, int]) -> bytearray:
     """The `data` of a `.o`'s debug section `home`, with its addresses and offsets filled in."""
     patched, symbols = bytearray(data), cache(file.symbols)
-    for table in (table for table in _tables(file) if table.sh_info == home):
+    for table in (table for table in relocation_tables(file) if table.sh_info == home):
         for offset, kind, index, addend in file.relocations(table, RelocationType.RELATIVE64):
             if kind in (RelocationType.ABS32, RelocationType.ABS64):
                 symbol = _symbol(symbols(table.sh_link), index, table)
@@ -165,7 +165,8 @@ def for_debugger(file: elf.Elf, home: int, data: Buffer, addresses: Mapping[int,
     return patched
 
 
-def _tables(file: elf.Elf) -> Iterator[elf.SectionHeader]:
+def relocation_tables(file: elf.Elf) -> Iterator[elf.SectionHeader]:
+    """The sections that hold relocations; they lie within the file."""
     total = 0
     for section in file.sections:
         if packing := _PACKED_TABLES.get(section.sh_type):

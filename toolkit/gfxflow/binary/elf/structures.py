@@ -1,7 +1,8 @@
 """The ELF64 structures that code objects and their hosts share.
 
 pyelftools takes 35 microseconds a symbol and longer to import than a large object takes to open,
-so the headers are read with `struct` and the tables with NumPy. Fields are named as in the gABI.
+so analyses read the headers with `struct` and the tables with NumPy, and only `listing` uses it.
+Fields are named as in the gABI.
 """
 
 import struct
