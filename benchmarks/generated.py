@@ -15,26 +15,22 @@ BODY_LENGTH = 960
 BODIES_PER_FUNCTION = 3
 
 # What clang puts around a function that makes calls.
-PROLOGUE = """
-s_mov_b32 s0, s33
+_PROLOGUE = """
+s_mov_b32 s{temporary}, s33
 s_mov_b32 s33, s32
 s_or_saveexec_b64 s[2:3], -1
-scratch_store_dword off, v40, s33
+scratch_store_dword off, v{lanes}, s33 offset:{offset}
 s_mov_b64 exec, s[2:3]
-v_writelane_b32 v40, s0, 2
-v_writelane_b32 v40, s30, 0
-s_add_i32 s32, s32, 16
-v_writelane_b32 v40, s31, 1
-"""
-EPILOGUE = """
-v_readlane_b32 s31, v40, 1
-v_readlane_b32 s30, v40, 0
-s_mov_b32 s32, s33
-v_readlane_b32 s0, v40, 2
+v_writelane_b32 v{lanes}, s{temporary}, {count}
+{before}s_add_i32 s32, s32, {size}
+{after}"""
+_EPILOGUE = """
+{restores}s_mov_b32 s32, s33
+v_readlane_b32 s{temporary}, v{lanes}, {count}
 s_or_saveexec_b64 s[2:3], -1
-scratch_load_dword v40, off, s33
+scratch_load_dword v{lanes}, off, s33 offset:{offset}
 s_mov_b64 exec, s[2:3]
-s_mov_b32 s33, s0
+s_mov_b32 s33, s{temporary}
 """
 RETURN = "s_setpc_b64 s[30:31]\n"
 WORK = [
@@ -51,6 +47,29 @@ WORK = [
     "global_load_dword v{v}, v[{e}:{e}+1], off offset:{k}",
     "global_store_dword v[{e}:{e}+1], v{v}, off",
 ]
+
+
+def frame(lanes=40, temporary=0, sgprs=(30, 31), vgprs=(), locals_size=0, early=1):
+    """Return a prologue and its epilogue. ``early`` SGPRs are saved before the stack grows."""
+    saves = [f"v_writelane_b32 v{lanes}, s{s}, {n}\n" for n, s in enumerate(sgprs)]
+    restores = [f"v_readlane_b32 s{s}, v{lanes}, {n}\n" for n, s in enumerate(sgprs)]
+    saves += [f"scratch_store_dword off, v{v}, s33 offset:{4 * n}\n" for n, v in enumerate(vgprs)]
+    restores += [f"scratch_load_dword v{v}, off, s33 offset:{4 * n}\n" for n, v in enumerate(vgprs)]
+    offset = 4 * len(vgprs) + locals_size
+    fields = {"lanes": lanes, "temporary": temporary, "count": len(sgprs), "offset": offset}
+    before, after = "".join(saves[:early]), "".join(saves[early:])
+    return (
+        _PROLOGUE.format(before=before, after=after, size=offset // 16 * 16 + 16, **fields),
+        _EPILOGUE.format(restores="".join(reversed(restores)), **fields),
+    )
+
+
+def _random_frame(random):
+    """Frames differ in their size, in what they save and in where, as a library's do."""
+    lanes, *vgprs = random.sample([*range(40, 48), *range(56, 64)], random.randint(1, 8))
+    sgprs = [30, 31, *[34, 35, 36, 37, 38, 39, 48, 49, 50, 51][: random.randrange(11)]]
+    temporary, size = random.choice([0, 1, 16, 17]), 4 * random.randrange(64)
+    return frame(lanes, temporary, sgprs, vgprs, size, random.randrange(len(sgprs)))
 
 
 def _call(callee):
@@ -124,6 +143,14 @@ def call_pairs(pairs) -> Path:
     return _cached(f"pairs-{pairs}.co", lambda: assemble(text, TARGET))
 
 
+def exits(count, register) -> Path:
+    """One function that may leave through a pair of SGPRs at each of many places."""
+    jump = f"s_setpc_b64 s[{register}:{register + 1}]\n"
+    text = "".join(f"s_cbranch_scc0 .L{n}\n{jump}.L{n}: v_mov_b32 v0, 1\n" for n in range(count))
+    text = _kernel("main", ["f"]) + _function("f", text + RETURN)
+    return _cached(f"exits-{count}-{register}.co", lambda: assemble(text, TARGET))
+
+
 def library(functions) -> Path:
     """Functions of about 3,000 instructions. Half are leaves; the others call two each."""
 
@@ -142,9 +169,10 @@ def library(functions) -> Path:
             first, *rest = random.choices(bodies, k=BODIES_PER_FUNCTION)
             if number < functions // 2:
                 calls = [_call(random.choice(names[number + 1 :])) + body for body in rest]
-                parts.append(_function(name, PROLOGUE + first + "".join(calls) + EPILOGUE + RETURN))
+                prologue, epilogue = _random_frame(random)
+                parts.append(_function(name, "".join([prologue, first, *calls, epilogue, RETURN])))
             else:
                 parts.append(_function(name, first + "".join(rest) + RETURN))
         return assemble("".join(parts), TARGET, include=SCRATCH)
 
-    return _cached(f"library-{functions}.co", make)
+    return _cached(f"framed-{functions}.co", make)

@@ -44,6 +44,11 @@ BOUNDED = {
     "hoisted calls": lambda n: (
         START + each(n, "s_cbranch_scc0 j{n}\ns_swappc_b64 s[30:31], s[8:9]\nj{n}:") + FINISH
     ),
+    "returns": lambda n: (
+        "kernel main\ns_call_b64 s[30:31], f\ns_endpgm\nfunction f\n"
+        + each(n, "s_cbranch_scc0 j{n}\ns_setpc_b64 s[30:31]\nj{n}:")
+        + "s_endpgm"
+    ),
     "chain": lambda n: chain(n // 4, "s_setpc_b64 s[30:31]"),
     "ring": lambda n: chain(n // 4, "address s[4:5], f0\ns_setpc_b64 s[4:5]"),
 }

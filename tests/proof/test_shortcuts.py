@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from benchmarks.generated import EPILOGUE, PROLOGUE, RETURN
+from benchmarks.generated import RETURN, frame
 from gfxflow.proof import prove as proving
 from gfxflow.proof.prove import prove
 from gfxflow.proof.solver import discovery
@@ -15,7 +15,7 @@ from tests.proof.programs import build
 SEEDS = range(12)
 FUNCTIONS = 60
 
-FRAME = PROLOGUE + "{call}" + EPILOGUE + RETURN
+FRAME = "{call}".join(frame()) + RETURN
 LEAF = "v_mov_b32 v0, 1\ns_setpc_b64 s[30:31]"
 CALL = "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, {0}@rel32@lo+4\ns_addc_u32 s5, s5, {0}@rel32@hi+12"
 STRAYS = [

@@ -1,7 +1,7 @@
 """Gives a learned shape its meaning for one operation: roles, reads, writes and control flow."""
 
 from gfxflow.isa.instruction import AccessKind
-from gfxflow.isa.tables.pieces import Meaning, Spec
+from gfxflow.isa.tables.pieces import OperandKind, Spec
 from gfxflow.machine.registers import EXEC_LO, M0, MODE, VCC_LO, range_name
 from tools.isagen import corrections as fix
 from tools.isagen.corrections import matches
@@ -106,7 +106,7 @@ class _Half:
         """The vcc that an _e32 form prints: its access is among the implicit ones."""
         first, count = parse_register(name)
         text = name.replace(range_name(first, count), "{}")
-        entry = INVALID._replace(meaning=Meaning.REGISTER, text=text, number=first, width=count)
+        entry = INVALID._replace(meaning=OperandKind.REGISTER, text=text, number=first, width=count)
         table = self._operands.uniform(BitField("", 0, 0), entry)
         return {"field": [0, 0], "tables": [table], "roles": [self._role(True)]}
 
@@ -139,7 +139,7 @@ class _Half:
     def _write(self, slot: Slot) -> Spec:
         subject, op = self._subject, self._op
         runs = self._operands.tables.items[slot.spec["tables"][0]]["runs"]
-        vector = any(run[1] == Meaning.REGISTER and run[3] >= 256 for run in runs)
+        vector = any(run[1] == OperandKind.REGISTER and run[3] >= 256 for run in runs)
         half = any("{}.l" in str(run[2]) or "{}.h" in str(run[2]) for run in runs)
         if self._generation != "gfx8" and vector:
             half |= matches(

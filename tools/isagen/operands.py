@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Hashable, Iterable
 
-from gfxflow.isa.tables.pieces import Literal, Meaning, OperandChoice, OperandTable, Spec
+from gfxflow.isa.tables.pieces import Literal, OperandChoice, OperandKind, OperandTable, Spec
 from gfxflow.machine.registers import VGPR0, range_name
 from tools.isagen.encodings import BitField
 from tools.isagen.subject import MARKER, LearningError, Reading, Subject, positions
@@ -15,8 +15,8 @@ HALF_WORD_TYPES = frozenset({15, 18, 19, 27, 30, 31, 39})
 TELLING_VALUES = (0, 1, 31, 63, 102, 104, 106, 107, 124, 125, 126, 127, 128, 129, 193, 235, 242)
 TELLING_VALUES += (248, 251, 253, 254, 255, 256, 257, 384, 511)
 LITERAL_WORDS = {255: 1, 254: 2}
-ABSENT = OperandChoice(Meaning.OTHER, "", 0, 0)
-INVALID = OperandChoice(Meaning.INVALID, "", 0, 0)
+ABSENT = OperandChoice(OperandKind.OTHER, "", 0, 0)
+INVALID = OperandChoice(OperandKind.INVALID, "", 0, 0)
 
 _FLOATS = (0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0)
 _SINGLES = [*struct.unpack("<8I", struct.pack("<8f", *_FLOATS)), 0x3E22F983]
@@ -65,7 +65,7 @@ class OperandLearner:
         """Add the table of a field that names ``count`` vector registers, from ``start`` on."""
         entries = [
             OperandChoice(
-                Meaning.REGISTER, text, file + first, count if text else min(count, 256 - first)
+                OperandKind.REGISTER, text, file + first, count if text else min(count, 256 - first)
             )
             if first >= start
             else ABSENT
@@ -101,9 +101,9 @@ class OperandLearner:
                 self._entry(subject, cleared | value << field.shift, reading, key, index, value)
                 for value, reading in enumerate(readings)
             ]
-            widths = [entry.width for entry in entries if entry.meaning == Meaning.REGISTER]
+            widths = [entry.width for entry in entries if entry.meaning == OperandKind.REGISTER]
             width = max(widths, default=max(1, (subject.size - subject.format.size) // 4))
-            wide = any(e.meaning == Meaning.CONSTANT and e.number >> 32 for e in entries)
+            wide = any(e.meaning == OperandKind.CONSTANT and e.number >> 32 for e in entries)
             wide |= width == 2 and not field.width
             value_bits = 16 if info.type in HALF_WORD_TYPES else 64 if wide else 32
             self.known[signature] = self._add(entries, value_bits, width)
@@ -126,12 +126,12 @@ class OperandLearner:
         comment = opening + rest
         if register := parse_register(name):
             return OperandChoice(
-                Meaning.REGISTER, text.replace(range_name(*register), "{}", 1), *register
+                OperandKind.REGISTER, text.replace(range_name(*register), "{}", 1), *register
             )
         if name in STATUS_SOURCES:
-            return OperandChoice(Meaning.STATUS, text, *STATUS_SOURCES[name])
+            return OperandChoice(OperandKind.STATUS, text, *STATUS_SOURCES[name])
         if name == "null":
-            return OperandChoice(Meaning.CONSTANT, text, 0, 0)
+            return OperandChoice(OperandKind.CONSTANT, text, 0, 0)
         if subject.refuses_literals and value in LITERAL_WORDS:
             return INVALID
         if f"{MARKER & 0xFFFF:x}" in name:
@@ -139,15 +139,15 @@ class OperandLearner:
             if LITERAL_WORDS.get(value, words) != words:
                 return INVALID
             style = self._literal(subject, bits, key, index, words)
-            return OperandChoice(Meaning.LITERAL, "{}" + comment, style, words)
+            return OperandChoice(OperandKind.LITERAL, "{}" + comment, style, words)
         if reading.answer.size != subject.size:
             raise LearningError(f"a literal that is not shown: {reading.answer.text}")
         if name.lstrip("-")[:1].isdigit() or name.startswith(("sendmsg", "gpr_idx")):
             constant = int(reading.answer.operands.split()[index])
             if name == str(constant):
-                return OperandChoice(Meaning.INTEGER, "{}" + comment, constant, 0)
-            return OperandChoice(Meaning.CONSTANT, text, constant, 0)
-        return OperandChoice(Meaning.OTHER, text, 0, 0)
+                return OperandChoice(OperandKind.INTEGER, "{}" + comment, constant, 0)
+            return OperandChoice(OperandKind.CONSTANT, text, constant, 0)
+        return OperandChoice(OperandKind.OTHER, text, 0, 0)
 
     def _literal(self, subject: Subject, bits: int, key: str, index: int, words: int) -> int:
         selected = list(range(subject.literal_shift, subject.literal_shift + 32 * words))
@@ -196,7 +196,7 @@ def _steady_run(entries: list[OperandChoice], start: int) -> list:
     while end < len(entries) and entries[end] == first:
         end += 1
     repeat, step = end - start, 0
-    if first.meaning in (Meaning.REGISTER, Meaning.INTEGER) and end < len(entries):
+    if first.meaning in (OperandKind.REGISTER, OperandKind.INTEGER) and end < len(entries):
         step = entries[end].number - first.number
         while end < len(entries) and entries[end] == first._replace(
             number=first.number + (end - start) // repeat * step
@@ -212,7 +212,7 @@ def _alternating_run(entries: list[OperandChoice], start: int) -> list:
     first, end = entries[start], start
     texts = {index & 1: entry.text for index, entry in enumerate(entries[start : start + 2], start)}
     while end < len(entries) and entries[end] == (
-        Meaning.REGISTER,
+        OperandKind.REGISTER,
         texts[end & 1],
         first.number + end - start,
         first.width,

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gfxflow.isa.tables.pieces import CASE_ZERO, Meaning, OperandField, Spec, make_piece
+from gfxflow.isa.tables.pieces import CASE_ZERO, OperandField, OperandKind, Spec, make_piece
 from tools.isagen.corrections import may_garble_dpp
 from tools.isagen.encodings import BitField
 from tools.isagen.numbers import learn_number
@@ -238,7 +238,7 @@ class ShapeLearner:
         if wrappers:
             spec["wrappers"] = dict(sorted(wrappers.items()))
         runs = (run for table in tables for run in self._operands.tables.items[table]["runs"])
-        if any(run[1] == Meaning.LITERAL for run in runs):
+        if any(run[1] == OperandKind.LITERAL for run in runs):
             spec["literal"] = subject.literal_shift
         banks = [opcode.operands[i].bank for i in indices if opcode.operands[i].bank >= 0]
         if banks:
@@ -282,7 +282,7 @@ class ShapeLearner:
             ):
                 continue
             fields = [piece for piece in pieces if isinstance(piece, OperandField)]
-            rejected = any(field.lookup(bits)[1].meaning == Meaning.INVALID for field in fields)
+            rejected = any(field.lookup(bits)[1].meaning == OperandKind.INVALID for field in fields)
             text = "".join(piece.render(bits) for piece in pieces)
             if rejected or text != "".join(reading.tokens.values()):
                 return bits, text

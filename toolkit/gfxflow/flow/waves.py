@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.flow.arrays import Indices, with_control
+from gfxflow.flow.fixpoint import forward
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
 from gfxflow.isa.padding import padding_start
@@ -89,14 +91,8 @@ class _Regions:
 
     def spread(self, seeds: Sequence[tuple[int, int]]) -> list[int]:
         """Return for each region the union of the seeds' bits that lead to it."""
-        bits = [0] * len(self.starts)
-        work = list(seeds)
-        while work:
-            region, size = work.pop()
-            if size & ~bits[region]:
-                bits[region] |= size
-                work += [(successor, size) for successor in self._successors[region]]
-        return bits
+        bits = forward(seeds, lambda at, size: [(to, size) for to in self._successors[at]], or_)
+        return [bits.get(region, 0) for region in range(len(self.starts))]
 
     def _falls_out(self, start: int, stop: int) -> bool:
         last = max(padding_start(self._code, start, stop) - 1, start)

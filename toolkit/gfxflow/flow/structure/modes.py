@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxflow.flow.fixpoint import forward
 from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.flow.structure.functions import FunctionKind
 from gfxflow.flow.transfers import SiteKind
@@ -63,38 +62,33 @@ def _modes_on_entry(layout: Layout, changes: dict[int, list[tuple[int, ModeChang
     taken, following, stops = blocks.taken.tolist(), blocks.next.tolist(), blocks.stop.tolist()
     sites = layout.sites
 
-    def successors(block: int, mode: Mode) -> Iterator[tuple[int | None, Mode]]:
-        site = sites.get(stops[block] - 1)
-        if site is None:
-            yield from ((taken[block], mode), (following[block], mode))
-            return
-        yield from ((layout.block_at(target), mode) for target in site.targets)
-        if site.kind is SiteKind.CALL and (site.external or not site.resolved):
-            yield following[block], clear
+    modes: dict[int, Mode] = {}
+
+    def step(block: int, mode: Mode) -> list[tuple[int, Mode]]:
+        for _, change in changes.get(block, ()):
+            mode = change.apply(mode)
+        ways: list[tuple[int | None, Mode]] = [(taken[block], mode), (following[block], mode)]
+        if (site := sites.get(stops[block] - 1)) is not None:
+            ways = [(layout.block_at(target), mode) for target in site.targets]
+            if site.kind is SiteKind.CALL and (site.external or not site.resolved):
+                ways.append((following[block], clear))
+        return [
+            (to, new) for to, new in ways if to is not None and to != NO_BLOCK and to not in reached
+        ]
 
     outside = (FunctionKind.KERNEL, FunctionKind.EXPORTED)
     called = {t for site in sites.values() if site.kind is SiteKind.CALL for t in site.targets}
     entries = [f.address for f in layout.functions if f.kind in outside]
     entries += [address for address in layout.transfers.entries if address not in called]
 
-    state: list[Mode | None] = [None] * len(blocks)
-    settled: list[bool] = []
-    roots = [layout.block_at(address) for address in entries]
+    roots = [block for address in entries if (block := layout.block_at(address)) is not None]
+    reached: dict[int, Mode] = {}
+    reached = forward([(block, clear) for block in roots], step, Mode.join)
     # Code that no entry leads to starts at 0, and never disturbs the code that one does lead to.
-    unreached = ([block] for block in range(len(blocks)) if state[block] is None)
-    for seeds in chain[Sequence[int | None]]([roots], unreached):
-        work: list[tuple[int | None, Mode]] = [(block, clear) for block in seeds]
-        while work:
-            block, mode = work.pop()
-            if block is None or block == NO_BLOCK or (settled and settled[block]):
-                continue
-            if (old := state[block]) is not None and (
-                old == mode or (mode := old.join(mode)) == old
-            ):
-                continue
-            state[block] = mode
-            for _, change in changes.get(block, ()):
-                mode = change.apply(mode)
-            work += successors(block, mode)
-        settled = settled or [mode is not None for mode in state]
-    return [mode or clear for mode in state]
+    seeds = (
+        (block, clear)
+        for block in range(len(blocks))
+        if block not in reached and block not in modes
+    )
+    forward(seeds, step, Mode.join, modes)
+    return [reached.get(block) or modes[block] for block in range(len(blocks))]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.isa.tables.pieces import CASE_ZERO, Meaning, Spec
+from gfxflow.isa.tables.pieces import CASE_ZERO, OperandKind, Spec
 
 Ints = NDArray[Any]
 CACHED_ENCODINGS = 1 << 14  # so many can be worked on without leaving the processor's cache
@@ -17,8 +17,8 @@ REJECTED = 255  # in place of the number of literal words that a field value ask
 _FIELD_MASK = (1 << 24) - 1
 
 # Stand-ins for a modifier's values, of which only validity matters here.
-_ACCEPT: Spec = {"runs": [[1, Meaning.OTHER, "", 0, 0, 1, 0]]}
-_REJECT: Spec = {"runs": [[1, Meaning.INVALID, "", 0, 0, 1, 0]]}
+_ACCEPT: Spec = {"runs": [[1, OperandKind.OTHER, "", 0, 0, 1, 0]]}
+_REJECT: Spec = {"runs": [[1, OperandKind.INVALID, "", 0, 0, 1, 0]]}
 
 
 class Lists(NamedTuple):
@@ -60,8 +60,8 @@ class FieldArrays:
             *(r for t in tables for r in t["runs"]), strict=True
         )
         self._lengths, self._meanings = np.array(lengths), np.array(meanings)
-        demand = np.where(self._meanings == Meaning.LITERAL, np.array(self._runs[1]), 0)
-        demand[self._meanings == Meaning.INVALID] = REJECTED
+        demand = np.where(self._meanings == OperandKind.LITERAL, np.array(self._runs[1]), 0)
+        demand[self._meanings == OperandKind.INVALID] = REJECTED
         self.demand = np.repeat(demand.astype(np.uint8), self._lengths)  # by entry
 
         run_counts = np.array([len(table["runs"]) for table in tables])
@@ -127,8 +127,8 @@ class FieldArrays:
     def registers(self) -> tuple[Ints, Ints, Ints]:
         """By entry, the first register, and how many a read and a write of it touch."""
         numbers, widths, repeats, steps = self._runs
-        writable = self._meanings == Meaning.REGISTER
-        readable = writable | (self._meanings == Meaning.STATUS)
+        writable = self._meanings == OperandKind.REGISTER
+        readable = writable | (self._meanings == OperandKind.STATUS)
         firsts = np.array([n if r else 0 for n, r in zip(numbers, readable.tolist(), strict=True)])
         run = np.repeat(np.arange(len(firsts)), self._lengths)
         place = np.arange(len(run)) - (np.cumsum(self._lengths) - self._lengths)[run]

@@ -19,7 +19,7 @@ MEMO_LIMIT = 8192
 CASE_ZERO = ord("0")  # a selector's cases are one character each, counting from here
 
 
-class Meaning(StrEnum):
+class OperandKind(StrEnum):
     """What a value of an operand field stands for."""
 
     INVALID = "invalid"
@@ -67,9 +67,9 @@ class OperandTable:
         _, meaning, text, number, width, repeat, step = self.runs[index]
         text = text if isinstance(text, str) else text[value & 1]
         number += (value - self._starts[index]) // repeat * step
-        if meaning == Meaning.REGISTER:
+        if meaning == OperandKind.REGISTER:
             text = text.replace("{}", range_name(number, width))
-        elif meaning == Meaning.INTEGER:
+        elif meaning == OperandKind.INTEGER:
             text = text.replace("{}", str(number))
         return OperandChoice(meaning, text, number, width)
 
@@ -191,18 +191,22 @@ class OperandField(Piece):
 
     def render(self, bits: int, banks: int = 0) -> str:
         _, (meaning, text, number, width) = self.lookup(bits)
-        if meaning == Meaning.LITERAL:
+        if meaning == OperandKind.LITERAL:
             literal = self._literals[number]
             shown = literal.text(bits >> self._literal_shift & literal.mask)
             text = shown if shown.startswith("lit") else text.replace("{}", shown)
-        elif banks and meaning == Meaning.REGISTER and (shift := self._bank_of(number)) is not None:
+        elif (
+            banks
+            and meaning == OperandKind.REGISTER
+            and (shift := self._bank_of(number)) is not None
+        ):
             text = _with_bank(text, number, width, banks >> shift & 3)
         text += self._enclosed
         active = [name for name, bit in self.wrappers.items() if bits >> bit & 1]
         if "abs" in active:
             text = f"|{text}|"
         if "neg" in active:
-            numeric = meaning in (Meaning.INTEGER, Meaning.CONSTANT, Meaning.LITERAL)
+            numeric = meaning in (OperandKind.INTEGER, OperandKind.CONSTANT, OperandKind.LITERAL)
             plain = not numeric or "abs" in active or text.startswith(("lit", "null"))
             text = f"-{text}" if plain else f"neg({text})"
         if "sext" in active:
@@ -224,20 +228,20 @@ class OperandField(Piece):
 
     def _work_out(self, bits: int) -> tuple[Operand | None, Access | None, Access | None]:
         table, (meaning, text, number, width) = self.lookup(bits)
-        if meaning in (Meaning.INTEGER, Meaning.CONSTANT):
+        if meaning in (OperandKind.INTEGER, OperandKind.CONSTANT):
             return Operand(None, table.width, number & table.value_mask), None, None
-        if meaning == Meaning.LITERAL:
+        if meaning == OperandKind.LITERAL:
             literal = self._literals[number]
             value = bits >> self._literal_shift & literal.mask
             if self._signed and width == 1:
                 value = sign_extend(value, 32)
             return Operand(None, table.width, value << literal.shift & table.value_mask), None, None
         named = Operand(None, table.width, name=text.partition("/*")[0])
-        if meaning not in (Meaning.REGISTER, Meaning.STATUS):
+        if meaning not in (OperandKind.REGISTER, OperandKind.STATUS):
             return (None if text in ("", "off") else named), None, None
         bank = self._bank_of(number)
         read = None if self._read is None else Access(number, width, bank, AccessKind(self._read))
-        if meaning == Meaning.STATUS:
+        if meaning == OperandKind.STATUS:
             return named, read, None
         write = None
         if self._write is not None:

@@ -166,6 +166,9 @@ class Follower:
             is_whole = origin is not Origin.STALE and location.lane == PICKED
             if is_whole and (yield from frames.is_stack_argument(procedure, index, location)):
                 self._sinks.note_read(procedure, index, holder)
+            for local in filter(None, procedure.callees(index) if origin is Origin.FRESH else ()):
+                if not (yield from frames.survives_call(procedure, index, local, location)):
+                    self._sinks.note_read(procedure, index, holder)  # its value is lost sight of
             return {holder: None} if procedure.returning_callees(index) else {}
         if (is_target := _is_target(procedure, index, location)) and origin is Origin.FRESH:
             holder = Holder(location, Origin.USED)

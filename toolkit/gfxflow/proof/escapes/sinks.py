@@ -9,7 +9,7 @@ from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.registers import SGPR_COUNT
 from gfxflow.proof.sites import NO_LINK, OutsideEntry
 from gfxflow.proof.solver import walks
-from gfxflow.proof.solver.code.paths import ENTRY
+from gfxflow.proof.solver.code.paths import CALLS, ENTRY
 from gfxflow.proof.solver.domain.conditions import Condition, given
 from gfxflow.proof.solver.domain.memory import Memory
 from gfxflow.proof.solver.domain.values import (
@@ -23,6 +23,7 @@ from gfxflow.proof.solver.domain.values import (
     Unknown,
     Value,
     inputs_of,
+    is_flag,
     is_load,
     is_lossless,
     is_lost,
@@ -30,7 +31,7 @@ from gfxflow.proof.solver.domain.values import (
     lane_of,
     paired_offset,
 )
-from gfxflow.proof.solver.engine import Steps
+from gfxflow.proof.solver.engine import Steps, ask
 from gfxflow.proof.solver.equations import calls, context, reaching
 from gfxflow.proof.solver.procedures import Procedure
 
@@ -82,20 +83,44 @@ def read_on_every_path(
     procedure: Procedure, index: int, location: Location, unless: Value | None
 ) -> Steps[Exposed]:
     """The same, if no path brings anything but an address."""
-    # Most are settled by the nearest writers, without following what those read.
-    marks = procedure.facts.def_use.writing((location,))
-    for writer in walks.back(procedure, index, marks, rest=[]):
-        if writer != ENTRY and not procedure.facts.paths.control[writer]:
-            for effect in (yield from context.effects_at(procedure, writer)):
-                rule = effect.rule(location)
-                if rule and (type(rule.value) in (int, Unknown) or not is_lossless(rule.value)):
-                    return [Doubt.NOT_ALWAYS]
+    if (yield from ask(_has_other_source, procedure, index, location)):
+        return [Doubt.NOT_ALWAYS]
     rows = yield from calls.in_active_lane(procedure, index, (Entry(location),))
     if not all(type(value) is Low or is_symbolic(value) for (value,) in rows):
         return [Doubt.NOT_ALWAYS]
     if not all(type(value) is Low for (value,) in (yield from calls.concrete(procedure, rows))):
         return [Doubt.NOT_ALWAYS]
     return (yield from read(procedure, index, location, unless))
+
+
+def _has_other_source(procedure: Procedure, index: int, location: Location) -> Steps[list[bool]]:
+    """Has a row if copies alone lead back to something other than a get-PC or a link.
+
+    That settles most locations without working out what they hold.
+    """
+    facts = procedure.facts
+    earlier: list[tuple[Procedure, int, Location]] = []
+    rest: list[int] = []
+    for writer in walks.back(procedure, index, facts.def_use.writing((location,)), rest=rest):
+        if writer == ENTRY:
+            callers = () if location == procedure.link else procedure.solver.read(procedure.callers)
+            if None in callers:
+                return [True]
+            earlier += [(caller, call, location) for caller, call in callers]
+        elif facts.paths.control[writer] in CALLS:
+            if location != calls.link_of(procedure, writer):
+                earlier.append((procedure, writer, location))
+        else:
+            for effect in (yield from context.effects_at(procedure, writer)):
+                rule = effect.rule(location)
+                value = Entry(location) if rule is None else rule.value
+                if type(value) in (int, Unknown) or effect.picks_lane or not is_lossless(value):
+                    return [True]
+                earlier += [(procedure, writer, p) for p in inputs_of(value) if not is_flag(p)]
+    for question in (*earlier, *((procedure, point, location) for point in rest)):
+        if (yield from ask(_has_other_source, *question)):
+            return [True]
+    return []
 
 
 def read_in_any_lane(procedure: Procedure, index: int, location: Location) -> Steps[Exposed]:

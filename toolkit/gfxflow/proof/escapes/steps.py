@@ -146,13 +146,15 @@ def _is_lost_sight_of(effect: Effect, holder: Holder, rule: Rule | None) -> bool
         return False
     if effect.starts_indexing and type(location) is Lane:
         return True
+    if effect.loads_stack_elsewhere and type(location) is Slot:
+        return True
     if effect.picks_lane and lane_of(location) not in (None, PICKED):
         return True
     if rule is None or type(rule.value) is not Unknown:
         return False
     register = location.register if type(location) is Lane else location
-    one_lane_of_all = not rule.masked and lane_of(location) == PICKED
-    return one_lane_of_all or (type(register) is int and bool(effect.maybe_written >> register & 1))
+    is_partly = not rule.masked and (type(location) is Slot or lane_of(location) == PICKED)
+    return is_partly or (type(register) is int and bool(effect.maybe_written >> register & 1))
 
 
 def _passed_on(

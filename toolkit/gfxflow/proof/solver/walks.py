@@ -230,11 +230,11 @@ def _on_all_ways(
         first = points.pop()
         end = barriers[bisect_left(barriers, first)]
         stop = facts.def_use.first(marks, first, end + 1)
-        done = covered.get(stop, stop + 1)
+        last = stop if stop < end else end
+        done = covered.get(last, stop + 1)
         if done <= first:
             continue
-        covered[stop] = first
-        last = stop if stop < end else end
+        covered[last] = first
         if stop > first:
             points += paths.branches_out_of(first, (done if done < stop else stop) - 1, last)
         if stop <= end or paths.control[end] in INTERRUPTING:

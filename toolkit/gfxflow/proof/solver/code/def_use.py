@@ -94,7 +94,7 @@ class DefUseIndex:
 
     def _find_touching(self, location: Location) -> MarkSet:
         if not isinstance(location, int | Lane):
-            return (STORES, LOADS)
+            return (*self.stack_writes, LOADS)
         register = location if isinstance(location, int) else location.register
         classes = [INDEXED_ACCESSES] + [MODE_WRITES] * (register >= VGPR0 and self._has_indexing())
         return (*(TOUCH + r for r in _encodings(register)), *classes)

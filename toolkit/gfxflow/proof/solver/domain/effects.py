@@ -71,6 +71,8 @@ class Effect:
     store: Store | None = None
     loads: bool = False
     """Whether ``vectors`` are loaded from an address that may be that of a table."""
+    loads_stack_elsewhere: bool = False
+    """Whether it loads, in all lanes alike, from a place on the stack that is not known."""
     picks_lane: bool = False
     """Whether a scalar is read from the first active lane."""
     starts_indexing: bool = False

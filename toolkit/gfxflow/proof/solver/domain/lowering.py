@@ -264,6 +264,10 @@ class _Lowering:
         if address.space in _STACK_SPACES:
             self.give_up(*address.parts)
             if (place := self._in_frame(address)) is None or place.offsets[0] % 4:
+                may_be_stack = (
+                    address.resource is None or not self._setting.traits.architected_scratch
+                )
+                self.effect.loads_stack_elsewhere = may_be_stack and address.index is None
                 return [LOADED] * count
             slots = (Slot(place.frame, shifted(place.offsets, 4 * n), EACH) for n in range(count))
             return list(map(Entry, slots))
