@@ -219,17 +219,18 @@ class Step:
             return location if self._mode() == MODE else Mark.UNKNOWN
         if self._banks is None:
             return Mark.UNKNOWN
-        # A write is taken to be in the destination's bank as well as in the one that it names.
+        # A load writes in the destination's bank. Another write may, whichever bank it names.
+        loads = operation(instruction.op).loads
         words = [
             word
             for access in instruction.writes
-            for shift in (access.bank_shift, _DST_BANK_SHIFT)
+            for shift in {_DST_BANK_SHIFT, _DST_BANK_SHIFT if loads else access.bank_shift}
             if access.register >= reg.VGPR0
             and 0 <= (word := location.number - self._banked(access.register, shift)) < access.count
         ]
         if not words:
             return location
-        op = self._op if len(words) == 2 and words[0] == words[1] else ""
+        op = self._op
         if op == "v_writelane_b32" and (named := self._named_lane()) != NO_LANE:
             return self.source("src0") if named == lane else location
         if operation(instruction.op).writes_lanes is not Lanes.OWN:
