@@ -11,7 +11,8 @@ from tests.proof.programs import build
 MANUAL = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text()
 
 
-@pytest.mark.parametrize("reason", Reason)
+# No program is meant to make the analyses disagree: test_confirmation.py plants errors for that.
+@pytest.mark.parametrize("reason", [each for each in Reason if each is not Reason.DISAGREEMENT])
 def test_example_gives_its_reason(reason):
     ending, example = re.search(rf"\| `{reason}` \|[^|\n]*\| (ends in )?`(.*)` \|", MANUAL).groups()
     code = example.replace("; ", "\n") + ("" if ending else "\ns_setpc_b64 s[0:1]")

@@ -53,6 +53,7 @@ class Reason(StrEnum):
     MISALIGNED = "misaligned-target"
     CONTINUATION = "bad-continuation"
     UNSUPPORTED = "unsupported-transfer"
+    DISAGREEMENT = "analyses-disagree"
 
 
 class ProblemCode(StrEnum):
@@ -72,6 +73,8 @@ class Site(NamedTuple):
     assumptions: tuple[str, ...] = ()
     reason: Reason | None = None
     blocker: int | None = None
+    confirmed: bool | None = None
+    """Whether the analysis on networkx derives the same; None until it has run."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

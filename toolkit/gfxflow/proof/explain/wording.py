@@ -38,6 +38,7 @@ REASONS = {
     Reason.MISALIGNED: "the target is inside an instruction",
     Reason.CONTINUATION: "the call can return, but no instruction follows it",
     Reason.UNSUPPORTED: "this way of setting the PC is not followed",
+    Reason.DISAGREEMENT: "the two analyses contradict each other, which is a bug in gfxflow",
 }
 
 ASSUMPTIONS = {
