@@ -24,4 +24,4 @@ def main() -> None:
         },
         rounds=5,
     )
-    goal("prove thrust, times as fast", llvm.seconds / prove.seconds, at_least=1.5)
+    goal("prove thrust, times as fast", llvm.seconds / prove.seconds, at_least=2)

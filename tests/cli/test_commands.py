@@ -164,13 +164,21 @@ def test_a_failure_leaves_the_output_file_as_it_was(run, tmp_path):
     assert path.read_text() == run("prove", TOUR).out
 
 
-@pytest.mark.parametrize("command", ["prove", "disasm"])
-def test_a_command_imports_no_heavy_library(command):
-    line = [sys.executable, "-X", "importtime", *GFXFLOW[1:], command, TOUR]
+@pytest.mark.parametrize(
+    ("command", "source", "needed"),
+    [
+        ("prove", "sample:bad-descriptor", set()),
+        ("prove", TOUR, {"networkx"}),
+        ("disasm", TOUR, set()),
+    ],
+)
+def test_a_command_imports_no_heavy_library(command, source, needed):
+    line = [sys.executable, "-X", "importtime", *GFXFLOW[1:], command, source]
     report = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     imported = set(re.findall(r"\| +(\w+)$", report, re.MULTILINE))
     assert "numpy" in imported
-    assert not imported & {"pandas", "networkx", "pyarrow", "rich", "graphviz", "matplotlib"}
+    heavy = {"pandas", "networkx", "pyarrow", "rich", "graphviz", "matplotlib"}
+    assert imported & heavy == needed
 
 
 @pytest.mark.parametrize(("line", "status"), [("disasm", 0), ("prove --fail-on assumed", 141)])

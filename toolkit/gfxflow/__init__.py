@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer as Explorer
     from gfxflow.api.function import Function
     from gfxflow.api.function_diff import FunctionDiff
-    from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph
+    from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph, ValueGraph
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
     from gfxflow.api.summary import Summary
@@ -53,6 +53,7 @@ __all__ = [
     "SelectionError",
     "Summary",
     "UnsupportedError",
+    "ValueGraph",
     "assemble",
     "compare",
     "diff",
@@ -73,7 +74,7 @@ _HOMES = {
     "api.explorer": ("Explorer",),  # not in __all__, since it needs the lab extra
     "api.function": ("Function",),
     "api.function_diff": ("FunctionDiff",),
-    "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph"),
+    "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph", "ValueGraph"),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
     "api.summary": ("Summary",),

@@ -75,13 +75,14 @@ def function_card(function: Function) -> str:
 
 def proof_card(proof: Proof) -> str:
     counts = Counter(site.verdict for site in proof._result.sites)
-    facts = {f"{verdict} sites": counts[verdict] or None for verdict in Verdict}
+    facts: dict[str, object] = {f"{verdict} sites": counts[verdict] or None for verdict in Verdict}
+    facts["confirmed"] = proof._confirmed() or None
     facts["problems"] = len(proof._result.problems) or None
     facts["protected addresses"] = len(proof._result.protected)
     weakest_first = ["unresolved", "assumed", "proven", "unreachable"]
     rows = proof._sites.rows
     if len(rows) > 2 * _ROWS:
-        rows = sorted(rows, key=lambda row: weakest_first.index(row["verdict"]))
+        rows = sorted(rows, key=lambda row: (weakest_first.index(row["verdict"]), row["confirmed"]))
     names = demangle_all(row["function"] or "" for row in rows)
     rows = [{**row, "function": name} for row, name in zip(rows, names, strict=True)]
     sites = Records([name for name in proof._sites.columns if name != "text"], rows)
@@ -92,5 +93,6 @@ def proof_card(proof: Proof) -> str:
         proof._problems.html(_ROWS),
         badges=[page.verdict_badge(proof.verdict)],
         facts=facts,
-        hint="proof.sites  ·  proof.explain(address)  ·  proof.can_relocate(start, end)",
+        hint="proof.sites  ·  proof.explain(address)  ·  proof.value_graph()  ·  "
+        "proof.can_relocate(start, end)",
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import networkx as nx
@@ -210,6 +211,20 @@ class Explanation(Graph):
         return scene
 
 
+class ValueGraph(Graph):
+    """All sites, named by address, and the definitions and links that their values come from."""
+
+    def provenance(self, address: int | str) -> Self:
+        """Return one site with its ancestors."""
+        site = parse_address(address, self.graph["source"])
+        if site not in self:
+            raise self._refusal(f"no node {site:#x}")
+        return self._part({site, *nx.ancestors(self, site)}, f"provenance of {site:#x}")
+
+    def _scene(self, unfold: bool) -> Scene:
+        return graphs.value_scene(self, unfold=unfold)
+
+
 def _adopt(kind: type[Kind], graph: nx.DiGraph[Any], layout: Layout, name: str = "") -> Kind:
     """Give a graph that nothing else holds its drawing class; a copy would double the cost."""
     graph.__class__ = kind
@@ -284,6 +299,33 @@ def dataflow_graph(layout: Layout, result: ProofResult, function: FunctionSpan) 
     for (address, register), value in sorted(known.items()):
         graph.nodes[address]["values"][register_name(register)] = value
     return _adopt(DataflowGraph, graph, layout, function.name)
+
+
+def value_graph(layout: Layout, solved: ProofResult, confirmed: ProofResult) -> ValueGraph:
+    """Derive the graph afresh, so that a proof need not hold it and a user may change it."""
+    from gfxflow.proof.confirmation import witness_of
+    from gfxflow.proof.graph.budget import GivenUp
+    from gfxflow.proof.graph.provenance import provenance_graph
+    from gfxflow.proof.graph.terms import Mark
+
+    code = layout.code
+    graph: nx.DiGraph[int | str] = nx.DiGraph()
+    if solved.sites:
+        with suppress(GivenUp):
+            graph = provenance_graph(code, witness_of(layout.program, solved).possible())
+    for site in confirmed.sites:
+        if site.address not in graph:
+            text = code.at(bisect_left(code.address.data, site.address)).text
+            values = () if site.confirmed else (Mark.UNKNOWN,)
+            graph.add_node(
+                site.address, kind="site", address=site.address, text=text, values=values
+            )
+        graph.nodes[site.address].update(
+            site_kind=site.kind.value, verdict=site.verdict.value, confirmed=site.confirmed
+        )
+    for _, data in graph.nodes(data=True):
+        data["function"] = layout.function_name_at(data["address"])
+    return _adopt(ValueGraph, graph, layout)
 
 
 def explanation(layout: Layout, result: ProofResult, address: int) -> Explanation:

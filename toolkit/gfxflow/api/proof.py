@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
+from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.sites import Verdict
 from gfxflow.view.text import count
 
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gfxflow.api.code_object import CodeObject
-    from gfxflow.api.graphs import Explanation
+    from gfxflow.api.graphs import Explanation, ValueGraph
     from gfxflow.proof.relocation import Relocation
 
-_SITE_COLUMNS = "address function text kind verdict targets external assumptions reason blocker"
+_SITE_COLUMNS = (
+    "address function text kind verdict targets external assumptions reason blocker confirmed"
+)
 
 
 class Proof:
@@ -26,7 +29,7 @@ class Proof:
 
     def __init__(self, owner: CodeObject) -> None:
         self._owner = owner
-        self._result = owner._result
+        self._result = confirm(owner._program, owner._result)
 
     @property
     def verdict(self) -> str:
@@ -63,6 +66,12 @@ class Proof:
         address = parse_address(address, self._owner.source)
         return explanation(self._owner._layout, self._result, address)
 
+    def value_graph(self) -> ValueGraph:
+        """Return a new graph of the definitions that feed all sites, as networkx derives it."""
+        from gfxflow.api.graphs import value_graph
+
+        return value_graph(self._owner._layout, self._owner._result, self._result)
+
     def can_relocate(self, start: int | str, end: int | str) -> Relocation:
         """Tell whether the instructions in ``[start, end)`` may move to a trampoline.
 
@@ -95,6 +104,11 @@ class Proof:
         problems = len(self._result.problems)
         return f"{text}; {count(problems, 'problem')}" if problems else text
 
+    def _confirmed(self) -> str:
+        """Return, say, "19 of 20"."""
+        sites = self._result.sites
+        return f"{sum(bool(site.confirmed) for site in sites):,} of {len(sites):,}" if sites else ""
+
     @cached_property
     def _sites(self) -> Records:
         code = self._owner._program.instructions
@@ -105,6 +119,7 @@ class Proof:
                 code.at(bisect_left(addresses, site.address)).text,
                 *(site.kind.value, site.verdict.value, site.targets, site.external),
                 *(site.assumptions, site.reason and site.reason.value, site.blocker),
+                site.confirmed,
             )
             for site in self._result.sites
         ]

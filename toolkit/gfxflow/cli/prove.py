@@ -24,7 +24,10 @@ if TYPE_CHECKING:
     from gfxflow.api.proof import Proof
 
 _FAILING = {None: (), "unresolved": ("unresolved",), "assumed": ("assumed", "unresolved")}
-_TEXT_COLUMNS = "address function kind verdict targets external assumptions reason blocker"
+_YES_OR_NO = {True: "yes", False: "no"}
+_TEXT_COLUMNS = (
+    "address function kind verdict confirmed targets external assumptions reason blocker"
+)
 
 
 @click.command()
@@ -87,7 +90,11 @@ def _report(selection: Selection, form: str | None, output: str | None) -> tuple
             for proof, sites, problems in selection.map(prove):
                 where = printable(proof._owner.source)
                 write(f"{where}: {tinted(proof.verdict, colour)}: {proof._summary()}\n")
-                for records, columns in ((sites, _TEXT_COLUMNS), (problems, "")):
+                worded = [{**row, "confirmed": _YES_OR_NO[row["confirmed"]]} for row in sites.rows]
+                for records, columns in (
+                    (sites._replace(rows=worded), _TEXT_COLUMNS),
+                    (problems, ""),
+                ):
                     if records.rows:
                         write(as_text(records, columns, colour=colour, indent="  "))
             if verdicts.total() > 1:

@@ -1,4 +1,4 @@
-"""The scenes of call graphs, dataflow graphs, evidence and any other graph."""
+"""The scenes of call graphs, dataflow and value graphs, evidence and any other graph."""
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
@@ -6,9 +6,10 @@ from typing import Any
 
 import networkx as nx
 
+from gfxflow.binary.names import demangle
 from gfxflow.view.cfg import STROKES
 from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
-from gfxflow.view.text import clip, count, printable, shorten
+from gfxflow.view.text import clip, count, listed, printable, shorten
 
 MOST_NODES = 100
 EDGES_PER_NODE = 4  # Graphviz's time follows the edges
@@ -107,6 +108,34 @@ def evidence_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     scene = _scene(graph, f"Evidence for {focus:#x}", "node")
     nodes = sorted(graph, key=lambda node: graph.nodes[node]["role"] not in ("site", "blocker"))
     return _fill(scene, graph, nodes, box, arrow, unfold)
+
+
+def value_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
+    def box(node: Any, data: Node) -> Box:
+        kind, address = data["kind"], data["address"]
+        name = demangle(data["function"] or "")
+        if kind == "entry":
+            return Box(node, f"entry of {shorten(name, 32)}", tip=name, address=address)
+        # Elsewhere the values would only repeat those of the sites that they lead to.
+        shown = kind == "site" or not graph.in_degree(node)
+        values = listed(map(str, data["values"])) if shown and data["values"] else ""
+        rows = _rows({**data, "values": values and f"→ {values}"})
+        if kind != "site":
+            hue = Hue.PURPLE if kind in ("link", "call") else Hue.BLUE if shown else Hue.GREY
+            return Box(node, "link" * (kind == "link"), rows, hue=hue, address=address)
+        title = f"{data['site_kind']} in {shorten(name, 28)}" if name else data["site_kind"]
+        badge = data["verdict"] + ", not confirmed" * (not data["confirmed"])
+        return Box(node, title, rows, badge, VERDICT_HUES[data["verdict"]], "", name, address)
+
+    def arrow(tail: Any, head: Any, data: Node) -> Arrow:
+        return Arrow(tail, head, label=clip(data["locations"], 32))
+
+    def rank(node: Any) -> tuple[bool, bool]:
+        return graph.nodes[node]["kind"] != "site", bool(graph.nodes[node].get("confirmed"))
+
+    scene = _scene(graph, "Reaching values", "node")
+    scene.sideways = not (graph and nx.is_weakly_connected(graph))  # many short chains stack up
+    return _fill(scene, graph, sorted(graph, key=rank), box, arrow, unfold)
 
 
 def plain_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
