@@ -30,9 +30,9 @@ def in_process(monkeypatch):
     """Analyse without starting processes, for tests that are not about them. Lists the objects."""
     analysed = []
 
-    def directly(self, objects, timeout):
+    def directly(self, objects, timeout, verify):
         analysed.extend(objects)
-        return analyse(objects)
+        return analyse(objects, verify)
 
     monkeypatch.setattr(Workers, "analyse", directly)
     monkeypatch.setattr(Workers, "warm_up", lambda self: None)

@@ -60,7 +60,8 @@ def test_the_tables_agree_with_each_object_loaded_from_its_source(corpus):
         }
         own = {n: getattr(corpus, n).query(f"sha256 == '{row.sha256}'") for n in DETAIL_TABLES}
         for name, table in expected.items():
-            columns = own[name].columns.drop(["sha256", "external_addresses"], errors="ignore")
+            apart = ["sha256", "external_addresses", "confirmed"]
+            columns = own[name].columns.drop(apart, errors="ignore")
             assert records(own[name], columns) == records(table, columns), name
             assert getattr(row, name) == len(table)
         counts = own["opcodes"].groupby("op")["count"].sum()
@@ -113,6 +114,7 @@ def test_the_hashes_are_as_the_docs_define_them(stored, mixed):
     manifest = json.loads((stored / "manifest.json").read_text())
     rows = {n: pq.read_table(stored / f"{n}.parquet").to_pylist() for n in manifest["tables"]}
     objects = rows.pop("objects")
+    assert {row.pop("confirmed") for row in rows["sites"]} == {None}
     files = sorted({row["name"].partition("::")[0] for row in objects})
     listing = "".join(f"{sha256((mixed / name).read_bytes())}  {name}\0" for name in files)
     left_out = ("source", "source_bytes", "package", "message")

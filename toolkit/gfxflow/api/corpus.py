@@ -24,6 +24,8 @@ from gfxflow.view import page
 from gfxflow.view.table import Table, to_html
 from gfxflow.view.text import listed, printable
 
+_WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
 
 class Corpus:
     """A scan. `objects` has a row for each path; the other tables join it on ``sha256``."""
@@ -151,7 +153,7 @@ class Corpus:
                 tuples = [None if value is None else tuple(value) for value in values.to_pylist()]
                 columns[column] = pd.Series(tuples, dtype=object)
             else:
-                gaps = {pa.int64(): pd.Int64Dtype()} if spelled == "int?" else {}
+                gaps = _WITH_GAPS if spelled.endswith("?") else {}
                 columns[column] = values.to_pandas(types_mapper=gaps.get)
         return Table(columns)
 
@@ -164,18 +166,20 @@ def scan(
     timeout: float | None = DEFAULT_TIMEOUT,
     scheduler: Any = None,
     progress: bool = True,
+    verify: bool = False,
 ) -> Corpus:
     """Prove, check and count every code object in some files, folders and packages.
 
     ``out`` is the folder to store the scan in; a scan that was stopped there resumes. ``jobs``
     is the number of processes, by default one a core. An object that takes over ``timeout``
     seconds becomes an error. ``scheduler`` is the address of a Dask scheduler, or a client.
+    With ``verify`` each site is derived on networkx too, as `CodeObject.proof` does it.
     """
     if out is not None:
-        scan_into(paths, out, jobs, timeout, scheduler, progress)
+        scan_into(paths, out, jobs, timeout, scheduler, progress, verify)
         return Corpus.read(out)
     with tempfile.TemporaryDirectory(prefix="gfxflow-") as folder:
-        scan_into(paths, folder, jobs, timeout, scheduler, progress)
+        scan_into(paths, folder, jobs, timeout, scheduler, progress, verify)
         made = read_scan(folder)
     names = [os.path.basename(given["source"]) for given in made.manifest["inputs"]]
     return Corpus(replace(made, label=listed(names, 2)))

@@ -23,6 +23,7 @@ def scan_into(
     timeout: float | None,
     scheduler: Any,
     progress: bool,
+    verify: bool,
 ) -> Progress:
     places = []
     for path in [paths] if isinstance(paths, str | bytes | os.PathLike) else paths:
@@ -32,7 +33,15 @@ def scan_into(
         places.append((os.fsdecode(place), name))
     inputs, seconds = find_inputs(places), math.inf if timeout is None else timeout
     with progress_bar() if progress else nullcontext() as report:
-        return run_scan(inputs, out, jobs=jobs, timeout=seconds, scheduler=scheduler, report=report)
+        return run_scan(
+            inputs,
+            out,
+            jobs=jobs,
+            timeout=seconds,
+            scheduler=scheduler,
+            verify=verify,
+            report=report,
+        )
 
 
 def tally(scan: Scan) -> str:

@@ -35,6 +35,7 @@ _MOST_PACKAGES_SHOWN = 40
     help="Make an error of an object that takes longer; inf never does.  [default: 600]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask scheduler's workers.")
+@click.option("--verify", is_flag=True, help="Derive each site on networkx too, as prove does.")
 @click.option(
     "--fail-on",
     type=click.Choice(OUTCOMES[:0:-1]),
@@ -47,6 +48,7 @@ def command(
     jobs: int | None,
     timeout: float | None,
     scheduler: str | None,
+    verify: bool,
     fail_on: str | None,
     form: str | None,
 ) -> int:
@@ -63,7 +65,7 @@ def command(
 
         logging.disable()  # Dask's log would say again, at length, what the error says
     seconds = DEFAULT_TIMEOUT if timeout is None else timeout
-    progress = scan_into(paths, output, jobs, seconds, scheduler, progress=True)
+    progress = scan_into(paths, output, jobs, seconds, scheduler, progress=True, verify=verify)
     if progress.resumed:
         warn(f"resumed a scan that had analysed {count(progress.resumed, 'object')}")
     scan = read_scan(output)
@@ -76,6 +78,9 @@ def command(
         with writing(None) as write:
             write(f"{printable(output)}: {tally(scan)}\n")
             write(f"{files}; {count(counts['distinct_objects'], 'distinct object')}\n")
+            if verify:
+                confirmed = scan.table("sites", ["confirmed"])["confirmed"].to_pylist()
+                write(f"{sum(confirmed):,} of {count(len(confirmed), 'site')} confirmed\n")
             for name, sha256 in scan.manifest["sha256"].items():
                 write(f"{name:<9} {sha256}\n")
     failing = OUTCOMES[OUTCOMES.index(fail_on) :] if fail_on else ()

@@ -24,6 +24,7 @@ from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.isa.decoder import decode
 from gfxflow.machine.operations import unit_of
 from gfxflow.machine.traits import COMMON_PROCESSORS
+from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.prove import prove
 from gfxflow.proof.result import ProofResult
 from gfxflow.proof.sites import Verdict
@@ -38,12 +39,12 @@ _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
 _SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, _SHT_GNU_HASH)
 
 
-def analyse(objects: Sequence[bytes]) -> list[Result]:
+def analyse(objects: Sequence[bytes], verify: bool = False) -> list[Result]:
     """Each object's result. Whatever goes wrong with one becomes its outcome.
 
     All take a step before any takes the next, so that its code stays in the processor's caches.
     """
-    running = dict(enumerate(map(_steps, objects)))
+    running = {number: _steps(data, verify) for number, data in enumerate(objects)}
     results: dict[int, Result] = {}
     while running:
         undecoded = []
@@ -69,7 +70,7 @@ def prepare(is_needed: Callable[[], bool]) -> None:
             decode(processor, [(0, bytes(4))]).reach(0, 1)
 
 
-def _steps(data: bytes) -> Iterator[Result | Program | None]:
+def _steps(data: bytes, verify: bool) -> Iterator[Result | Program | None]:
     """Pause after each step: with the program when it is to be decoded, last with the result."""
     image = Image(data, _SOURCE)
     facts: dict[str, Any] = {"code_object_version": image.version, **_sizes(image)}
@@ -90,6 +91,8 @@ def _steps(data: bytes) -> Iterator[Result | Program | None]:
         proof = prove(program)
         yield None
         layout = Layout(program, proof.transfers)
+        if verify:
+            proof = confirm(program, proof)
         functions = layout.functions
         facts |= {"instructions": len(code), **_outcome(layout, proof)}
         tables = {
@@ -185,6 +188,8 @@ def _sites(layout: Layout, proof: ProofResult) -> Rows:
             site.assumptions,
             site.reason,
             site.blocker,
+            # A row without it keeps the hash that it has always had.
+            *(() if site.confirmed is None else (site.confirmed,)),
         )
         for site in proof.sites
     ]

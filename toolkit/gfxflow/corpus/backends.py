@@ -25,8 +25,8 @@ class Backend(Protocol):
 class Local:
     """Processes of this machine. With several jobs, the next batch is read while all are busy."""
 
-    def __init__(self, jobs: int | None, timeout: float) -> None:
-        self._jobs, self._timeout = jobs or _cores(), timeout
+    def __init__(self, jobs: int | None, timeout: float, verify: bool) -> None:
+        self._jobs, self._timeout, self._verify = jobs or _cores(), timeout, verify
         self._workers = Workers()
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
         self._running: dict[Future[list[Result]], list[str]] = {}
@@ -36,7 +36,9 @@ class Local:
             self._threads.submit(self._workers.warm_up)
 
     def submit(self, batch: Mapping[str, bytes]) -> None:
-        future = self._threads.submit(self._workers.analyse, [*batch.values()], self._timeout)
+        future = self._threads.submit(
+            self._workers.analyse, [*batch.values()], self._timeout, self._verify
+        )
         self._running[future] = list(batch)
         future.add_done_callback(self._done.put)
 

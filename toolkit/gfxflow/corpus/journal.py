@@ -32,7 +32,9 @@ class Journal:
     It stays locked until it is closed, or its process ends.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, verify: bool = False) -> None:
+        # A result of the other kind is as useless as one of another version.
+        self._analyser = analyser_id() + "+verify" * verify
         try:
             self._open(path)
         except sqlite3.DatabaseError as error:
@@ -47,7 +49,7 @@ class Journal:
         try:
             self._db.executescript(_SET_UP)
             self._db.execute(
-                "DELETE FROM results WHERE transient OR analyser != ?", [analyser_id()]
+                "DELETE FROM results WHERE transient OR analyser != ?", [self._analyser]
             )
             self._db.commit()
         except sqlite3.Error:
@@ -66,7 +68,7 @@ class Journal:
 
     def add_results(self, results: Mapping[str, Result]) -> None:
         rows = [
-            (k, analyser_id(), r.transient, pack(r.facts), r.details) for k, r in results.items()
+            (k, self._analyser, r.transient, pack(r.facts), r.details) for k, r in results.items()
         ]
         self._db.executemany("INSERT INTO results VALUES (?, ?, ?, ?, ?)", rows)
         self._db.commit()

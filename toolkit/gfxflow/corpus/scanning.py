@@ -46,6 +46,7 @@ def run_scan(
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     scheduler: object = None,
+    verify: bool = False,
     report: Callable[[Progress], None] | None = None,
 ) -> Progress:
     """Scan into the folder `out`, going on from what a stopped scan left there."""
@@ -53,7 +54,10 @@ def run_scan(
         raise Error(f"jobs must be a whole number, 1 or more, not {jobs!r}")
     if not timeout > 0:
         raise Error(f"the timeout must be more than 0 seconds, not {timeout!r}")
-    with closing(_backend(scheduler, jobs, timeout)) as backend, destination(out) as place:
+    with (
+        closing(_backend(scheduler, jobs, timeout, verify)) as backend,
+        destination(out, verify) as place,
+    ):
         scanner = _Scanner(place.journal, backend, report)
         if report:
             sizes = (file.size() for _, file in distinct_files(inputs, place.holds))
@@ -70,16 +74,16 @@ def run_scan(
 
         scanner.collect(everything=True)
         with place.staging() as staged:
-            write_scan(staged, place.journal, inputs, passed_over)
+            write_scan(staged, place.journal, inputs, passed_over, verify)
     return scanner.progress
 
 
-def _backend(scheduler: object, jobs: int | None, timeout: float) -> Backend:
+def _backend(scheduler: object, jobs: int | None, timeout: float, verify: bool) -> Backend:
     if scheduler is None:
-        return Local(jobs, timeout)
+        return Local(jobs, timeout, verify)
     from gfxflow.corpus.cluster import Cluster
 
-    return Cluster(scheduler, jobs, timeout)
+    return Cluster(scheduler, jobs, timeout, verify)
 
 
 class _Scanner:

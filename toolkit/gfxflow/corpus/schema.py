@@ -109,6 +109,7 @@ TABLES: dict[str, dict[str, str]] = {
         "assumptions": "str[]",
         "reason": "str?",
         "blocker": "int?",
+        "confirmed": "bool?",
     },
     "problems": {
         "sha256": "str",
@@ -128,6 +129,9 @@ TABLES: dict[str, dict[str, str]] = {
         "message": "str",
     },
 }
+
+# Scans of earlier releases lack these, which are then read as null.
+ADDED_COLUMNS = {"sites": ("confirmed",)}
 
 # These have the rows of each distinct object once, under its sha256.
 DETAIL_TABLES = tuple(name for name in TABLES if name != "objects")

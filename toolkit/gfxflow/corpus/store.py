@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.corpus import manifest
 from gfxflow.corpus.journal import Journal
-from gfxflow.corpus.schema import OUTCOMES, TABLES, arrow_schema, file_name
+from gfxflow.corpus.schema import ADDED_COLUMNS, OUTCOMES, TABLES, arrow_schema, file_name
 from gfxflow.errors import Error, FormatError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class ScanFolder:
 
 
 @contextmanager
-def destination(path: str | os.PathLike[str]) -> Iterator[ScanFolder]:
+def destination(path: str | os.PathLike[str], verify: bool = False) -> Iterator[ScanFolder]:
     """Take a folder for one scan. Its journal is kept unless a result is committed."""
     folder = Path(path)
     try:
@@ -71,7 +71,7 @@ def destination(path: str | os.PathLike[str]) -> Iterator[ScanFolder]:
             raise locate(Error("cannot write a scan here: it is not a folder"), str(folder))
         _refuse_foreign_files(folder)
         (folder / WORK).mkdir(parents=True, exist_ok=True)
-        place = ScanFolder(folder, Journal(folder / WORK / _JOURNAL))
+        place = ScanFolder(folder, Journal(folder / WORK / _JOURNAL, verify))
         try:
             _move_up(folder)
             yield place
@@ -136,6 +136,11 @@ class Scan:
                 table = file.read(wanted.names, use_threads=False)
             except (pa.ArrowException, OSError) as error:
                 raise FormatError(f"not a Parquet file that can be read: {error}") from None
+            for added in ADDED_COLUMNS.get(name, ()):
+                if added in wanted.names and added not in table.schema.names:
+                    field = wanted.field(added)
+                    nulls = pa.nulls(file.metadata.num_rows, field.type)
+                    table = table.add_column(wanted.names.index(added), field, nulls)
             if not table.schema.equals(wanted):
                 raise FormatError(f"it does not have the columns of the {name} table")
             if "outcome" in wanted.names and set(table["outcome"].to_pylist()) - set(OUTCOMES):

@@ -53,11 +53,13 @@ class Workers:
         self._lock = threading.Lock()
         self._killed = False
 
-    def analyse(self, objects: Sequence[bytes], timeout: float) -> list[Result]:
+    def analyse(
+        self, objects: Sequence[bytes], timeout: float, verify: bool = False
+    ) -> list[Result]:
         """If several objects together cost a child its life, each is tried by itself."""
         child = self._take()
         began = time.monotonic()
-        reply = child.ask(objects, timeout)
+        reply = child.ask([pack(verify), *objects], timeout)
         late = time.monotonic() - began >= timeout
         if reply is None or late:
             self._retire(child)
@@ -65,7 +67,7 @@ class Workers:
             self._rest(child)
             return [Result(*result) for result in unpack(reply)]
         if len(objects) > 1:
-            return [self.analyse([data], timeout)[0] for data in objects]
+            return [self.analyse([data], timeout, verify)[0] for data in objects]
         return [TIMED_OUT if late else DIED]
 
     def warm_up(self) -> None:
@@ -134,15 +136,15 @@ class _Child:
                 for pipe in filter(None, (self.process.stdin, self.process.stdout)):
                     fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
 
-    def ask(self, objects: Sequence[bytes], timeout: float) -> bytes | None:
-        """Send some objects, and return the next message; None if the child ends first."""
+    def ask(self, question: Sequence[bytes], timeout: float) -> bytes | None:
+        """Send some messages, and return the next message; None if the child ends first."""
         assert self.process.stdin and self.process.stdout
         timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), self.process.kill)
         timer.daemon = True
         timer.start()
         try:
-            if objects:
-                _send(self.process.stdin, *objects, b"")
+            if question:
+                _send(self.process.stdin, *question, b"")
             return _receive(self.process.stdout)
         except OSError:
             return None
@@ -176,7 +178,10 @@ def _receive(stream: IO[bytes]) -> bytes | None:
 
 
 def serve() -> None:
-    """The child's side: answer each run of objects, which an empty message ends, with results."""
+    """The child's side: answer each question with results.
+
+    A question is whether to verify, then the objects, then an empty message.
+    """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
@@ -188,10 +193,10 @@ def serve() -> None:
     asked = threading.Event()
     threading.Thread(target=prepare, args=(asked.is_set,), daemon=True).start()
     served = 0
-    while objects := list(takewhile(bool, iter(partial(_receive, sys.stdin.buffer), None))):
+    while question := list(takewhile(bool, iter(partial(_receive, sys.stdin.buffer), None))):
         asked.set()
-        reply = pack(analyse(objects))
-        objects.clear()
+        reply = pack(analyse(question[1:], verify=unpack(question[0])))
+        question.clear()
         served += 1
         # All that one analysis made is in the youngest generation.
         gc.collect(0 if served % _FULL_COLLECTION_EVERY else 2)

@@ -45,10 +45,11 @@ class _TableWriter:
         self.rows = 0
 
     def add(self, key: str, columns: Sequence[Sequence[Any]]) -> None:
-        """Add rows that lack their first column, which is `key` in all."""
+        """Add rows that lack their first column, which is `key` in all, and perhaps their last."""
         self.rows += len(columns[0])
         self._columns[0] += [key] * len(columns[0])
-        for column, values in zip(self._columns[1:], columns, strict=True):
+        nulls = [[None] * len(columns[0])] * (len(self._columns) - 1 - len(columns))
+        for column, values in zip(self._columns[1:], [*columns, *nulls], strict=True):
             column += values
         if len(self._columns[0]) >= self._group_rows:
             self.flush()
@@ -72,7 +73,9 @@ def _table_writer(folder: Path, table: str) -> Iterator[_TableWriter]:
         writer.flush()
 
 
-def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_over: int) -> None:
+def write_scan(
+    folder: Path, journal: Journal, inputs: Sequence[Input], passed_over: int, verify: bool
+) -> None:
     results: list[str] = []
     failures: list[str] = []
     outcomes: Counter[str] = Counter()
@@ -100,6 +103,7 @@ def write_scan(folder: Path, journal: Journal, inputs: Sequence[Input], passed_o
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "gfxflow": import_module("gfxflow").__version__,
+        "verified": verify,
         "counts": {
             "files": sum(1 for _ in journal.files()),
             "passed_over": passed_over,
