@@ -287,7 +287,7 @@ SHAPES = {
 def test_four_times_the_code_is_four_times_the_work(shape, monkeypatch):
     steps = Counter()
     for count in (100, 400):
-        monkeypatch.setattr(budget.Budget, "spend", lambda _, n, c=count: steps.update({c: n}))
+        monkeypatch.setattr(budget.StepBudget, "spend", lambda _, n, c=count: steps.update({c: n}))
         program, _ = build(SHAPES[shape](count))
         result = confirm(program, prove(program))
         assert all(site.confirmed or site.reason for site in result.sites)
@@ -295,6 +295,6 @@ def test_four_times_the_code_is_four_times_the_work(shape, monkeypatch):
 
 
 def test_past_the_limit_of_work_nothing_is_confirmed(monkeypatch):
-    monkeypatch.setattr(budget.Budget, "allowed", lambda *_: budget.Budget(5))
+    monkeypatch.setattr(budget.StepBudget, "allowed", lambda *_: budget.StepBudget(5))
     _, result, _, _ = planted(CALLS.format(clobber=""))
     assert {(site.verdict, site.confirmed) for site in result.sites} == {("proven", False)}

@@ -5,6 +5,7 @@ from random import Random
 
 from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
+from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.prove import prove
 from tests.proof.interpreter import Run
 
@@ -13,7 +14,8 @@ STEPS = 400
 
 
 def proof_of(elf):
-    return prove(Program(Image(elf, "random")))
+    program = Program(Image(elf, "random"))
+    return confirm(program, prove(program))
 
 
 class Witness:
@@ -26,6 +28,9 @@ class Witness:
 
     def contradiction(self):
         """Say how some run contradicts the proof, if one does."""
+        self.tally["sites confirmed"] = sum(site.confirmed for site in self.result.sites)
+        if disputed := [s.address for s in self.result.sites if s.reason == "analyses-disagree"]:
+            return f"the two analyses disagree at {self.place(disputed[0])}"
         random, main = Random(self.built.draft.seed), self.built.labels["main"]
         entries = [random.choice([main] * 3 + self.built.exported) for _ in range(RUNS)]
         for queue in (entries, self.leaked):

@@ -20,7 +20,7 @@ from gfxflow.proof.sites import (
 )
 from gfxflow.proof.solver.analysis import Analysis
 from gfxflow.proof.solver.code.paths import CALLS
-from gfxflow.proof.solver.discovery import BACK_TO_CALLER, Destination, destinations
+from gfxflow.proof.solver.discovery import BACK_TO_CALLER, Landing, destinations
 from gfxflow.proof.solver.engine import key_of
 from gfxflow.proof.solver.procedures import Procedure
 from gfxflow.semantics.expressions import Op
@@ -35,11 +35,11 @@ class _Answer:
     def __init__(self) -> None:
         self.targets: list[int] = []
         self.external: list[int | str] = []
-        self.failure: Destination | None = None
+        self.failure: Landing | None = None
         self.from_link = self.continues = False
         self.assumptions = 0
 
-    def add(self, destination: Destination) -> None:
+    def add(self, destination: Landing) -> None:
         self.from_link |= destination.from_link
         if destination.target is not None:
             self.targets.append(destination.target)
@@ -67,7 +67,7 @@ def _gather(analysis: Analysis) -> dict[int, _Answer]:
             ]:
                 answer.continues = paths.next_after(index) is not None
                 if not answer.continues:
-                    answer.add(Destination(reason=Reason.CONTINUATION, blocker=index))
+                    answer.add(Landing(reason=Reason.CONTINUATION, blocker=index))
     return answers
 
 
@@ -80,7 +80,7 @@ def _add_continuations(procedure: Procedure, answer: _Answer) -> None:
             answer.assumptions |= Assumption.CALLING_CONVENTION.value
             answer.external.append(CALLER)
         elif (following := paths.next_after(caller[1])) is None:
-            answer.add(Destination(reason=Reason.CONTINUATION, blocker=caller[1]))
+            answer.add(Landing(reason=Reason.CONTINUATION, blocker=caller[1]))
         else:
             answer.targets.append(paths.address[following])
 

@@ -11,13 +11,13 @@ class GivenUp(Exception):
 
 
 @dataclass
-class Budget:
+class StepBudget:
     """A step is a block that is visited, or a node or edge that is made."""
 
     left: int
 
     @classmethod
-    def allowed(cls, sites: int, blocks: int) -> "Budget":
+    def allowed(cls, sites: int, blocks: int) -> "StepBudget":
         return cls(BASE_STEPS + STEPS_PER_SITE * sites + 8 * blocks)
 
     def spend(self, steps: int) -> None:

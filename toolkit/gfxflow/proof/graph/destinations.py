@@ -15,17 +15,17 @@ from gfxflow.isa.instruction import Control
 from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.operations import Role
 from gfxflow.proof.graph.blocks import CALLS, SiteBlocks
-from gfxflow.proof.graph.budget import Budget, GivenUp
-from gfxflow.proof.graph.procedures import CallGraph, Onward, Procedure, Start
-from gfxflow.proof.graph.rules import SCC, Step
-from gfxflow.proof.graph.slices import Destination, Node, Purpose, Slices, Value
+from gfxflow.proof.graph.budget import GivenUp, StepBudget
+from gfxflow.proof.graph.procedures import Onward, Routine, RoutineGraph, Start
+from gfxflow.proof.graph.rules import SCC, Reading
+from gfxflow.proof.graph.slices import Destination, Purpose, SliceNode, Slices, Value
 from gfxflow.proof.graph.terms import Mark, Register, Sought, halves
 from gfxflow.proof.sites import NO_LINK, OutsideEntry, Site, Verdict
 
 MOST_ROUNDS = 32
 
 Values: TypeAlias = frozenset[Value]
-Answers: TypeAlias = Mapping[Node, Values]
+Answers: TypeAlias = Mapping[SliceNode, Values]
 Known: TypeAlias = dict[tuple[Start, int], Onward]
 
 _UNKNOWN: Values = frozenset([Mark.UNKNOWN])
@@ -41,7 +41,7 @@ class Derivation:
     unsettled: frozenset[int]
     """The sites that could not be bounded. Control went on from them as it was told."""
     has_dead_arms: bool
-    calls: CallGraph
+    calls: RoutineGraph
     slices: Slices
     questions: Answers
 
@@ -64,7 +64,7 @@ class Witness:
         """``claim`` gives the solver's account of a site, for where this one has none."""
         self._blocks, self._code, self._claim = SiteBlocks(program), program.instructions, claim
         self._sites = self._blocks.sites
-        self._budget = Budget.allowed(len(self._sites), len(self._blocks.stop))
+        self._budget = StepBudget.allowed(len(self._sites), len(self._blocks.stop))
         self._entries = [
             Start(first, NO_LINK if link is None else link)
             for address, link in entries
@@ -137,7 +137,7 @@ class Witness:
             )
 
         for _ in range(MOST_ROUNDS):
-            calls = CallGraph(self._blocks, self._entries, directions, self._budget)
+            calls = RoutineGraph(self._blocks, self._entries, directions, self._budget)
             slices = Slices(calls, self._budget)
             hopes = self._ask(slices, calls, self._guesses.keys() - fixed.keys())
             # Summaries cost the most, so they are proved only once nothing else changes.
@@ -146,7 +146,7 @@ class Witness:
         raise GivenUp
 
     def _derivation(
-        self, calls: CallGraph, slices: Slices, answers: Answers, unsettled: Iterable[int]
+        self, calls: RoutineGraph, slices: Slices, answers: Answers, unsettled: Iterable[int]
     ) -> Derivation:
         address, has_dead_arms = self._code.address.item, False
         found: dict[int, list[Values]] = defaultdict(list)
@@ -159,7 +159,7 @@ class Witness:
         given = frozenset(map(address, unsettled))
         return Derivation(merged, given, has_dead_arms, calls, slices, answers)
 
-    def _ask(self, slices: Slices, calls: CallGraph, asked: set[int]) -> Answers:
+    def _ask(self, slices: Slices, calls: RoutineGraph, asked: set[int]) -> Answers:
         questions = [
             self._question(slices, procedure, last)
             for procedure in calls.graph
@@ -169,11 +169,11 @@ class Witness:
         slices.evaluate(questions)
         return {node: node.values or _UNKNOWN for node in questions}
 
-    def _question(self, slices: Slices, procedure: Procedure, index: int) -> Node:
+    def _question(self, slices: Slices, procedure: Routine, index: int) -> SliceNode:
         if index not in self._sites:
             return slices.question(procedure, index, Sought((SCC,)), Purpose.CONDITION)
         instruction = self._code.at(index)
-        step = Step(self._blocks.program, index, lambda _: (), self._blocks.is_patched(index))
+        step = Reading(self._blocks.program, index, lambda _: (), self._blocks.is_patched(index))
         if step.is_patched or instruction.control == Control.OTHER_JUMP:
             sought = Sought((Mark.UNKNOWN,))
         elif instruction.control == Control.CALL:
@@ -196,14 +196,14 @@ class Witness:
         for tail, heads in blocks.successors.items():
             for head in heads:
                 predecessors[head].append(tail)
-        everything = Procedure(
+        everything = Routine(
             _NOWHERE,
             predecessors,
             dict.fromkeys(calls, Onward(returns=True)),
             {index: [] for index in calls},
         )
         guesses = dict.fromkeys(blocks.sites, Onward(returns=True))
-        slices = Slices(CallGraph(blocks, (), lambda *_: None, self._budget), self._budget)
+        slices = Slices(RoutineGraph(blocks, (), lambda *_: None, self._budget), self._budget)
         asked = (*sorted(blocks.sites), *self._branches_after_get_pc())
         questions = [self._question(slices, everything, index) for index in asked]
         usual = Sought((Register(RETURN_ADDRESS), Register(RETURN_ADDRESS + 1)))

@@ -11,7 +11,7 @@ import networkx as nx
 
 from gfxflow.isa.instruction import Control
 from gfxflow.proof.graph.blocks import CALLS, SITES, SiteBlocks
-from gfxflow.proof.graph.budget import Budget, GivenUp
+from gfxflow.proof.graph.budget import GivenUp, StepBudget
 from gfxflow.proof.sites import NO_LINK
 
 
@@ -37,45 +37,49 @@ Directions: TypeAlias = Callable[[Start, int], Onward | None]
 
 
 @dataclass(eq=False)
-class Procedure:
+class Routine:
     """All that control reaches from one start, short of entering callees. Tail calls are jumps."""
 
     start: Start
     predecessors: dict[int, list[int]] = field(default_factory=dict)
     """Its blocks, each with those that lead to it."""
     onward: dict[int, Onward] = field(default_factory=dict)
-    callees: dict[int, list[Procedure]] = field(default_factory=dict)
-    callers: list[tuple[Procedure, int]] = field(default_factory=list)
+    callees: dict[int, list[Routine]] = field(default_factory=dict)
+    callers: list[tuple[Routine, int]] = field(default_factory=list)
     exits: list[int] = field(default_factory=list)
     is_open: bool = False
     """Whether outside code, or the hardware, enters it."""
 
 
-class CallGraph:
+class RoutineGraph:
     """Follow control from the entries. A call goes on only once one of its callees can return.
 
     ``directions`` says where each site leads, and which arms a branch has if not both.
     """
 
     def __init__(
-        self, blocks: SiteBlocks, entries: Iterable[Start], directions: Directions, budget: Budget
+        self,
+        blocks: SiteBlocks,
+        entries: Iterable[Start],
+        directions: Directions,
+        budget: StepBudget,
     ) -> None:
         self.blocks, self._directions, self._budget = blocks, directions, budget
-        self.graph: nx.DiGraph[Procedure] = nx.DiGraph()
-        self._procedures: dict[Start, Procedure] = {}
-        self._pending: list[tuple[Procedure, int]] = []
-        self._writing: dict[int, set[Procedure]] = {}
+        self.graph: nx.DiGraph[Routine] = nx.DiGraph()
+        self._procedures: dict[Start, Routine] = {}
+        self._pending: list[tuple[Routine, int]] = []
+        self._writing: dict[int, set[Routine]] = {}
         for start in entries:
             if start.first in blocks.stop:
                 self._procedure(start).is_open = True
         while self._pending:
             self._leave(*self._pending.pop())
 
-    def may_write(self, procedure: Procedure, numbers: Iterable[int]) -> bool:
+    def may_write(self, procedure: Routine, numbers: Iterable[int]) -> bool:
         """Whether a procedure, or any that it leads to, may write one of some registers."""
         return procedure not in self.graph or any(procedure in self._writers(n) for n in numbers)
 
-    def _writers(self, number: int) -> set[Procedure]:
+    def _writers(self, number: int) -> set[Routine]:
         """Summarise all procedures for one register, callees first. A cycle shares its summary."""
         if number not in self._writing:
             self._budget.spend(len(self.graph) // 8)
@@ -92,22 +96,22 @@ class CallGraph:
         return self._writing[number]
 
     @cached_property
-    def _callees_first(self) -> list[set[Procedure]]:
+    def _callees_first(self) -> list[set[Routine]]:
         cycles = nx.condensation(self.graph)
         return [cycles.nodes[cycle]["members"] for cycle in nx.topological_sort(cycles)][::-1]
 
     @cached_property
-    def _leaving(self) -> set[Procedure]:
+    def _leaving(self) -> set[Routine]:
         return {each for each in self.graph if any(way.leaves for way in each.onward.values())}
 
-    def _procedure(self, start: Start) -> Procedure:
+    def _procedure(self, start: Start) -> Routine:
         if start not in self._procedures:
-            procedure = self._procedures[start] = Procedure(start, {start.first: []})
+            procedure = self._procedures[start] = Routine(start, {start.first: []})
             self.graph.add_node(procedure)
             self._pending.append((procedure, start.first))
         return self._procedures[start]
 
-    def _reach(self, procedure: Procedure, tail: int, heads: Iterable[int]) -> None:
+    def _reach(self, procedure: Routine, tail: int, heads: Iterable[int]) -> None:
         for head in heads:
             if head in procedure.predecessors:
                 procedure.predecessors[head].append(tail)
@@ -115,7 +119,7 @@ class CallGraph:
                 procedure.predecessors[head] = [tail]
                 self._pending.append((procedure, head))
 
-    def _leave(self, procedure: Procedure, block: int) -> None:
+    def _leave(self, procedure: Routine, block: int) -> None:
         self._budget.spend(1)
         last, successors = self.blocks.stop[block] - 1, self.blocks.successors
         if (onward := self._directions(procedure.start, last)) is None:

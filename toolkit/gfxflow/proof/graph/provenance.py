@@ -11,7 +11,7 @@ from gfxflow.isa.instructions import Instructions
 from gfxflow.machine.register_names import format_registers
 from gfxflow.machine.registers import register_name
 from gfxflow.proof.graph.destinations import Derivation
-from gfxflow.proof.graph.slices import Destination, Node, Point, Purpose, Value
+from gfxflow.proof.graph.slices import Destination, Point, Purpose, SliceNode, Value
 from gfxflow.proof.graph.terms import NO_LANE, Location, Mark, Register, Sought
 from gfxflow.proof.graph.values import reaching_values
 
@@ -31,7 +31,7 @@ def provenance_graph(code: Instructions, derivation: Derivation) -> nx.DiGraph[i
         for node in nodes
     }
     names = {node: _name(code, node) for node in nodes if _matters(node, sources[node])}
-    passing: nx.DiGraph[Node] = nx.DiGraph()
+    passing: nx.DiGraph[SliceNode] = nx.DiGraph()
     passing.add_nodes_from(nodes)
     passing.add_edges_from((tail, n) for n in nodes if n not in names for tail in sources[n])
     nearest = {
@@ -61,13 +61,13 @@ def provenance_graph(code: Instructions, derivation: Derivation) -> nx.DiGraph[i
     return graph
 
 
-def _matters(node: Node, sources: list[Node]) -> bool:
+def _matters(node: SliceNode, sources: list[SliceNode]) -> bool:
     if node.point is Point.AFTER and any(s.sought.words != node.sought.words for s in sources):
         return True
     return node.point not in (Point.AFTER, Point.JOIN) or bool(node.own - {Mark.GUARDED})
 
 
-def _name(code: Instructions, node: Node) -> int | str:
+def _name(code: Instructions, node: SliceNode) -> int | str:
     address = code.address.item(node.index)
     if node.point is Point.ENTRY:
         return f"entry:{address:#x}:{_text(Sought(node.sought.words).locations)}"

@@ -22,12 +22,12 @@ from gfxflow.proof.graph.terms import (
     WORD,
     Apply,
     Bit,
-    Choice,
+    Either,
     Half,
     Location,
     Mark,
     Register,
-    Slot,
+    StackWord,
     Term,
     fold,
     halves,
@@ -48,7 +48,7 @@ _WHOLE_WORDS = re.compile(r"(s|scratch|buffer)_(load|store)_dword(x\d+)?")
 
 
 @dataclass(frozen=True)
-class Step:
+class Reading:
     """One instruction. ``ask`` gives the values of a term before it, in those at the entry."""
 
     program: Program
@@ -76,12 +76,12 @@ class Step:
         banks, *others = self.ask(MODE) or [None]
         return banks if isinstance(banks, int) and not others else None
 
-    def value_after(self, location: Location) -> Term | Choice:
+    def value_after(self, location: Location) -> Term | Either:
         """Return what a location holds after the instruction, in terms of what held before.
 
         >>> import gfxflow
         >>> program = Program(gfxflow.assemble("s_addk_i32 s32, 16", "gfx942")._image)
-        >>> Step(program, 0, lambda term: ()).value_after(Register(32))
+        >>> Reading(program, 0, lambda term: ()).value_after(Register(32))
         Apply(op='add', arguments=(Register(number=32, lane=-1), 16))
         """
         writes = self._instruction.writes
@@ -89,7 +89,7 @@ class Step:
             return Mark.UNKNOWN
         if any(access.kind is AccessKind.INDEXED for access in writes):
             return Mark.UNKNOWN
-        if isinstance(location, Slot):
+        if isinstance(location, StackWord):
             return self._slot(location)
         if location == RESOURCE:
             return Mark.UNKNOWN if self._changes(self._resource[2:]) else location
@@ -118,7 +118,7 @@ class Step:
         lane = self.source("src1")
         return lane if isinstance(lane, int) and lane < (self._wave_size or 32) else NO_LANE
 
-    def _scalar(self, location: Register) -> Term | Choice:
+    def _scalar(self, location: Register) -> Term | Either:
         op, source, operands = self._op, self.source, self._instruction.operands
         if op.startswith(("v_cmp_", "v_cmpx_")) and self._banks is not None:
             word = min(
@@ -162,7 +162,7 @@ class Step:
             case "s_sext_i32_i16" if self.program.instructions.traits.pc_bits == 48:
                 return fold("sext", source("src0"))
             case "s_cselect_b32" | "s_cselect_b64":
-                return Choice(Bit(SCC, 0), source("src0", word), source("src1", word))
+                return Either(Bit(SCC, 0), source("src0", word), source("src1", word))
             case "v_readlane_b32":
                 return source("src0", lane=self._named_lane())
         offset = self._instruction.offset
@@ -213,7 +213,7 @@ class Step:
             return 0 if isinstance(value, int) and not value & _MODE_BANKS else Mark.UNKNOWN
         return MODE
 
-    def _lane(self, location: Register) -> Term | Choice:
+    def _lane(self, location: Register) -> Term | Either:
         instruction, lane = self._instruction, location.lane
         if operation(instruction.op).role is Role.SETS_MODE:
             return location if self._mode() == MODE else Mark.UNKNOWN
@@ -242,9 +242,9 @@ class Step:
             slot, *others = slots
             if slot and not others and slot.offset % (4 * slot.scale) == 0:
                 value = replace(slot, offset=slot.offset + 4 * slot.scale * words[0], lane=lane)
-        return Choice(_is_active(lane), value, location)
+        return Either(_is_active(lane), value, location)
 
-    def _slots(self) -> list[Slot | None]:
+    def _slots(self) -> list[StackWord | None]:
         """Return where the instruction may access the stack, with None for no known offset."""
         instruction = self._instruction
         operands, space = instruction.operands, operation(instruction.op).space
@@ -268,14 +268,14 @@ class Step:
     def _changes(self, numbers: Collection[int]) -> bool:
         """Whether one of some registers may get another value. -O0 copies the resource back."""
         return any(
-            isinstance(new := self._scalar(old := Register(number)), Choice)
+            isinstance(new := self._scalar(old := Register(number)), Either)
             or self.ask(fold("xor", new, old)) != {0}
             for access in self._instruction.writes
             for number in range(access.register, access.register + access.count)
             if number in numbers
         )
 
-    def _slot(self, slot: Slot) -> Term | Choice:
+    def _slot(self, slot: StackWord) -> Term | Either:
         instruction = self._instruction
         moving = {reg.FLAT_SCRATCH_LO, reg.FLAT_SCRATCH_HI} if slot.scale == 1 else self._resource
         if self._changes(moving):
@@ -305,18 +305,18 @@ class Step:
                 or (slot.scale > 1 and self.ask(RESOURCE) != {0})
             ):
                 return Mark.UNKNOWN
-            return Choice(
+            return Either(
                 _is_active(slot.lane), self.source("data", distance // size, slot.lane), slot
             )
         return slot
 
 
-def slot_at(address: object, offset: int, scale: int) -> Slot | None:
+def slot_at(address: object, offset: int, scale: int) -> StackWord | None:
     """Return the slot at an offset from a scalar address, if that has the form of a frame's."""
     bias, alignment = 0, 1
     match address:
         case int():
-            return Slot(NO_BASE, 0, 1, signed(address) + offset, scale)
+            return StackWord(NO_BASE, 0, 1, signed(address) + offset, scale)
         case Apply("add", (inner, int(step))):
             address, offset = inner, offset + signed(step)
     match address:
@@ -326,7 +326,7 @@ def slot_at(address: object, offset: int, scale: int) -> Slot | None:
                 return None
     if not isinstance(address, Register) or address.lane != NO_LANE:
         return None
-    return Slot(address.number, bias, alignment, offset, scale)
+    return StackWord(address.number, bias, alignment, offset, scale)
 
 
 def constant_word(image: Image, address: int) -> Term:

@@ -22,17 +22,17 @@ from gfxflow.machine.abi import STACK_POINTER, calling_convention
 from gfxflow.machine.operations import Role, operation
 from gfxflow.machine.registers import EXEC_LO, span
 from gfxflow.proof.graph.blocks import STACK
-from gfxflow.proof.graph.budget import Budget
-from gfxflow.proof.graph.procedures import CallGraph, Procedure, link_of
-from gfxflow.proof.graph.rules import MODE, RESOURCE, Step, constant_word, slot_at
+from gfxflow.proof.graph.budget import StepBudget
+from gfxflow.proof.graph.procedures import Routine, RoutineGraph, link_of
+from gfxflow.proof.graph.rules import MODE, RESOURCE, Reading, constant_word, slot_at
 from gfxflow.proof.graph.terms import (
-    Choice,
+    Either,
     Half,
     Location,
     Mark,
     Register,
-    Slot,
     Sought,
+    StackWord,
     Term,
     halves,
     place_of,
@@ -54,7 +54,7 @@ class Destination:
 
 
 Value: TypeAlias = Destination | Term | Sought
-Writes: TypeAlias = Mapping[Location, Term | Choice]
+Writes: TypeAlias = Mapping[Location, Term | Either]
 
 
 class Purpose(IntEnum):
@@ -76,13 +76,13 @@ class Point(StrEnum):
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class SliceNode:
     point: Point
-    procedure: Procedure
+    procedure: Routine
     index: int
     sought: Sought
     purpose: Purpose
-    summary: Node | None = None
+    summary: SliceNode | None = None
     """The one that it helps to prove. Summaries share no nodes."""
     own: frozenset[Value] = frozenset()
     values: frozenset[Value] = frozenset()
@@ -96,25 +96,25 @@ class Slices:
     in the callee. So are the modes and stack addresses by which an instruction was read.
     """
 
-    def __init__(self, calls: CallGraph, budget: Budget) -> None:
-        self.graph: nx.DiGraph[Node] = nx.DiGraph()
+    def __init__(self, calls: RoutineGraph, budget: StepBudget) -> None:
+        self.graph: nx.DiGraph[SliceNode] = nx.DiGraph()
         self._calls, self._blocks, self._budget = calls, calls.blocks, budget
         self._code, self._image = calls.blocks.code, calls.blocks.program.image
         self._clobbered = calling_convention(self._code.traits).clobbered
         self._resource = calling_convention(self._code.traits).stack_resource
         self._load = partial(constant_word, self._image)
-        self._nodes: dict[tuple[object, ...], Node] = {}
-        self._guarded: dict[tuple[object, ...], list[Node]] = defaultdict(list)
+        self._nodes: dict[tuple[object, ...], SliceNode] = {}
+        self._guarded: dict[tuple[object, ...], list[SliceNode]] = defaultdict(list)
         self._variants: Counter[tuple[object, ...]] = Counter()
-        self._passed: dict[tuple[object, ...], dict[int, Node]] = defaultdict(dict)
-        self._built: set[Node] = set()
-        self._summaries: list[Node] = []
+        self._passed: dict[tuple[object, ...], dict[int, SliceNode]] = defaultdict(dict)
+        self._built: set[SliceNode] = set()
+        self._summaries: list[SliceNode] = []
 
-    def question(self, procedure: Procedure, index: int, sought: Sought, why: Purpose) -> Node:
+    def question(self, procedure: Routine, index: int, sought: Sought, why: Purpose) -> SliceNode:
         """Return the node for some words before an instruction, to be given to `evaluate`."""
         return self._node(Point.QUESTION, procedure, index, sought, why)
 
-    def evaluate(self, roots: Iterable[Node]) -> None:
+    def evaluate(self, roots: Iterable[SliceNode]) -> None:
         """Build the slices of some nodes, and set the ``values`` of all that is new."""
         fresh = [root for root in dict.fromkeys(roots) if root not in self._built]
         pending = [(0, 0, turn, root) for turn, root in enumerate(fresh)]
@@ -131,7 +131,7 @@ class Slices:
                     heappush(pending, (len(source.sought.guard), -source.index, len(new), source))
         if not new:
             return
-        part: nx.DiGraph[Node] = nx.DiGraph()
+        part: nx.DiGraph[SliceNode] = nx.DiGraph()
         part.add_nodes_from(new)
         part.add_edges_from(edges)
         charged = set()
@@ -144,7 +144,7 @@ class Slices:
         self._built |= new
         self.graph.add_edges_from(edges)
 
-    def unfounded(self) -> set[Node]:
+    def unfounded(self) -> set[SliceNode]:
         """Try to prove every summary, and return the nodes that rest on one that fails.
 
         A summary may rest on itself: that is an induction on the depth of calls.
@@ -159,16 +159,16 @@ class Slices:
     def _node(
         self,
         point: Point,
-        procedure: Procedure,
+        procedure: Routine,
         index: int,
         sought: Sought,
         why: Purpose,
-        summary: Node | None = None,
-    ) -> Node:
+        summary: SliceNode | None = None,
+    ) -> SliceNode:
         key = point, procedure, index, sought, why, summary
         if (node := self._nodes.get(key)) is not None:
             return node
-        node = self._nodes[key] = Node(*key)
+        node = self._nodes[key] = SliceNode(*key)
         if point is Point.EXITS:
             self._summaries.append(node)
             node.summary = node if why is Purpose.SUMMARY else None
@@ -181,10 +181,10 @@ class Slices:
             self._nodes[key] = node
         return node
 
-    def _beside(self, user: Node, point: Point, index: int, sought: Sought) -> Node:
+    def _beside(self, user: SliceNode, point: Point, index: int, sought: Sought) -> SliceNode:
         return self._node(point, user.procedure, index, sought, user.purpose, user.summary)
 
-    def _before(self, user: Node, index: int, cases: Iterable[Sought]) -> list[Node]:
+    def _before(self, user: SliceNode, index: int, cases: Iterable[Sought]) -> list[SliceNode]:
         """Return the nodes for terms before an instruction. A closed one is the user's value."""
         procedure, block, sources = user.procedure, self._blocks.block_of(index) or 0, []
         for sought in cases:
@@ -200,7 +200,7 @@ class Slices:
                 sources.append(self._beside(user, Point.ENTRY, procedure.start.first, sought))
         return sources
 
-    def _last_writer(self, procedure: Procedure, numbers: list[int], stop: int) -> int:
+    def _last_writer(self, procedure: Routine, numbers: list[int], stop: int) -> int:
         if (callees := procedure.callees.get(stop - 1)) is not None and (
             procedure.onward[stop - 1].leaves
             or any(self._calls.may_write(callee, numbers) for callee in callees)
@@ -208,7 +208,7 @@ class Slices:
             return stop - 1
         return max([self._blocks.last_writer(number, stop) for number in numbers])
 
-    def _sources(self, node: Node) -> list[Node]:
+    def _sources(self, node: SliceNode) -> list[SliceNode]:
         match node.point:
             case Point.QUESTION:
                 return self._before(node, node.index, [node.sought])
@@ -224,7 +224,7 @@ class Slices:
                 return self._at_exits(node)
         return []
 
-    def _ask(self, user: Node, term: Term) -> frozenset[Value]:
+    def _ask(self, user: SliceNode, term: Term) -> frozenset[Value]:
         why = Purpose.SETTING if term in (MODE, RESOURCE) else Purpose.ADDRESS
         if why is user.purpose:  # which also bounds the depth of these questions
             return frozenset([Mark.UNKNOWN])
@@ -235,9 +235,9 @@ class Slices:
         self.graph.add_edge(premise, user, premise=True)
         return premise.values
 
-    def _across_instruction(self, node: Node) -> list[Sought]:
+    def _across_instruction(self, node: SliceNode) -> list[Sought]:
         blocks, index = self._blocks, node.index
-        step = Step(blocks.program, index, partial(self._ask, node), blocks.is_patched(index))
+        step = Reading(blocks.program, index, partial(self._ask, node), blocks.is_patched(index))
         writes = {
             place: step.value_after(place)
             for place in node.sought.locations
@@ -245,7 +245,7 @@ class Slices:
         }
         return node.sought.before(writes, self._load)
 
-    def _across_callees(self, node: Node) -> list[Sought]:
+    def _across_callees(self, node: SliceNode) -> list[Sought]:
         procedure, index, sought = node.procedure, node.index, node.sought
         is_call = index in procedure.callees
         link = link_of(self._blocks, index) if is_call else procedure.start.link
@@ -273,7 +273,7 @@ class Slices:
         pair = halves(end_address(self._code, call))
         return {Register(link + word): pair[word] for word in (0, 1) if link >= 0}
 
-    def _summary(self, node: Node, callee: Procedure) -> Writes:
+    def _summary(self, node: SliceNode, callee: Routine) -> Writes:
         """Return what a callee is taken to change, and make a premise of all that it must keep."""
         writes: dict[Location, Term] = {}
         in_words = Sought(node.sought.words).locations
@@ -283,9 +283,9 @@ class Slices:
             kept, why = [Sought((place,))], Purpose.SUMMARY
             if place in (MODE, RESOURCE):
                 writes[place], why = 0, Purpose.SETTING
-            elif isinstance(place, Slot):
+            elif isinstance(place, StackWord):
                 tops = [slot_at(top, 0, place.scale) for top in self._ask(node, _STACK_POINTER)]
-                kept = [Sought((Slot(STACK_POINTER, 0, 1, 0, place.scale),))]
+                kept = [Sought((StackWord(STACK_POINTER, 0, 1, 0, place.scale),))]
                 if not all(top and _is_below(place, top) for top in tops):
                     writes[place], kept = Mark.UNKNOWN, []
             elif place not in in_words and self._clobbered >> place.number & 1:
@@ -297,7 +297,7 @@ class Slices:
                 self.graph.add_edge(premise, node, premise=True)
         return writes
 
-    def _at_exits(self, node: Node) -> list[Node]:
+    def _at_exits(self, node: SliceNode) -> list[SliceNode]:
         procedure, sources = node.procedure, []
         for index in procedure.exits:
             if procedure.onward[index].returns:
@@ -306,7 +306,7 @@ class Slices:
                 sources.append(self._beside(node, Point.AFTER, index, node.sought))
         return sources
 
-    def _at_join(self, node: Node) -> list[Node]:
+    def _at_join(self, node: SliceNode) -> list[SliceNode]:
         """Search back over all blocks that write nothing that is sought.
 
         Only one search passes a block. The next makes a node there, which later ones share.
@@ -336,7 +336,7 @@ class Slices:
                     pending.append(tail)
         return sources
 
-    def _is_restless(self, node: Node, place: int) -> bool:
+    def _is_restless(self, node: SliceNode, place: int) -> bool:
         """Give up on a term that a loop, or recursion, keeps changing."""
         key = node.procedure, place, frozenset(node.sought.locations), node.purpose, node.summary
         self._variants[key] += 1
@@ -351,7 +351,7 @@ class Slices:
             return self._code.branch_targets([branch]).item() != self._code.address.item(head)
         return role is Role.BRANCH_IF_IDLE and head != branch + 1
 
-    def _at_entry(self, node: Node) -> list[Node]:
+    def _at_entry(self, node: SliceNode) -> list[SliceNode]:
         procedure, sought, why = node.procedure, node.sought, node.purpose
         if why >= Purpose.ADDRESS:
             node.own |= {sought if why is Purpose.SUMMARY else sought.words[0]}
@@ -361,7 +361,7 @@ class Slices:
         if why is Purpose.JUMP and sought.words == pair:
             node.own |= {Destination(CALLER, is_link=True)} if procedure.is_open else set()
             return [self._link(caller, call) for caller, call in procedure.callers]
-        if any(isinstance(place, Slot) for place in sought.locations):
+        if any(isinstance(place, StackWord) for place in sought.locations):
             node.own |= {Mark.UNKNOWN}
             return []
         if procedure.is_open:
@@ -369,13 +369,13 @@ class Slices:
             given |= {MODE: 0, RESOURCE: 0, pair[0]: Mark.UNKNOWN, pair[1]: Mark.UNKNOWN}
             node.own |= {self._closed(case, why) for case in sought.before(given, self._load)}
         for caller, call in () if self._is_restless(node, -1) else procedure.callers:
-            argument = Node(Point.ENTRY, caller, call, sought, max(why, Purpose.TARGET))
+            argument = SliceNode(Point.ENTRY, caller, call, sought, max(why, Purpose.TARGET))
             cases = sought.before(self._link_writes(call), self._load)
             sources += self._before(argument, call, cases)
             node.own |= argument.own
         return sources
 
-    def _link(self, caller: Procedure, call: int) -> Node:
+    def _link(self, caller: Routine, call: int) -> SliceNode:
         node = self._node(Point.LINK, caller, call, Sought(()), Purpose.JUMP)
         address = end_address(self._code, call)
         is_code = self._code.index_of(address) is not None
@@ -408,15 +408,15 @@ _STACK_POINTER = Register(STACK_POINTER)
 
 
 def _number(location: Location) -> int:
-    return STACK if isinstance(location, Slot) else location.number
+    return STACK if isinstance(location, StackWord) else location.number
 
 
-def _is_below(slot: Slot, top: Slot) -> bool:
+def _is_below(slot: StackWord, top: StackWord) -> bool:
     size = 4 * slot.scale * (slot.lane >= 0)
     return top.base == slot.base and slot.least_distance_to(top) >= size
 
 
-def _holds(summary: Node) -> bool:
+def _holds(summary: SliceNode) -> bool:
     if summary.purpose is Purpose.SETTING:
         return summary.values <= {0}
     kept = summary.sought

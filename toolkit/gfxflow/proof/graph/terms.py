@@ -36,7 +36,7 @@ class Register(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class StackWord:
     """A lane's word of stack at ``align(base + bias) + offset``; with no lane, all that is below.
 
     ``base`` is a register as the procedure was given it. A lane's byte is ``scale`` of its units.
@@ -49,7 +49,7 @@ class Slot:
     scale: int
     lane: int = NO_LANE
 
-    def least_distance_to(self, other: Slot) -> int:
+    def least_distance_to(self, other: StackWord) -> int:
         """Return how far above this slot another with the same base starts, at least."""
         if (self.bias, self.alignment) == (other.bias, other.alignment):
             return other.offset - self.offset
@@ -70,7 +70,7 @@ class Apply:
     arguments: tuple[Term, ...]
 
 
-Location: TypeAlias = Register | Slot
+Location: TypeAlias = Register | StackWord
 Term: TypeAlias = int | Mark | Location | Half | Apply
 Loader: TypeAlias = Callable[[int], Term]
 
@@ -84,7 +84,7 @@ class Bit(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class Either:
     condition: Bit
     then: Term
     otherwise: Term
@@ -105,7 +105,7 @@ class Sought:
         found = [part for word in self.words for part in _parts(word) if isinstance(part, Location)]
         return list(dict.fromkeys(found + [bit.word for bit in self.guard]))
 
-    def before(self, writes: Mapping[Location, Term | Choice], load: Loader) -> list[Sought]:
+    def before(self, writes: Mapping[Location, Term | Either], load: Loader) -> list[Sought]:
         """Return the same words in terms of what held before some writes, a case for each guard.
 
         >>> s4, s5 = Register(4), Register(5)
@@ -113,7 +113,7 @@ class Sought:
         >>> case.words == (s5,)
         True
         """
-        choices = [new for new in writes.values() if isinstance(new, Choice)]
+        choices = [new for new in writes.values() if isinstance(new, Either)]
         conditions = list(dict.fromkeys(choice.condition for choice in choices))
         changed = [bit for bit in self.guard if bit.word in writes]
         cases = []
@@ -121,7 +121,7 @@ class Sought:
             holds = dict(zip(conditions, outcomes, strict=True))
             chosen = {
                 place: (new.then if holds[new.condition] else new.otherwise)
-                if isinstance(new, Choice)
+                if isinstance(new, Either)
                 else new
                 for place, new in writes.items()
             }
@@ -238,7 +238,7 @@ def _guards(word: Term, position: int, is_set: bool) -> list[Guard]:
     match word:
         case int():
             return _ALWAYS if bool(word >> position & 1) == is_set else []
-        case Register() | Slot():
+        case Register() | StackWord():
             return [frozenset([Bit(word, position, is_set)])]
         case Apply("xor", (a, b)):
             return [

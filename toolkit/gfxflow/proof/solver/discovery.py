@@ -33,7 +33,7 @@ from gfxflow.proof.solver.procedures import Procedure, Way
 from gfxflow.semantics.meaning import meaning_of
 
 
-class Destination(NamedTuple):
+class Landing(NamedTuple):
     """One answer for a site. With no field set it is the return to whoever called."""
 
     target: int | None = None
@@ -43,7 +43,7 @@ class Destination(NamedTuple):
     from_link: bool = False
 
 
-BACK_TO_CALLER = Destination(from_link=True)
+BACK_TO_CALLER = Landing(from_link=True)
 
 _DEAD_ENDS = (Control.END.value, Control.BRANCH.value)
 _INDIRECT_CALL = Control.INDIRECT_CALL.value
@@ -107,7 +107,7 @@ def _reach(analysis: Analysis, procedure: Procedure, start: int) -> None:
         solver.schedule(key_of(destinations, analysis, procedure, index))
 
 
-def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[list[Destination]]:
+def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[list[Landing]]:
     """Where a site goes in one procedure. Control is followed there as a side effect."""
     facts = procedure.facts
     instruction = facts.code.at(index)
@@ -116,7 +116,7 @@ def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[
     if is_call and (address := _pc_relative_callee(procedure, index, instruction)) is not None:
         found.append(_destination(procedure, index, *halves_of(address)))
     elif instruction.control == _OTHER_JUMP:
-        found.append(Destination(reason=Reason.UNSUPPORTED, blocker=index))
+        found.append(Landing(reason=Reason.UNSUPPORTED, blocker=index))
         if (label := instruction.operands.get("imm")) and label.value is not None:  # of a fork
             address = facts.paths.address_after(index) + 4 * signed(label.value, 16)
             found.append(_destination(procedure, index, *halves_of(address)))
@@ -143,9 +143,7 @@ def _target_rule(facts: CodeFacts, index: int, instruction: Instruction) -> Row:
     return tuple(words_of(target, setting, Lookups(next_pc=facts.paths.address_after(index))))
 
 
-def _follow(
-    analysis: Analysis, procedure: Procedure, index: int, found: Iterable[Destination]
-) -> None:
+def _follow(analysis: Analysis, procedure: Procedure, index: int, found: Iterable[Landing]) -> None:
     is_call = procedure.facts.paths.control[index] in CALLS
     for destination in found:
         target = (
@@ -185,30 +183,30 @@ def _pc_relative_callee(procedure: Procedure, index: int, instruction: Instructi
     return made.target
 
 
-def _destination(procedure: Procedure, index: int, low: Value, high: Value) -> Destination:
+def _destination(procedure: Procedure, index: int, low: Value, high: Value) -> Landing:
     facts = procedure.facts
     from_link = type(low) is Low and low.link
     for half in (low, high):
         if type(half) is Unknown:
-            return Destination(reason=half.reason, blocker=half.blocker, from_link=from_link)
+            return Landing(reason=half.reason, blocker=half.blocker, from_link=from_link)
     if type(low) is Foreign and (low.half, high) == (0, Foreign(low.name, 1)):
-        return Destination(external=low.name or CALLER, from_link=low.name is None)
+        return Landing(external=low.name or CALLER, from_link=low.name is None)
     if type(low) is int and type(high) is int:
         procedure.solver.assumed |= Assumption.LINK_ADDRESS.value
         address: int | None = high << 32 | low
     else:
         address = paired_offset(low, high)
     if address is None:
-        return Destination(reason=Reason.MISMATCHED, blocker=index, from_link=from_link)
+        return Landing(reason=Reason.MISMATCHED, blocker=index, from_link=from_link)
     address = signed(address, facts.code.traits.pc_bits)
     if address in facts.memory.replaceable_code and not from_link:
         procedure.solver.assume(Assumption.FIXED_SYMBOLS.value)
     if not facts.image.is_code(address):
         external = facts.image.imports.get(address, address % (1 << 64))
-        return Destination(external=external, from_link=from_link)
+        return Landing(external=external, from_link=from_link)
     if facts.code.index_of(address) is None:
-        return Destination(reason=Reason.MISALIGNED, blocker=index, from_link=from_link)
-    return Destination(address, from_link=from_link)
+        return Landing(reason=Reason.MISALIGNED, blocker=index, from_link=from_link)
+    return Landing(address, from_link=from_link)
 
 
 def _follow_call(analysis: Analysis, procedure: Procedure, index: int, target: int | None) -> None:
