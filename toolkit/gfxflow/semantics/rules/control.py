@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gfxflow.isa.instruction import Instruction
 from gfxflow.machine.registers import EXEC_LO, SCC, VCC_LO
 from gfxflow.semantics.assignments import Assignment, ProgramCounter
 from gfxflow.semantics.expressions import NEXT_PC, Expr, as_signed, read, unknown
@@ -38,6 +39,11 @@ TARGETS: dict[str, Callable[[Operands], Expr]] = {
 def transfer(o: Operands) -> list[Assignment]:
     target = TARGETS.get(o.instruction.op)
     return [] if target is None else [_go(target(o))]
+
+
+def ends_plainly(instruction: Instruction) -> bool:
+    """Return whether an instruction ends the wave, and does nothing else."""
+    return instruction.op == "s_endpgm"
 
 
 def _linking(o: Operands) -> list[Assignment]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from gfxflow.machine.registers import EXEC_LO, SCC
 from gfxflow.semantics.assignments import MODE_REGISTER, Assignment, HardwareField, Registers
-from gfxflow.semantics.expressions import Expr, Op, concat, constant, read
+from gfxflow.semantics.expressions import Expr, Op, concat, constant, read, unknown
 from gfxflow.semantics.operands import (
     Function,
     NoRule,
@@ -67,7 +67,10 @@ def _updating_exec(function: Function, *, saves: bool) -> Rule:
 
 
 def _scalar_field(word: Expr, layout: Expr, *, signed: bool) -> Expr:
-    if layout.constant is None or (width := layout.constant >> 16 & 0x7F) > 31:
+    if layout.constant is None:
+        count = layout.bits(16, 7).zext(32)
+        return count.ult(32).select(bit_field(word, layout, count, signed=signed), unknown())
+    if (width := layout.constant >> 16 & 0x7F) > 31:
         raise NoRule
     return bit_field(word, layout.bits(0, 5).zext(32), constant(width), signed=signed)
 

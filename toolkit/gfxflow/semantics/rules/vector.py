@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gfxflow.semantics.assignments import Assignment, OneLane
-from gfxflow.semantics.expressions import Expr, Op, concat, constant
+from gfxflow.semantics.expressions import Expr, Op, concat, constant, unknown
 from gfxflow.semantics.operands import (
     Function,
     NoRule,
@@ -22,6 +22,9 @@ from gfxflow.semantics.rules.arithmetic import (
     with_borrow,
     with_carry,
 )
+from gfxflow.semantics.rules.bitwise import truth_table
+
+_MOST_PAIR_SHIFT = 4  # v_lshl_add_u64 supports no more
 
 
 def compare(o: Operands, holds: Expr) -> list[Assignment]:
@@ -48,10 +51,8 @@ def _on_halves(function: Function) -> Rule:
 
 
 def _table(o: Operands, sources: list[Expr]) -> list[Assignment]:
-    table = o.modifier("bitop3")
-    if len(sources) == 2:  # the dual-issue form reads its third source as 0
-        table = sum((table >> 2 * row & 1) << row for row in range(4))
-    return o.write(Expr(Op.TABLE, sources[0].width, tuple(sources), table))
+    o.unapplied.discard("bitop3")
+    return o.write(Expr(Op.TABLE, sources[0].width, tuple(sources), truth_table(o.instruction)))
 
 
 def _select(o: Operands) -> list[Assignment]:
@@ -74,9 +75,13 @@ def _write_lane(o: Operands) -> list[Assignment]:
 
 
 def _permute(a: Expr, b: Expr, selectors: Expr) -> Expr:
-    if selectors.constant is None:
-        raise NoRule
     both = concat(b, a)
+
+    def computed_byte(selector: Expr) -> Expr:
+        sign = (both >> (selector - 8) * 16 + 15).bits(0, 1).sext(8)
+        fixed = selector.eq(12).select(constant(0, 8), constant(0xFF, 8))
+        picked = (both >> selector * 8).bits(0, 8)
+        return selector.ult(8).select(picked, selector.ult(12).select(sign, fixed))
 
     def byte(selector: int) -> Expr:
         if selector < 8:
@@ -85,11 +90,15 @@ def _permute(a: Expr, b: Expr, selectors: Expr) -> Expr:
             return both.bits(16 * (selector - 8) + 15, 1).sext(8)
         return constant(0 if selector == 12 else 0xFF, 8)
 
+    if selectors.constant is None:
+        return concat(*(computed_byte(selectors.bits(8 * n, 8).zext(32)) for n in range(4)))
     return concat(*map(byte, selectors.constant.to_bytes(4, "little")))
 
 
 def _add_shifted_pair(a: Expr, count: Expr, b: Expr) -> Expr:
-    if count.constant is None or count.constant > 4:  # the hardware supports no more
+    if count.constant is None:
+        return count.ult(_MOST_PAIR_SHIFT + 1).select((a << count) + b, unknown(64))
+    if count.constant > _MOST_PAIR_SHIFT:
         raise NoRule
     return (a << count if count.constant else a) + b
 
