@@ -116,6 +116,40 @@ def test_data_that_no_function_names_counts():
     assert (diff.verdict, named(diff), diff.notes) == ("changed", [], ("Data differs: .data.",))
 
 
+@pytest.mark.parametrize(
+    ("declaration", "linked", "status"),
+    [
+        (".type {0},@object; .size {0}, 4", True, "identical"),
+        (".globl {0}; .protected {0}; .type {0},@object; .size {0}, 4", True, "changed"),
+        (".globl {0}; .protected {0}", True, "changed"),
+        (".weak {0}; .type {0},@object; .size {0}, 4", False, "changed"),
+        (".weak {0}", False, "changed"),
+    ],
+)
+@pytest.mark.parametrize("section", [".rodata", '.section .data.rel.ro,"aw"'])
+@pytest.mark.parametrize("padding", ["", "s_nop 0"])
+def test_variables_that_others_can_write_are_told_apart(
+    declaration, linked, status, section, padding, tmp_path
+):
+    def build(name, padding):
+        text = f"""exported f; {padding}; s_getpc_b64 s[4:5]; s_add_u32 s4, s4, {name}@rel32@lo+4
+            s_addc_u32 s5, s5, {name}@rel32@hi+12; s_load_dword s4, s[4:5], 0; v_mov_b32 v0, s4; ret
+            {section}; {declaration.format("gain")}; gain: .long 1
+            {declaration.format("bias")}; bias: .long 1"""
+        text = source(text.replace(";", "\n"), "gfx942")
+        if linked:
+            return assemble(text, "gfx942")
+        command = [zig(), "clang", "-target", TRIPLE, "-mcpu=gfx942", "-c", "-x", "assembler", "-"]
+        subprocess.run([*command, "-o", tmp_path / "f.o"], input=text.encode(), check=True)
+        return (tmp_path / "f.o").read_bytes()
+
+    same = "equivalent" if padding else "identical"
+    first = build("gain", "")
+    assert gfxflow.diff(first, build("gain", padding)).function("f").status == same
+    found = gfxflow.diff(first, build("bias", padding)).function("f")
+    assert found.status == status.replace("identical", same)
+
+
 def test_added_and_removed_functions():
     diff = gfxflow.diff(
         *(assembled(f"exported kept\nret\nexported {n}\nret") for n in ("old", "new"))

@@ -42,6 +42,8 @@ class _Piece(NamedTuple):
     section: Section
     content: bytes
     pointers: tuple[tuple[int, int | str], ...]
+    exports: tuple[tuple[str, int], ...]
+    """The names by which the host or a linker can give it other bytes, and where each starts."""
 
 
 class Data:
@@ -67,6 +69,7 @@ class Data:
                     range(section.address, section.address + len(section.data), POINTER_SIZE)
                 )
         self._cuts = sorted(cuts)
+        self._exports = self._find_exports()
         self._pieces: dict[int, _Piece] = {}
         self._pointees: dict[int, Pointee] = {}
 
@@ -121,9 +124,30 @@ class Data:
                 if is_new and is_named and piece.symbol:
                     parts.append(piece.symbol.name)
                 elif is_new:
-                    parts += [piece.content, [offset for offset, _ in piece.pointers]]
+                    # Equal bytes do not make two exported variables one: they only start so.
+                    parts += [
+                        *piece.exports,
+                        piece.content,
+                        [offset for offset, _ in piece.pointers],
+                    ]
                     places += [target for _, target in piece.pointers]
         return Pointee(labels[0] if labels else "", digest(*parts), tuple(code))
+
+    def _find_exports(self) -> dict[int, list[tuple[str, int]]]:
+        """Go by each piece's start. A symbol with no size reaches up to the next."""
+        image, cuts = self._image, self._cuts
+        exports: dict[int, list[tuple[str, int]]] = {}
+        starts = [symbol.address for symbol in image.symbols]
+        for name, address, size, _, exported in image.symbols:
+            section = image.section_at(address) if exported else None
+            if section is None or section.executable:
+                continue
+            following = bisect_right(starts, address)
+            ends = [address + size] if size else starts[following : following + 1]
+            end = min([*ends, section.address + section.size])
+            for cut in cuts[bisect_right(cuts, address) - 1 : bisect_left(cuts, end)]:
+                exports.setdefault(cut, []).append((name, address - cut))
+        return exports
 
     def _label(self, piece: _Piece, address: int) -> str:
         name, base = piece.section.name, piece.section.address
@@ -145,7 +169,6 @@ class Data:
             pointers = tuple((slot - start, self._image.pointers[slot]) for slot in slots)
             # Zeros at the end may be padding, which depends on what follows.
             trimmed = bytes(content.rstrip(b"\0"))
-            self._pieces[start] = _Piece(
-                start, self._objects.get(start), section, trimmed, pointers
-            )
+            symbol, exports = self._objects.get(start), tuple(self._exports.get(start, ()))
+            self._pieces[start] = _Piece(start, symbol, section, trimmed, pointers, exports)
         return self._pieces[start]
