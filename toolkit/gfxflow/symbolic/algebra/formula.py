@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gfxflow.errors import FormatError
@@ -99,6 +99,7 @@ def _all_formulas(count: int) -> dict[int, _Node]:
     return best
 
 
+@lru_cache(maxsize=1024)
 def _simplest(table: int, count: int) -> _Node:
     if count <= _EXHAUSTIVE_INPUTS:
         return _all_formulas(count)[table]

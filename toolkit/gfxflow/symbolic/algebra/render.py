@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from string import ascii_lowercase
 
 from gfxflow.symbolic.algebra.formula import simplest_formula
@@ -19,10 +20,11 @@ _INFIX = {Op.PRODUCT: "{} * {}", Op.SHIFT_BY: "{} >> {}", Op.POWER: "1 << {}"}
 _INFIX |= {Op.SELECT: "{} ? {} : {}", Op.IS_ZERO: "{} == 0", Op.IS_NEGATIVE: "{} < 0"}
 
 
-def natural_order(text: str) -> list[tuple[str, int]]:
+@lru_cache(maxsize=1024)
+def natural_order(text: str) -> tuple[tuple[str, int], ...]:
     """Return a sort key under which v2 comes before v10."""
     pairs = re.findall(r"(\D*)(?:(0x[0-9a-f]+|\d+)|$)", text)
-    return [(word, int(number or "0", 16 if "x" in number else 10)) for word, number in pairs]
+    return tuple((word, int(number or "0", 16 if "x" in number else 10)) for word, number in pairs)
 
 
 def assign_letters(descriptions: Iterable[str], *, by_register: bool = True) -> dict[str, str]:
@@ -37,9 +39,12 @@ def assign_letters(descriptions: Iterable[str], *, by_register: bool = True) -> 
     }
 
 
-def render(term: Term, names: Mapping[Term, str] | None = None) -> str:
-    """Return a term in C-like notation, with each bitwise chain as its simplest formula."""
-    return _Renderer(names or {}).text(term, 0, nested=False)
+def render(term: Term, names: Mapping[Term, str] | None = None, lift: Lifter | None = None) -> str:
+    """Return a term in C-like notation, with each bitwise chain as its simplest formula.
+
+    Terms with parts in common can share the work in one ``lift``, which names constants.
+    """
+    return _Renderer(names or {}, lift or Lifter(named_constants=True)).text(term, 0, nested=False)
 
 
 def render_address(address: Term) -> str:
@@ -62,9 +67,8 @@ def number_text(number: int) -> str:
 
 
 class _Renderer:
-    def __init__(self, names: Mapping[Term, str]) -> None:
-        self._names = names
-        self._lift = Lifter(named_constants=True)
+    def __init__(self, names: Mapping[Term, str], lift: Lifter) -> None:
+        self._names, self._lift = names, lift
         self._left = _MAX_TERMS
 
     def text(self, term: Term, depth: int, nested: bool = True) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
+from struct import Struct
 from typing import NamedTuple
 
 from gfxflow.symbolic.algebra.terms import WORD, Op, Term, apply_table, by_age, parts_of
@@ -23,12 +25,11 @@ class TruthTable(NamedTuple):
 
     def over(self, inputs: Sequence[Term]) -> TruthTable:
         """Return the same function of other inputs; one that they lack is taken to be 0."""
-        weights = {term: 1 << shift for shift, term in enumerate(reversed(self.inputs))}
-        indices = [0]
-        for term in inputs:
-            weight = weights.get(term, 0)
-            indices = [index + step for index in indices for step in (0, weight)]
-        return TruthTable(tuple(inputs), tuple(self.rows[index] for index in indices))
+        inputs = tuple(inputs)
+        if inputs == self.inputs:
+            return self
+        places = tuple([inputs.index(term) if term in inputs else None for term in self.inputs])
+        return TruthTable(inputs, _spread(self.rows, places, len(inputs)))
 
     def depends_on(self, term: Term) -> bool:
         weight = 1 << len(self.inputs) - 1 - self.inputs.index(term)
@@ -37,6 +38,20 @@ class TruthTable(NamedTuple):
     def reduced(self) -> TruthTable:
         """Return the same function of the inputs that matter."""
         return self.over([term for term in self.inputs if self.depends_on(term)])
+
+
+@lru_cache(maxsize=1024)
+def _row_numbers(places: tuple[int | None, ...], count: int) -> list[int]:
+    weights = {place: 1 << shift for shift, place in enumerate(reversed(places))}
+    numbers = [0]
+    for place in range(count):
+        numbers = [number + step for number in numbers for step in (0, weights.get(place, 0))]
+    return numbers
+
+
+def _spread(rows: tuple[int, ...], places: tuple[int | None, ...], count: int) -> tuple[int, ...]:
+    """Return the rows over ``count`` inputs, given the place among them of each old one."""
+    return tuple(map(rows.__getitem__, _row_numbers(places, count)))
 
 
 def leaf(term: Term) -> TruthTable:
@@ -54,10 +69,18 @@ def compose(rows: Sequence[int], operands: Sequence[TruthTable]) -> TruthTable |
     if len(inputs) > MAX_INPUTS:
         return None
     inputs.sort(key=by_age)
-    columns = [operand.over(inputs).rows for operand in operands]
-    return TruthTable(
-        tuple(inputs), tuple(apply_table(rows, words) for words in zip(*columns, strict=True))
-    )
+    columns = tuple([operand.over(inputs).rows for operand in operands])
+    return TruthTable(tuple(inputs), _applied(tuple(rows), columns))
+
+
+@lru_cache(maxsize=256)
+def _applied(rows: tuple[int, ...], columns: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:
+    """Look all rows up at once, with each column's words side by side in one number."""
+    layout = Struct(f"<{len(columns[0])}I")
+    each_word = int.from_bytes(b"\1\0\0\0" * len(columns[0]), "little")
+    wide = [int.from_bytes(layout.pack(*column), "little") for column in columns]
+    result = apply_table([row * each_word for row in rows], wide)
+    return layout.unpack(result.to_bytes(layout.size, "little"))
 
 
 class Lifter:
@@ -70,6 +93,7 @@ class Lifter:
     def __init__(self, *, named_constants: bool = False) -> None:
         self._named_constants = named_constants
         self._tables: dict[Term, TruthTable] = {}
+        self._inputs: dict[Term, set[Term]] = {}
 
     def __call__(self, term: Term) -> TruthTable:
         for part in parts_of([term], done=self._tables, closed=ALL_BUT_TABLES):
@@ -79,6 +103,18 @@ class Lifter:
                 table = table or compose(part.value, list(map(self._leaf, part.args)))
             self._tables[part] = table or self._leaf(part)
         return self._tables[term]
+
+    def inputs(self, term: Term) -> set[Term]:
+        """Return the inputs of a term's table, without working out its rows."""
+        known = self._inputs
+        for part in () if term in known else parts_of([term], done=known, closed=ALL_BUT_TABLES):
+            if part.op is not Op.TABLE:
+                known[part] = set(self._leaf(part).inputs)
+                continue
+            known[part] = set().union(*[known[arg] for arg in part.args])
+            if len(known[part]) > MAX_INPUTS:
+                known[part] = {leaf for arg in part.args for leaf in self._leaf(arg).inputs}
+        return known[term]
 
     def _leaf(self, term: Term) -> TruthTable:
         if self._named_constants and term.constant not in (0, WORD):

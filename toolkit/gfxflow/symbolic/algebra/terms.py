@@ -38,6 +38,8 @@ class Op(IntEnum):
 class Trait(Flag):
     """What holds for a term if it holds for any of its parts."""
 
+    __hash__ = object.__hash__  # Flag's own is slow
+
     NONE = 0
     VARYING = auto()  # may differ between the lanes of a wave
     UNINTERPRETED = auto()  # can be compared, but not evaluated
@@ -55,11 +57,11 @@ class Term:
     ) -> None:
         self.terms, self.op, self.args, self.value = terms, op, args, value
         self.least, self.most = bounds
-        self.number = len(terms)
-        self.traits = _OWN_TRAITS.get(op, Trait.NONE)
+        self.number = len(terms._known)
+        traits = _OWN_TRAITS[op]
         for arg in args:
-            if arg.traits is not self.traits and arg.traits is not Trait.NONE:
-                self.traits |= arg.traits
+            traits = _UNIONS[traits][arg.traits]
+        self.traits: Trait = traits
 
     @property
     def constant(self) -> int | None:
@@ -94,6 +96,8 @@ class Term:
         )
 
     def low(self, bits: int = 32) -> Term:
+        if 0 <= self.least < self.most < 1 << bits:
+            return self
         if self.least >> bits == self.most >> bits:
             return self - (self.least >> bits << bits)
         return self.terms.make(Op.LOW, (self,), bits, (0, (1 << bits) - 1))
@@ -130,12 +134,15 @@ class Term:
         return self.terms.make(Op.SELECT, (self, then, otherwise), None, bounds)
 
 
-_OWN_TRAITS = {
+_OWN_TRAITS = dict.fromkeys(Op, Trait.NONE) | {
     Op.APPLY: Trait.UNINTERPRETED,
     Op.BALLOT: Trait.OPAQUE,
     Op.LANES: Trait.OPAQUE | Trait.VARYING,
     Op.UNKNOWN: Trait.OPAQUE | Trait.VARYING,
 }
+# Looking a union up is ten times as quick as Flag's arithmetic.
+_COMBINATIONS = [Trait(bits) for bits in range(1 << len(Trait))]
+_UNIONS = {a: {b: a | b for b in _COMBINATIONS} for a in _COMBINATIONS}
 
 
 class Terms:
@@ -146,6 +153,10 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self._known)
+
+    def discard(self) -> None:
+        """Free the terms without waiting for a collection of cycles. Make none after this."""
+        self._known.clear()
 
     def make(self, op: Op, args: tuple[Term, ...], value: Any, bounds: tuple[int, int]) -> Term:
         if bounds[0] == bounds[1]:
@@ -161,7 +172,7 @@ class Terms:
     def input(self, name: str, most: int = WORD, traits: Trait = Trait.NONE) -> Term:
         term = self.make(Op.INPUT, (), name, (0, most))
         if term.op is Op.INPUT:
-            term.traits |= traits
+            term.traits = _UNIONS[term.traits][traits]
         return term
 
     def unknown(self, why: str) -> Term:
@@ -171,18 +182,21 @@ class Terms:
         return self.make(Op.LOAD, (address,), size, (0, (1 << 8 * size) - 1))
 
     def sum(self, constant: int, parts: Iterable[tuple[int, Term]]) -> Term:
-        kept = []
+        factors, args = [], []
+        least = most = 0
         for factor, term in parts:
-            if term.constant is not None:
-                constant += factor * term.constant
+            low, high = term.least, term.most
+            if low == high:
+                constant += factor * low
             elif factor:
-                kept.append((factor, term))
-        if len(kept) == 1 and kept[0][0] == 1 and not constant:
-            return kept[0][1]
-        least = constant + sum(f * (term.least if f > 0 else term.most) for f, term in kept)
-        most = constant + sum(f * (term.most if f > 0 else term.least) for f, term in kept)
-        value = constant, tuple(factor for factor, _ in kept)
-        return self.make(Op.SUM, tuple(term for _, term in kept), value, (least, most))
+                factors.append(factor)
+                args.append(term)
+                least += factor * (low if factor > 0 else high)
+                most += factor * (high if factor > 0 else low)
+        if factors == [1] and not constant:
+            return args[0]
+        bounds = constant + least, constant + most
+        return self.make(Op.SUM, tuple(args), (constant, tuple(factors)), bounds)
 
     def table(self, rows: Sequence[int], args: Sequence[Term]) -> Term:
         """Return a bitwise function of 32-bit words; the first is the top bit of a row's index."""
