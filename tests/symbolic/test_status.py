@@ -7,6 +7,7 @@ import random
 import pytest
 
 import gfxflow
+from gfxflow.semantics.meaning import meaning_of
 from gfxflow.symbolic.algebra import z3_solver as solver
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Terms
@@ -17,6 +18,7 @@ from tests.flow.programs import source
 
 STORE = "global_store_dword v[4:5], {}, off"
 LOAD = "global_load_dword {}, v[6:7], off"
+SCALAR = "s_load_dword s4, s[8:9], {}; v_mov_b32 v0, s4"
 
 # name: (before, after, status, words of the reason)
 CASES = {
@@ -30,7 +32,7 @@ CASES = {
     "lane_overwritten": ("v_writelane_b32 v9, s4, 1; s_not_b64 exec, exec; v_mov_b32 v9, 0; s_not_b64 exec, exec; v_readlane_b32 s6, v9, 1; v_mov_b32 v0, s6", "v_mov_b32 v0, s4", "changed", "lane"),
     "first_lane": ("v_readfirstlane_b32 s4, v1; v_mov_b32 v0, s4", "v_mov_b32 v0, v1", "changed", "v_readfirstlane"),
     "dpp": ("v_mov_b32_dpp v0, v1 row_shr:1", "v_mov_b32 v0, v1", "changed", "v_mov_b32"),
-    "negated": ("v_cndmask_b32 v0, -v1, -v1, s[4:5]", "v_mov_b32 v0, v1", "changed", "v_cndmask"),
+    "negated": ("v_cndmask_b32 v0, -v1, -v1, s[4:5]", "v_xor_b32 v0, 0x80000000, v1", "equivalent"),
     "clamped": ("v_add_u32 v0, v0, v1 clamp", "v_add_u32 v0, v0, v1", "changed", "sameness"),
     "masked": ("v_cmp_lt_u32 vcc, v0, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v0, v1; s_mov_b64 exec, s[4:5]", "v_max_u32 v0, v0, v1", "equivalent"),
     "masked_wrongly": ("v_cmp_lt_u32 vcc, v0, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v0, v1; s_mov_b64 exec, s[4:5]", "v_mov_b32 v0, v1", "different"),
@@ -50,6 +52,18 @@ CASES = {
     "stores_swapped": (f"{STORE.format('v0')}; global_store_dword v[6:7], v1, off", f"global_store_dword v[6:7], v1, off; {STORE.format('v0')}", "changed", "pointers stay apart"),
     "load_hoisted": (f"{STORE.format('v0')}; {LOAD.format('v1')}; {STORE.format('v1')} offset:4", f"{LOAD.format('v1')}; {STORE.format('v0')}; {STORE.format('v1')} offset:4", "changed", "pointers stay apart"),
     "all_lanes_store": (f"s_mov_b64 exec, -1; {STORE.format('v0')}", STORE.format("v0"), "changed", "exec"),
+    "low_bits_dropped": (SCALAR.format("2"), SCALAR.format("0"), "equivalent"),
+    "low_bits_of_each_part": ("s_mov_b32 s6, 3; " + SCALAR.format("s6 offset:3"), SCALAR.format("0"), "equivalent"),
+    "low_bits_of_the_base": ("s_and_b32 s8, s8, -4; " + SCALAR.format("0"), SCALAR.format("0"), "equivalent"),
+    "next_word": (SCALAR.format("5"), SCALAR.format("3"), "different"),
+    "parts_added_first": ("s_add_u32 s8, s8, s6; s_addc_u32 s9, s9, 0; " + SCALAR.format("0"), SCALAR.format("s6"), "changed", "pointers stay apart"),
+    "scalar_store": ("s_store_dword s4, s[8:9], 0", "s_nop 0", "changed", "s_store_dword"),
+    "stack_moved": ("scratch_store_dword off, v1, s32; s_mov_b32 flat_scratch_lo, s4; scratch_load_dword v0, off, s32", "v_mov_b32 v0, v1", "changed", "moves the stack"),
+    "no_stack_resource": ("buffer_store_dword v1, off, s[0:3], s32; buffer_load_dword v0, off, s[0:3], s32", "v_mov_b32 v0, v1", "changed", "buffer resource"),
+    "trap_register": ("s_mov_b32 ttmp0, s4; v_mov_b32 v0, ttmp0", "v_mov_b32 v0, s4", "changed", "s_mov_b32"),
+    "skipped": ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 1; v_mov_b32 v0, v1", "v_mov_b32 v0, v1", "changed", "v_mov_b32"),
+    "indexed": ("s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off", "v_mov_b32 v0, v1", "changed", "s_set_gpr_idx_on"),
+    "selectors_in_a_register": ("s_mov_b32 s4, 0x0c0c0504; v_perm_b32 v0, v1, v2, s4", "v_and_b32 v0, 0xffff, v1", "equivalent"),
     "private_pointer": ("scratch_store_dword v1, v2, off", "s_nop 0", "changed", "private memory"),
     "lds": ("ds_write_b32 v0, v1", "ds_write_b32 v0, v2", "changed", "LDS"),
     "atomic": ("global_atomic_add v[4:5], v1, off", "s_nop 0", "changed", "atomics"),
@@ -96,13 +110,55 @@ def test_any_instruction_is_carried_out_or_declined(target):
     )
     layout = functions({"f": f".long {words}"}, target)._layout
     subject, declined = Subject(layout, layout.functions[0]), 0
-    for index in range(len(layout.code)):
-        terms = Terms()
+    for index, setting in enumerate(subject.settings(0, len(layout.code))):
+        terms, meaning = Terms(), meaning_of(subject.code.at(index), setting)
         try:
-            execute(initial_state(subject, terms, Normalizer(terms), ()), layout.code.at(index))
+            execute(initial_state(subject, terms, Normalizer(terms), ()), meaning, "it")
         except Undecided:
             declined += 1
     assert 0 < declined < len(layout.code)
+
+
+def judged(before, after, target):
+    return gfxflow.diff(*(functions({"f": body}, target) for body in (before, after))).function("f")
+
+
+def test_a_vector_load_equals_a_scalar_one_only_through_an_aligned_pointer():
+    vector = "v_mov_b32 v1, 0; global_load_dword v0, v1, s[8:9] offset:4"
+    found = judged(SCALAR.format("4"), vector, "gfx950")
+    assert (found.status, found.assumptions[-1]) == ("equivalent", "s8 is a multiple of 4")
+    assert len(judged(SCALAR.format("4"), SCALAR.format("6"), "gfx950").assumptions) == 1
+    assert judged(SCALAR.format("6"), vector.replace(":4", ":6"), "gfx950").status == "different"
+
+
+@pytest.mark.parametrize(("load", "offset"), [("u8", 3), ("u16", 2), ("b32", 0)])
+def test_a_scalar_load_is_aligned_to_its_size(load, offset):
+    code = f"s_load_{load} s4, s[8:9], {{}}; v_mov_b32 v0, s4"
+    for other in range(3):
+        found = judged(code.format(3), code.format(other), "gfx1201")
+        assert found.status == ("equivalent" if other >= offset else "different")
+
+
+def test_op_sel_picks_the_upper_half_of_an_sgpr():
+    upper, lower = "v_and_b16 v0.l, s0, v1.l op_sel:[1,0,0]", "v_and_b16 v0.l, s0, v1.l"
+    assert judged(upper, lower, "gfx1100").status == "different"
+    assert judged(upper, f"s_lshr_b32 s0, s0, 16; {lower}", "gfx1100").status == "equivalent"
+
+
+@pytest.mark.parametrize(("target", "is_zero"), [("gfx1201", True), ("gfx1250", False)])
+def test_an_address_has_the_targets_number_of_bits(target, is_zero):
+    def build(top):
+        code = f"""kernel f
+            s_load_b64 s[4:5], s[0:1], 0
+            {top}
+            v_mov_b32 v0, 0
+            v_mov_b32 v1, s1
+            global_store_b32 v0, v1, s[4:5]
+            s_endpgm"""
+        return gfxflow.assemble(source(code, target), target)
+
+    found = gfxflow.diff(build("s_lshr_b32 s1, s1, 16"), build("s_mov_b32 s1, 0")).function("f")
+    assert (found.status == "equivalent") == is_zero
 
 
 def test_named_results_are_covered(builds):

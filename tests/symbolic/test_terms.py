@@ -9,11 +9,16 @@ from gfxflow.errors import FormatError
 from gfxflow.symbolic.algebra.concrete import Run
 from gfxflow.symbolic.algebra.formula import parse_formula, simplest_formula
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import WORD, Terms, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Terms, parts_of, table_of
 from gfxflow.symbolic.algebra.z3_solver import find_inequality
-from gfxflow.symbolic.evaluation.semantics import LOGIC
 
 CONSTANTS = (0, 1, 2, 3, 4, 0xFF, 0x3FF, 0xFFFC, 0xFF00FF, 2**31, WORD - 15, WORD)
+LOGIC = {
+    "and": table_of(lambda a, b: a & b, 2),
+    "or": table_of(lambda a, b: a | b, 2),
+    "xor": table_of(lambda a, b: a ^ b, 2),
+    "andn2": table_of(lambda a, b: a & ~b, 2),
+}
 
 
 def signed(value, bits):

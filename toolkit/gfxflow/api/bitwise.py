@@ -44,18 +44,19 @@ class FormulaCheck:
 
 
 def chain_records(chains: Sequence[Chain]) -> Records:
-    rows = [
-        (
-            *(chain.address, chain.register, chain.formula, _legend(chain.inputs)),
-            None if chain.bits is None else hex(chain.bits),
-            len(chain.instructions),
-            "constant" if chain.is_constant else "ignores-input" if chain.ignored else None,
-            chain.ignored,
-        )
-        for chain in chains
-        if chain.is_last
-    ]
+    rows = [_row(chain) for chain in chains if chain.result.is_last]
     return Records.of("address register formula inputs table instructions flag ignored", rows)
+
+
+def _row(chain: Chain) -> tuple[object, ...]:
+    result, function = chain.result, chain.function
+    return (
+        *(chain.address, result.register, function.formula, _legend(chain.inputs)),
+        None if (bits := function.bits) is None else hex(bits),
+        result.length,
+        "constant" if function.is_constant else "ignores-input" if function.ignored else None,
+        function.ignored,
+    )
 
 
 def check_formula(
@@ -65,16 +66,16 @@ def check_formula(
     register: str | None,
     where: str,
 ) -> FormulaCheck:
-    ends = [chain for chain in chains if chain.is_last]
+    ends = [chain for chain in chains if chain.result.is_last]
     found = list(chains if address is not None else ends)
     if address is not None:
         wanted = parse_address(address, where)
         found = [chain for chain in found if chain.address == wanted]
     if register is not None:
         names = [register_name(number) for number in parse_registers(register)]
-        found = [chain for chain in found if chain.register in names]
+        found = [chain for chain in found if chain.result.register in names]
     if len(found) != 1:
-        choices = listed((f"{c.address:#x} ({c.register})" for c in found or ends), 12)
+        choices = listed((f"{c.address:#x} ({c.result.register})" for c in found or ends), 12)
         problem = f"{len(found):,} bitwise chains match" if found else "no bitwise chain matches"
         advice = f"choose an address and register from {choices}" if choices else "there is none"
         raise SelectionError(printable(f"{where}: {problem}; {advice}"))
@@ -82,7 +83,8 @@ def check_formula(
     fault = check_chain(chain, formula)
     values = (fault.chain_value, fault.formula_value) if fault else None
     inputs = fault.inputs if fault else None
-    return FormulaCheck(chain.address, chain.register, chain.formula, chain.inputs, inputs, values)
+    register, computed = chain.result.register, chain.function.formula
+    return FormulaCheck(chain.address, register, computed, chain.inputs, inputs, values)
 
 
 def _legend(inputs: Mapping[str, str]) -> str:

@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +12,13 @@ from gfxflow.api.records import Records
 from gfxflow.cli import options
 from gfxflow.cli.objects import Selection
 from gfxflow.cli.output import GATE_FAILED, print_table, writing
-from gfxflow.view.text import printable
+from gfxflow.view.text import printable, shorten
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
 
 _TEXT_COLUMNS = "function address register formula flag ignored inputs"
+_NAME_WIDTH = 40
 
 
 @click.command()
@@ -44,20 +48,28 @@ def command(
     from gfxflow.api.binary import load
     from gfxflow.api.bitwise import chain_records
     from gfxflow.api.selection import parse_address
+    from gfxflow.symbolic.chains import chains_of
+    from gfxflow.symbolic.evaluation.outcome import Subject
 
     if check is None:
         if address or register:
             raise click.UsageError("--address and --register need --check")
         selection = Selection(source, target, function)
 
+        @_without_collection()
         def chains(obj: CodeObject) -> list[dict[str, Any]]:
+            functions = obj._layout.functions if function is None else obj._matches(function)
+            found = chains_of([Subject(obj._layout, each) for each in functions], only_last=True)
+            source, target = obj.source, obj.target
             return [
-                {"source": obj.source, "target": obj.target, "function": found.name, **row}
-                for found in (obj._layout.functions if function is None else obj._matches(function))
-                for row in chain_records(obj._function(found)._chains).rows
+                {"source": source, "target": target, "function": each.name, **row}
+                for each, ends in zip(functions, found, strict=True)
+                for row in chain_records(ends).rows
             ]
 
         rows = [row for found in selection.map(chains) for row in found]
+        if not form:
+            _shorten_names(rows)
         columns = ["source", "target", "function", *chain_records([]).columns]
         several = "target " * (len({row["target"] for row in rows}) > 1)
         print_table(Records(columns, rows), form, output, several + _TEXT_COLUMNS)
@@ -74,3 +86,25 @@ def command(
         with writing(output) as write:
             write(printable(repr(result)) + "\n")
     return GATE_FAILED * (not result)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Decoded instructions pile up, and searching them for cycles takes a sixth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _shorten_names(rows: list[dict[str, Any]]) -> None:
+    """Shorten each name once: a function has many rows, and a template's name is long."""
+    from gfxflow.binary.names import demangle_all
+
+    names = list({row["function"] for row in rows})
+    short = dict(zip(names, (shorten(n, _NAME_WIDTH) for n in demangle_all(names)), strict=True))
+    for row in rows:
+        row["function"] = short[row["function"]]

@@ -106,7 +106,11 @@ class Placement:
             for index in (function.start, function.stop)
         )
         pointees = ((r, self.data.pointee(r.target)) for r in self.references[low:high])
-        return {r.additions[-1]: (r.origin, object() if p.code else p.digest) for r, p in pointees}
+        return {
+            r.additions[-1]: (r.register, object() if p.code else p.digest)
+            for r, p in pointees
+            if r.register is not None
+        }
 
 
 def fingerprint(placement: Placement) -> ObjectPrint:

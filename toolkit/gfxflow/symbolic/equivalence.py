@@ -28,16 +28,43 @@ def judge(first: Subject, second: Subject, registers: Sequence[int] | None = Non
     The results are the stores to global memory and the given ``registers``. Without those, a
     device function that stores nothing is taken to return v0.
     """
+    subjects = first, second
     try:
-        return _judge((first, second), registers)
+        states = _final_states(subjects, trust_alignment=False)
+        try:
+            return _judge(subjects, states, registers)
+        except (Undecided, SolverGaveUp):
+            may_help = any(state.scalar_pointers for state in states)
+            if may_help and (judgement := _equivalence_if_aligned(subjects, registers)):
+                return judgement
+            raise
     except (Undecided, SolverGaveUp) as obstacle:
         return Judgement(Status.CHANGED, str(obstacle))
 
 
-def _judge(subjects: tuple[Subject, Subject], registers: Sequence[int] | None) -> Judgement:
-    terms = Terms()
-    normal = Normalizer(terms)
-    states = _final_states(subjects, terms, normal)
+def _equivalence_if_aligned(
+    subjects: Sequence[Subject], registers: Sequence[int] | None
+) -> Judgement | None:
+    """A compiler trusts a pointer's alignment when it turns a vector load into a scalar one."""
+    try:
+        states = _final_states(subjects, trust_alignment=True)
+        judgement = _judge(subjects, states, registers)
+    except (Undecided, SolverGaveUp):
+        return None
+    if judgement.status is not Status.EQUIVALENT:
+        return None  # the inputs that were found need not be aligned
+    trusted = dict.fromkeys(
+        f"{render(pointer)} is a multiple of {alignment}"
+        for state in states
+        for pointer, alignment in state.scalar_pointers
+    )
+    return replace(judgement, assumptions=(*judgement.assumptions, *trusted))
+
+
+def _judge(
+    subjects: Sequence[Subject], states: Sequence[State], registers: Sequence[int] | None
+) -> Judgement:
+    normal = states[0].normal
     is_kernel = subjects[0].kernel is not None
     if is_kernel:
         registers = ()
@@ -73,7 +100,9 @@ def _results(state: State, registers: Sequence[int]) -> Results:
     return Results(stores, {register_name(r): cleaned(state.get(r)) for r in registers})
 
 
-def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer) -> list[State]:
+def _final_states(subjects: Sequence[Subject], *, trust_alignment: bool) -> list[State]:
+    terms = Terms()
+    normal = Normalizer(terms)
     kernels = [subject.kernel for subject in subjects if subject.kernel is not None]
     if len(kernels) == 1:
         raise Undecided("it is a kernel in only one build")
@@ -81,7 +110,9 @@ def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer)
     states = []
     for side, subject in zip(_SIDES, subjects, strict=True):
         try:
-            states.append(final_state(subject, terms, normal, work_items))
+            states.append(
+                final_state(subject, terms, normal, work_items, trust_alignment=trust_alignment)
+            )
         except Undecided as obstacle:
             raise Undecided(f"in {side} it {obstacle}") from None
     first, second = (state.arguments.explicit if state.arguments else () for state in states)

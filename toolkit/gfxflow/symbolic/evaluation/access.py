@@ -1,16 +1,19 @@
-"""Loads and stores."""
+"""Loads and stores: which memory an address means, and what is there."""
 
 from __future__ import annotations
 
-import re
-from functools import partial
+from typing import NamedTuple
 
-from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.modifiers import CACHE_POLICY
+from gfxflow.machine.abi import calling_convention
+from gfxflow.machine.operations import Space
+from gfxflow.machine.registers import register_name
+from gfxflow.semantics.assignments import Address
 from gfxflow.symbolic.algebra.normal import summands
 from gfxflow.symbolic.algebra.terms import Op, Term, Trait, parts_of
 from gfxflow.symbolic.evaluation.entry import (
+    FLAT_SCRATCH_BASE,
     KERNARG,
+    LANE_ID,
     PRIVATE_BASE,
     RUNTIME_POINTERS,
     SCRATCH_RESOURCE,
@@ -18,57 +21,70 @@ from gfxflow.symbolic.evaluation.entry import (
     private_base,
 )
 from gfxflow.symbolic.evaluation.memory import Undecided
-from gfxflow.symbolic.evaluation.state import FLAT_SCRATCH_BASE, State, with_half
+from gfxflow.symbolic.evaluation.state import State
 
-LANE_ID = "lane"
-_ACCESS = re.compile(
-    r"(?P<space>s|global|flat|scratch|buffer)_(?P<direction>load|store)_"
-    r"(?P<type>[us]?(?:byte|short)|[ui](?:8|16)|dword(?:x\d+)?|b96)(?P<half>_d16)?(?P<high>_hi)?"
-)
-_UNDERSTOOD = frozenset({*CACHE_POLICY, "offen", "scale_offset"})
-_NARROW_SIZES = dict.fromkeys(("byte", "ubyte", "sbyte", "u8", "i8"), 1)
-_NARROW_SIZES |= dict.fromkeys(("short", "ushort", "sshort", "u16", "i16"), 2)
 _LANE_SHIFT = 52
 _QUEUED_PRIVATE_BASE = ("queue", 0x44, 4)
+_ALIGNED_POINTERS = (KERNARG, *RUNTIME_POINTERS)
 
 
-def access(state: State, instruction: Instruction) -> dict[int, Term] | None:
-    """Carry out a plain load or store and return the registers written; ``None`` for others."""
-    match = _ACCESS.fullmatch(instruction.op)
-    if match is None or not _UNDERSTOOD.issuperset(instruction.modifiers):
-        return None
-    space, kind, is_load = match["space"], match["type"], match["direction"] == "load"
-    if space == "s" and not is_load:
-        return None
-    operand = instruction.operands["dst" if is_load else "data"]
-    size = _NARROW_SIZES.get(kind, 4)
-    address, on_stack = _locate(state, instruction, space, size * operand.count)
-    places = [address + 4 * n for n in range(operand.count)]
+class Location(NamedTuple):
+    address: Term
+    on_stack: bool
 
-    if is_load:
-        read = partial(_load_from_stack if on_stack else _load, state)
-        words = [read(place, size) for place in places]
-        if kind in ("sbyte", "sshort", "i8", "i16"):
-            words = [words[0].signed(8 * size).low()]
-        if match["half"]:
-            # Where memory may have ECC, the other half may be cleared.
-            keeps = (10, 0, 0) <= state.version < (12, 5, 0)
-            old = state.value(operand) if keeps else state.terms.unknown("half of a register")
-            words = [with_half(old, words[0], high=bool(match["high"]))]
-        return state.assign(operand, words)
-    for place, word in zip(places, state.words(operand), strict=True):
-        value = word >> 16 if match["high"] else word
-        if on_stack:
-            state.stack.store(
-                place, size, state.masked(value, partial(state.stack.load, place, size))
-            )
-        elif Trait.OPAQUE in place.traits:
+
+def locate(
+    state: State, address: Address, base: Term, index: Term, resource: list[Term]
+) -> Location:
+    """Return where an access goes, given the values of its address's parts."""
+    index, offset = index * address.scale, address.offset & -address.alignment
+    if address.alignment > 1:
+        base = _aligned(state, base, address.alignment, is_pointer=True)
+        index = _aligned(state, index, address.alignment, is_pointer=False)
+    if address.space is Space.BUFFER:
+        if not _is_scratch_resource(state, resource):
+            raise Undecided("goes through a buffer resource")
+        state.stack.reach_through(resource)
+        return _in_frame(state, (base >> state.wave_size.bit_length() - 1) + index + offset)
+    if address.space is Space.SCRATCH:
+        return _in_frame(state, base + index + offset)
+    total = state.normal.address(base + index + offset)
+    if address.space is Space.FLAT and Trait.PRIVATE in total.traits:
+        return _in_frame(state, _without_aperture(total))
+    return Location(total, on_stack=False)
+
+
+def load(state: State, location: Location, size: int) -> list[Term]:
+    """Return the words at a location; of fewer than 4 bytes, one."""
+    read = _load_from_stack if location.on_stack else _load
+    return [read(state, location.address + at, min(size, 4)) for at in range(0, size, 4)]
+
+
+def store(state: State, location: Location, size: int, words: list[Term]) -> None:
+    size = min(size, 4)
+    for n, word in enumerate(words):
+        address = location.address + 4 * n
+        if location.on_stack:
+            old = word if state.active.constant == 1 else state.stack.load(address, size)
+            state.stack.store(address, size, state.masked(word, old))
+        elif Trait.OPAQUE in address.traits:
             raise Undecided("stores to an address that is not followed")
         elif state.runs_entry_lanes():
-            state.memory.store(place, size, value)
+            state.memory.store(address, size, word)
         else:
             raise Undecided("stores under a changed exec mask")
-    return {}
+
+
+def _aligned(state: State, part: Term, alignment: int, *, is_pointer: bool) -> Term:
+    """Drop the low bits of one part of an address."""
+    bits = alignment.bit_length() - 1
+    constant, parts = summands(state.normal.residue(part, bits))
+    loose = [(f, a) for f, a in parts if a.op is not Op.INPUT or a.value not in _ALIGNED_POINTERS]
+    if loose and is_pointer:
+        state.scalar_pointers[state.terms.sum(0, loose), alignment] = None
+        if state.trusts_alignment:
+            loose = []
+    return part - state.terms.sum(constant, loose).low(bits)
 
 
 def _load_from_stack(state: State, address: Term, size: int) -> Term:
@@ -90,29 +106,8 @@ def _load(state: State, address: Term, size: int) -> Term:
     return state.memory.load(address, size)
 
 
-def _locate(state: State, instruction: Instruction, space: str, size: int) -> tuple[Term, bool]:
-    """Return an access's address, and whether that is on the stack."""
-    operands, terms = instruction.operands, state.terms
-    part = {
-        role: state.value(operands[role]) if role in operands else terms.of(0)
-        for role in ("vaddr", "saddr", "base", "soffset")
-    }
-    scale = size if "scale_offset" in instruction.modifiers else 1
-    offset = instruction.offset
-    if space == "s":
-        return part["base"] + part["soffset"] * scale + offset, False
-    if space == "buffer":
-        if not _is_scratch_resource(state, state.words(operands["resource"])):
-            raise Undecided("goes through a buffer resource")
-        per_lane = part["soffset"] >> state.wave_size.bit_length() - 1
-        return _in_frame(state, per_lane + part["vaddr"] + offset), True
-    if space == "scratch":
-        return _in_frame(state, part["saddr"] + part["vaddr"] * scale + offset), True
-
-    index = part["vaddr"].signed() if "saddr" in operands and state.is_gfx125 else part["vaddr"]
-    address = state.normal.address(part["saddr"] + index * scale + offset)
-    if space == "global" or Trait.PRIVATE not in address.traits:
-        return address, False
+def _without_aperture(address: Term) -> Term:
+    """Return the offset into the stack that a flat address means."""
     apertures = {PRIVATE_BASE: 1 << 32, FLAT_SCRATCH_BASE: 1, LANE_ID: 1 << _LANE_SHIFT}
     constant, parts = summands(address)
     aperture = [(f, a) for f, a in parts if a.op is Op.INPUT and apertures.get(a.value) == f]
@@ -121,21 +116,21 @@ def _locate(state: State, instruction: Instruction, space: str, size: int) -> tu
         [LANE_ID, FLAT_SCRATCH_BASE],
     ):
         raise Undecided("may reach the stack through a pointer")
-    return _in_frame(state, terms.sum(constant, [p for p in parts if p not in aperture])), True
+    return address.terms.sum(constant, [part for part in parts if part not in aperture])
 
 
-def _in_frame(state: State, address: Term) -> Term:
-    base, _ = state.stack.split(address)
-    is_kernel = state.arguments is not None
-    inputs = [part for part in parts_of([base]) if part.op is not Op.SUM]
-    names = [part.value if part.op is Op.INPUT else None for part in inputs]
-    if not (state.any_frame or (base.constant == 0 if is_kernel else names == [STACK])):
-        raise Undecided("reaches private memory at an address that is not a frame offset")
-    return address
+def _in_frame(state: State, address: Term) -> Location:
+    if state.is_from_entry:
+        base, _ = state.stack.split(address)
+        inputs = [part for part in parts_of([base]) if part.op is not Op.SUM]
+        names = [part.value if part.op is Op.INPUT else None for part in inputs]
+        if not (names == [STACK] if state.arguments is None else base.constant == 0):
+            raise Undecided("reaches private memory at an address that is not a frame offset")
+    return Location(address, on_stack=True)
 
 
 def _is_scratch_resource(state: State, words: list[Term]) -> bool:
     names = [word.value if word.op is Op.INPUT else None for word in words]
     if state.arguments is not None:
         return names[2:] == [f"{SCRATCH_RESOURCE}[2]", f"{SCRATCH_RESOURCE}[3]"]
-    return names == ["s0", "s1", "s2", "s3"]
+    return names == list(map(register_name, calling_convention(state.traits).stack_resource))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.machine.abi import STACK_POINTER
 from gfxflow.machine.registers import TTMP0, VGPR0
-from gfxflow.machine.targets import TargetId
-from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
+from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
 from gfxflow.symbolic.algebra.terms import WORD, Term, Terms, Trait
 
 KERNARG = "kernarg"
@@ -18,63 +17,64 @@ STACK = "stack"
 PRIVATE_BASE = "src_private_base"
 SCRATCH_RESOURCE = "scratch_resource"
 RUNTIME_POINTERS = ("dispatch_packet", "queue")
-POINTER = 2**48 - 1
+FLAT_SCRATCH_BASE = "src_flat_scratch_base_lo"
+LANE_ID = "lane"
 
-# In the order of the descriptor's enable bits, with the number of SGPRs that each takes.
-_USER_SGPRS = (
-    (SCRATCH_RESOURCE, 4),
-    ("dispatch_packet", 2),
-    ("queue", 2),
-    (KERNARG, 2),
-    ("dispatch_id", 2),
-    ("flat_scratch_init", 2),
-    ("private_segment_size", 1),
-)
+_POINTERS = {
+    "dispatch_ptr": "dispatch_packet",
+    "queue_ptr": "queue",
+    "kernarg_segment_ptr": KERNARG,
+}
 _MAX_STACK = 2**19
 _AXES = "xyz"
-_FLOAT_MODE_BITS = 0x04AFF000  # rounding, denormals, DX10 clamp, IEEE mode, FP16 overflow
 
 
-def function_registers(terms: Terms, target: TargetId, wave_size: int) -> dict[int, Term]:
+def last_address(traits: Traits) -> int:
+    return (1 << traits.pc_bits) - 1
+
+
+def function_registers(terms: Terms, traits: Traits, wave_size: int) -> dict[int, Term]:
     """Return the registers that the calling convention fixes; the others are plain inputs."""
     stack = terms.input(STACK, _MAX_STACK // 16, Trait.PRIVATE) * 16
-    return {STACK_POINTER: stack * (1 if _has_flat_scratch(target) else wave_size)}
+    return {STACK_POINTER: stack * (1 if traits.architected_scratch else wave_size)}
 
 
 def kernel_registers(
-    terms: Terms, target: TargetId, kernel: Kernel, arguments: Arguments, work_items: Sequence[int]
+    terms: Terms, traits: Traits, kernel: Kernel, arguments: Arguments, work_items: Sequence[int]
 ) -> dict[int, Term]:
     """Return the registers that a kernel's descriptor has the hardware set up.
 
     ``work_items`` is the most that a workgroup can have along each axis.
     """
-    rsrc2, properties, preload = struct.unpack_from("<IHH", kernel.descriptor.data, 52)
+    descriptor = kernel.descriptor
     words: list[Term] = []
-    for bit, (name, count) in enumerate(_USER_SGPRS):
-        if properties >> bit & 1 and count == 2:
-            pointer = terms.input(name, POINTER)
-            words += [pointer.low(), pointer >> 32]
-        elif properties >> bit & 1:
+    for field, count in descriptor.user_sgprs.items():
+        if count == 2:
+            most = last_address(traits) if field in _POINTERS else 2**64 - 1
+            pair = terms.input(_POINTERS.get(field, field), most)
+            words += [pair.low(), pair >> 32]
+        else:
+            name = SCRATCH_RESOURCE if field == "private_segment_buffer" else field
             words += [terms.input(f"{name}[{n}]", WORD, Trait.PRIVATE) for n in range(count)]
-    words += [arguments.read(4 * ((preload >> 7) + n), 4) for n in range(preload & 0x7F)]
-    registers = dict(enumerate(words))
+    first = descriptor["KERNARG_PRELOAD_SPEC_OFFSET"]
+    preloaded = range(first, first + descriptor["KERNARG_PRELOAD_SPEC_LENGTH"])
+    registers = dict(enumerate([*words, *(arguments.read(4 * n, 4) for n in preloaded)]))
 
-    major = (target.isa_version or (0, 0, 0))[0]
-    narrow = "yz" if major >= 12 else ""
+    narrow = "yz" if traits.workgroup_ids_in_ttmps else ""
     groups = [terms.input(f"workgroup_{a}", 0xFFFF if a in narrow else WORD) for a in _AXES]
-    if major >= 12:
+    enabled = [descriptor[f"ENABLE_SGPR_WORKGROUP_ID_{axis.upper()}"] for axis in _AXES]
+    if traits.workgroup_ids_in_ttmps:
         registers[TTMP0 + 9] = groups[0]
-        if rsrc2 >> 8 & 1:
-            registers[TTMP0 + 7] = groups[1] + (groups[2] << 16) * (rsrc2 >> 9 & 1)
+        if enabled[1]:
+            registers[TTMP0 + 7] = groups[1] + (groups[2] << 16) * enabled[2]
     else:
-        enabled = [group for bit, group in enumerate(groups, 7) if rsrc2 >> bit & 1]
-        registers.update(enumerate(enabled, rsrc2 >> 1 & 0x1F))
+        registers.update(enumerate(compress(groups, enabled), descriptor["USER_SGPR_COUNT"]))
 
     items = [
         terms.input(f"workitem_{axis}", count - 1, Trait.VARYING)
         for axis, count in zip(_AXES, work_items, strict=True)
-    ][: (rsrc2 >> 11 & 3) + 1]
-    if major >= 11 or target.processor == "gfx90a" or _has_flat_scratch(target):
+    ][: descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1]
+    if traits.packed_workitem_ids:
         registers[VGPR0] = terms.sum(0, [(1 << 10 * n, item) for n, item in enumerate(items)])
     else:
         registers.update(enumerate(items, VGPR0))
@@ -86,11 +86,6 @@ def private_base(terms: Terms) -> Term:
     return terms.input(PRIVATE_BASE, WORD, Trait.PRIVATE)
 
 
-def float_mode(kernel: Kernel) -> int:
-    """Return the descriptor's bits that change what a floating-point instruction computes."""
-    return int(struct.unpack_from("<I", kernel.descriptor.data, 48)[0]) & _FLOAT_MODE_BITS
-
-
 def workgroup_limits(kernel: Kernel) -> tuple[int, ...]:
     """Return the most work-items that a kernel's metadata allows along each axis."""
     required = kernel.metadata.get(".reqd_workgroup_size")
@@ -99,11 +94,6 @@ def workgroup_limits(kernel: Kernel) -> tuple[int, ...]:
         size if isinstance(size, int) and 0 < size < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
         for size in limits or [kernel.metadata.get(".max_flat_workgroup_size")] * 3
     )
-
-
-def _has_flat_scratch(target: TargetId) -> bool:
-    version = target.isa_version or (0, 0, 0)
-    return version[0] >= 11 or version[:2] in ((9, 4), (9, 5))
 
 
 class Arguments:

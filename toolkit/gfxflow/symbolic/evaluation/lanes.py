@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait, parts_of
 
 _LEAVES = frozenset(Op) - {Op.TABLE, Op.SELECT}
 
 
 class Masks:
-    """Turns the words of a lane mask into this lane's bit, and back."""
+    """Turns the words of a lane mask into this lane's bit, and back.
 
-    def __init__(self, terms: Terms, normal: Normalizer) -> None:
-        self._terms, self._normal = terms, normal
+    Unless ``thorough``, a condition that may vary between lanes is not searched for a constant.
+    """
+
+    def __init__(self, terms: Terms, normal: Normalizer, *, thorough: bool) -> None:
+        self._terms, self._normal, self._thorough = terms, normal, thorough
         self._bits: dict[Term, Term] = {}
         self._mixed: dict[tuple[Term, ...], Term] = {}
 
@@ -33,6 +36,8 @@ class Masks:
 
     def decided(self, term: Term) -> Term:
         """Return a constant if the term is one in normal form, and else the term."""
+        if not self._thorough and Trait.VARYING in term.traits:
+            return term
         form = self._normal(term)
         return term if form.constant is None else form
 

@@ -29,6 +29,7 @@ class Stack:
     def __init__(self, terms: Terms, normal: Normalizer) -> None:
         self._terms, self._normal = terms, normal
         self._base: Term | None = None
+        self._resource: list[Term] = []
         self._bytes: dict[int, tuple[Term, int]] = {}
 
     def split(self, address: Term) -> tuple[Term, int]:
@@ -38,6 +39,13 @@ class Stack:
 
     def forget(self) -> None:
         self._bytes.clear()
+
+    def reach_through(self, resource: list[Term]) -> None:
+        """Note the buffer resource of the next access. Another one has other bytes."""
+        resource = list(map(self._normal, resource))
+        if resource != self._resource:
+            self._resource = resource
+            self.forget()
 
     def store(self, address: Term, size: int, value: Term) -> None:
         base, offset = self.split(address)

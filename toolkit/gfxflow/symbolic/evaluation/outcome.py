@@ -12,15 +12,21 @@ import numpy as np
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.instruction import Control
+from gfxflow.isa.instructions import Instructions
 from gfxflow.machine.abi import RETURN_ADDRESS
-from gfxflow.machine.registers import EXEC_HI, register_name
-from gfxflow.semantics.modes import Mode
+from gfxflow.machine.registers import EXEC_HI, SCC, register_name
+from gfxflow.semantics.assignments import Meaning
+from gfxflow.semantics.expressions import Op as ExprOp
+from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.modes import Setting
+from gfxflow.semantics.rules.control import ends_plainly
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Op, Term, Terms
 from gfxflow.symbolic.evaluation import entry
 from gfxflow.symbolic.evaluation.machine import execute
 from gfxflow.symbolic.evaluation.memory import Undecided
+from gfxflow.symbolic.evaluation.operators import Evaluator
 from gfxflow.symbolic.evaluation.state import State, register_input, split
 
 MAX_INSTRUCTIONS = 100_000
@@ -41,8 +47,8 @@ class Subject:
     layout: Layout
     function: FunctionSpan
     pointers: Mapping[int, tuple[int, object]] | None = None
-    """By the index of an instruction that completes a PC-relative address: the index of its
-    get-PC, and what the address means in any build."""
+    """By the index of an instruction that completes a PC-relative address: the first register
+    of its pair, and what the address means in any build."""
 
     @cached_property
     def kernel(self) -> Kernel | None:
@@ -60,7 +66,9 @@ class Subject:
             raise Undecided("runs past its end")
         last = start + int(changes[0])
         closing = code.at(last)
-        if closing.op != ("s_endpgm" if self.kernel else "s_setpc_b64"):
+        target = meaning_of(closing, self.settings(last, last + 1)[0]).target
+        may_return = closing.control is Control.JUMP and target and target.op is ExprOp.READ
+        if not (ends_plainly(closing) if self.kernel else may_return):
             raise Undecided(_OBSTACLES.get(closing.control, f"ends in {closing.mnemonic}"))
         if last - start > MAX_INSTRUCTIONS:
             raise Undecided(f"has more than {MAX_INSTRUCTIONS:,} instructions")
@@ -84,54 +92,70 @@ class Subject:
         wide = any(o.register is not None and o.register + o.count == EXEC_HI + 1 for o in operands)
         return 64 if wide else 32
 
-    def mode_at(self, index: int) -> Mode:
-        modes = self.layout.modes
-        return Mode() if modes is None else Mode(int(modes.value[index]), int(modes.unknown[index]))
+    @cached_property
+    def code(self) -> Instructions:
+        """The instructions as read in ``wave_size``. Where that is unknown, masks are one word."""
+        code = self.layout.code
+        return code if self.wave_size_is_known or self.wave_size == 32 else code.with_wave_sizes(64)
+
+    def settings(self, start: int, stop: int) -> list[Setting]:
+        if self.layout.modes is None:
+            return [Setting(self.code.traits, self.wave_size)] * (stop - start)
+        settings = self.layout.settings(start, stop)
+        assumed = {each: each._replace(wave_size=self.wave_size) for each in set(settings)}
+        return [assumed[each] for each in settings]
 
 
 def initial_state(
     subject: Subject, terms: Terms, normal: Normalizer, work_items: Sequence[int]
 ) -> State:
     """Return the state at a function's entry."""
-    target, kernel = subject.layout.program.image.target, subject.kernel
-    wave_size = subject.wave_size
+    traits, kernel, wave_size = subject.code.traits, subject.kernel, subject.wave_size
+    initial = partial(register_input if kernel is None else _undefined, terms)
+    state = State(normal, traits, wave_size, initial, terms.of(1))
     if kernel is None:
-        state = State(normal, wave_size, partial(register_input, terms), terms.of(1))
-        state.registers |= entry.function_registers(terms, target, wave_size)
+        state.write(entry.function_registers(terms, traits, wave_size))
     else:
-        state = State(normal, wave_size, partial(_undefined, terms), terms.of(1))
         state.arguments = entry.Arguments(terms, kernel)
-        state.float_mode = (entry.float_mode(kernel),)
-        state.registers |= entry.kernel_registers(
-            terms, target, kernel, state.arguments, work_items
-        )
-    state.version = target.isa_version or state.version
+        state.float_mode = (kernel.descriptor.float_mode,)
+        state.write(entry.kernel_registers(terms, traits, kernel, state.arguments, work_items))
     return state
 
 
 def final_state(
-    subject: Subject, terms: Terms, normal: Normalizer, work_items: Sequence[int]
+    subject: Subject,
+    terms: Terms,
+    normal: Normalizer,
+    work_items: Sequence[int],
+    *,
+    trust_alignment: bool = False,
 ) -> State:
     """Run a function to its end, or raise ``Undecided``."""
-    code, pointers = subject.layout.code, subject.pointers or {}
-    *indices, last = subject.straight_line()
+    code, pointers, indices = subject.code, subject.pointers or {}, subject.straight_line()
+    *settings, last_setting = subject.settings(indices.start, indices.stop)
     state = initial_state(subject, terms, normal, work_items)
-    for index in indices:
-        state.mode = subject.mode_at(index)
-        execute(state, code.at(index))
+    state.trusts_alignment = trust_alignment
+    for index, setting in enumerate(settings, indices.start):
+        instruction = code.at(index)
+        execute(state, meaning_of(instruction, setting), instruction.mnemonic)
         if index in pointers:
-            origin, meaning = pointers[index]
-            pointer = terms.make(Op.APPLY, (), ("address", meaning), (0, entry.POINTER))
-            state.registers |= state.assign(code.at(origin).operands["dst"], split(pointer, 2))
-    if subject.kernel is None and not _returns(state, code.at(last)):
+            register, pointee = pointers[index]
+            bounds = 0, entry.last_address(code.traits)
+            pointer = terms.make(Op.APPLY, (), ("address", pointee), bounds)
+            state.write(dict(enumerate(split(pointer, 2), register)))
+    closing = code.at(indices[-1])
+    jump = meaning_of(closing, last_setting)
+    if subject.kernel is None and not _returns(state, jump, closing.mnemonic):
         raise Undecided("ends in a jump that is not its return")
     return state
 
 
-def _returns(state: State, jump: Instruction) -> bool:
+def _returns(state: State, jump: Meaning, mnemonic: str) -> bool:
     link = [register_input(state.terms, register) for register in _LINK]
-    return [state.normal(word) for word in state.words(jump.operands["src0"])] == link
+    words = [] if jump.target is None else Evaluator(state, mnemonic).words(jump.target)
+    return list(map(state.normal, words)) == link
 
 
 def _undefined(terms: Terms, register: int) -> Term:
-    return terms.unknown(f"{register_name(register)}, which is not set at the entry")
+    unknown = terms.unknown(f"{register_name(register)}, which is not set at the entry")
+    return unknown.low(1) if register == SCC else unknown

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 
-from gfxflow.isa.instruction import Operand
-from gfxflow.machine.registers import EXEC_LO, SCC, VGPR0, VGPR_BANK_SIZE, VGPR_COUNT, register_name
-from gfxflow.machine.traits import PROCESSORS
-from gfxflow.semantics.modes import Mode, Setting
+from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, VGPR0, register_name
+from gfxflow.machine.traits import Traits
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait
-from gfxflow.symbolic.evaluation.entry import POINTER, PRIVATE_BASE, Arguments, private_base
+from gfxflow.symbolic.evaluation.entry import Arguments
 from gfxflow.symbolic.evaluation.lanes import Masks, without_lanes
 from gfxflow.symbolic.evaluation.memory import GlobalMemory, Stack
-from gfxflow.symbolic.evaluation.semantics import LOGIC
-
-FLAT_SCRATCH_BASE = "src_flat_scratch_base_lo"
 
 
 class State:
@@ -26,30 +20,43 @@ class State:
     """
 
     def __init__(
-        self, normal: Normalizer, wave_size: int, initial: Callable[[int], Term], active: Term
+        self,
+        normal: Normalizer,
+        traits: Traits,
+        wave_size: int,
+        initial: Callable[[int], Term],
+        active: Term,
     ) -> None:
         self.terms: Terms = active.terms
-        self.normal, self.wave_size, self._initial = normal, wave_size, initial
-        self.masks = Masks(self.terms, normal)
+        self.normal, self.traits, self.wave_size, self._initial = normal, traits, wave_size, initial
+        self.is_from_entry = active.constant is not None
+        self.masks = Masks(self.terms, normal, thorough=self.is_from_entry)
         self.stack = Stack(self.terms, normal)
         self.memory = GlobalMemory(self.terms, normal)
         self.arguments: Arguments | None = None
-        self.version = (0, 0, 0)
-        self.any_frame = active.constant is None
         self.float_mode: tuple[object, ...] = ()
-        self.mode = Mode()
         self.assumptions: list[str] = []
+        self.scalar_pointers: dict[tuple[Term, int], None] = {}
+        """What scalar loads went through that may have low bits, with the alignment of each."""
+        self.trusts_alignment = False
+        """Whether those are taken to have none."""
         self._entry_exec = self.masks.ballot(active, wave_size // 32)
-        self.registers: dict[int, Term] = dict(enumerate(self._entry_exec, EXEC_LO))
-
-    @property
-    def setting(self) -> Setting:
-        return Setting(PROCESSORS["gfx1250"].traits, self.wave_size, self.mode)
+        self._registers: dict[int, Term] = dict(enumerate(self._entry_exec, EXEC_LO))
+        self._active: Term | None = active
 
     def get(self, register: int) -> Term:
-        if register not in self.registers:
-            self.registers[register] = self._initial(register)
-        return self.registers[register]
+        if (value := self._registers.get(register)) is None:
+            value = self._registers[register] = self._initial(register)
+        return value
+
+    def read(self, register: int) -> Term:
+        """Return a register as an instruction that runs in this lane sees it."""
+        return self.while_active(self.get(register))
+
+    def write(self, registers: Mapping[int, Term]) -> None:
+        self._registers.update(registers)
+        if EXEC_LO in registers or EXEC_HI in registers:
+            self._active = None
 
     @property
     def exec(self) -> list[Term]:
@@ -57,11 +64,9 @@ class State:
 
     @property
     def active(self) -> Term:
-        return self.masks.bit(self.exec)
-
-    @property
-    def is_gfx125(self) -> bool:
-        return self.version >= (12, 5, 0)
+        if self._active is None:
+            self._active = self.masks.bit(self.exec)
+        return self._active
 
     def runs_entry_lanes(self) -> bool:
         pairs = zip(self.exec, self._entry_exec, strict=True)
@@ -72,65 +77,28 @@ class State:
         self.stack.forget()
         self.memory.is_known = False
 
-    def numbers(self, operand: Operand) -> range:
-        """Return the registers that an operand names under the current VGPR banks."""
-        if operand.register is None:
-            return range(0)
-        first = operand.register
-        if operand.bank_shift is not None and VGPR0 <= first < VGPR0 + VGPR_COUNT:
-            first += (self.mode.value >> operand.bank_shift & 3) * VGPR_BANK_SIZE
-        return range(first, first + operand.count)
-
-    def words(self, operand: Operand) -> list[Term]:
-        """Return an operand's 32-bit words, as an instruction that runs in this lane reads them."""
-        if operand.register is not None:
-            return [self.while_active(self.get(register)) for register in self.numbers(operand)]
-        if operand.value is not None:
-            return split(self.terms.of(operand.value), operand.count)
-        if operand.count == 2 and operand.name == PRIVATE_BASE:
-            return [self.terms.of(0), private_base(self.terms)]
-        if operand.count == 2 and operand.name == FLAT_SCRATCH_BASE:
-            return split(self.terms.input(FLAT_SCRATCH_BASE, POINTER, Trait.PRIVATE), 2)
-        return [
-            self.terms.unknown(operand.name or "a hardware value") for _ in range(operand.count)
-        ]
-
-    def value(self, operand: Operand) -> Term:
-        return join(self.words(operand))
-
     def while_active(self, value: Term) -> Term:
         """Drop the alternative of a masked write that was made under the present exec."""
         return value.args[1] if value.op is Op.SELECT and value.args[0] is self.active else value
 
-    def masked(self, value: Term, old: Callable[[], Term]) -> Term:
+    def masked(self, value: Term, old: Term) -> Term:
         """Return what a vector register or stack slot holds after a write that obeys exec."""
         if value.op is Op.LANES and all(word.constant == WORD for word in self.exec):
             return value
         value, active = without_lanes(value), self.active
-        return value if active.constant == 1 else active.select(value, without_lanes(old()))
-
-    def assign(self, operand: Operand, words: Sequence[Term]) -> dict[int, Term]:
-        """Return the new contents of a destination."""
-        return {
-            register: self.masked(word, partial(self.get, register)) if register >= VGPR0 else word
-            for register, word in zip(self.numbers(operand), words, strict=False)
-        }
-
-
-def with_half(old: Term, value: Term, *, high: bool) -> Term:
-    """Return a word, one half of which is replaced by the low half of a value."""
-    mask, placed = (0xFFFF0000, (value << 16).low()) if high else (0xFFFF, value)
-    return old.terms.table(LOGIC["bfi"], [old.terms.of(mask), placed, old])
+        return value if active.constant == 1 else active.select(value, without_lanes(old))
 
 
 def join(words: Sequence[Term]) -> Term:
     """Return the value that some words make, the lowest first."""
+    if len(words) == 1:
+        return words[0]
     return words[0].terms.sum(0, [(1 << 32 * n, word) for n, word in enumerate(words)])
 
 
 def split(value: Term, count: int) -> list[Term]:
     """Return the low ``count`` words of a value."""
-    return [(value >> 32 * n).low() for n in range(count)]
+    return [value.low(), *[(value >> 32 * n).low() for n in range(1, count)]]
 
 
 def register_input(terms: Terms, register: int) -> Term:
