@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from gfxflow.semantics.footprint import footprint
 from gfxflow.semantics.meaning import meaning_of
 from gfxflow.symbolic import slices
 from gfxflow.symbolic.algebra import tables
@@ -16,7 +17,7 @@ LINES = [
     *["v_and_b32 {v}, {v}, {v}", "v_xor_b32 {v}, {s}, {v}", "v_bfi_b32 {v}, {v}, {v}, {v}"] * 2,
     *("v_or_b32 {v}, 0xff, {v}", "v_lshl_or_b32 {v}, {v}, {n}, {v}", "s_xor_b32 {s}, {s}, {s}"),
     *("v_mov_b32 {v}, {v}", "v_mov_b32 {v}, {s}", "s_mov_b32 {s}, {n}", "v_swap_b32 {v}, {v}"),
-    *("v_sub_u32 {v}, {v}, {v}", "v_sqrt_f32 {v}, {v}", "ds_read_b32 {v}, {v}"),
+    *("v_add_u32 {v}, {v}, {v}", "v_sqrt_f32 {v}, {v}", "ds_read_b32 {v}, {v}"),
     *("v_cmp_lt_u32 {m}, {s}, {v}", "v_cndmask_b32 {v}, {v}, {v}, vcc", "s_orn2_b64 {m}, {m}, vcc"),
     *("v_cmp_gt_u32 vcc, {s}, {v}", "s_andn2_b64 {m}, vcc, {m}"),
     *("s_and_saveexec_b64 {m}, {m}", "s_mov_b64 exec, {m}", "s_mov_b64 {m}, exec"),
@@ -67,8 +68,8 @@ def test_a_slice_gives_the_chains_of_its_whole_block(start, monkeypatch):
         for offset, setting in enumerate(settings if steps else []):
             instruction = subject.code.at(block.start + offset)
             bitwise = steps[offset].bitwise if offset in steps else slices.Bitwise.NO
-            meaning = meaning_of(instruction, setting)
-            found[offset] = slices.Step(instruction, setting, meaning, bitwise)
+            meaning, touched = meaning_of(instruction, setting), footprint(instruction, setting)
+            found[offset] = slices.Step(meaning, instruction.mnemonic, bitwise, touched.writes)
         return found
 
     monkeypatch.setattr(slices.Slicer, "slice", whole)

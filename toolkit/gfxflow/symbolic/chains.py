@@ -13,7 +13,7 @@ from gfxflow.symbolic.algebra.tables import MAX_INPUTS, Lifter, TruthTable
 from gfxflow.symbolic.algebra.terms import Term, Terms, row_inputs
 from gfxflow.symbolic.evaluation.outcome import Subject
 from gfxflow.symbolic.lifting import BitwiseFunction, BlockRun, LiftedResult
-from gfxflow.symbolic.slices import Slicer
+from gfxflow.symbolic.slices import Slicer, Step
 
 
 class Chain(NamedTuple):
@@ -57,18 +57,26 @@ def chains_of(subjects: Sequence[Subject], *, only_last: bool) -> Iterator[list[
         return
     layout = subjects[0].layout
     slicer = Slicer(layout, min(edges), max(edges))
-    known: dict[object, tuple[list[int], list[LiftedResult]]] = {}
+    by_block: dict[object, tuple[list[int], list[LiftedResult]]] = {}
+    by_slice: dict[object, list[LiftedResult]] = {}
+
+    def lift(subject: Subject, steps: list[Step], entry: range | None) -> list[LiftedResult]:
+        if not steps:
+            return []
+        if (key := (entry, subject.wave_size, *steps)) not in by_slice:
+            run = BlockRun(subject, steps, at_entry=entry is not None)
+            by_slice[key] = run.results(only_last=only_last)
+        return by_slice[key]
+
     for subject, body in zip(subjects, bodies, strict=True):
         chains: list[Chain] = []
         for start, stop, at_entry in body:
             if block := slicer.trimmed(start, stop):
-                # What a function's entry holds is its own.
-                key = at_entry and block, slicer.key(subject, block)
-                if key not in known:
+                entry = block if at_entry else None  # what a function's entry holds is its own
+                if (key := (entry, slicer.key(subject, block))) not in by_block:
                     steps = slicer.slice(subject, block)
-                    run = steps and BlockRun(subject, list(steps.values()), at_entry=at_entry)
-                    known[key] = list(steps), run.results(only_last=only_last) if run else []
-                offsets, results = known[key]
+                    by_block[key] = list(steps), lift(subject, list(steps.values()), entry)
+                offsets, results = by_block[key]
                 if results:
                     addresses = layout.code.address[start:stop][offsets].tolist()
                     chains += [Chain(result, addresses) for result in results]

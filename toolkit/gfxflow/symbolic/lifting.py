@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, register_name
-from gfxflow.semantics.footprint import footprint
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.render import assign_letters, render
 from gfxflow.symbolic.algebra.tables import ALL_BUT_TABLES, Lifter, TruthTable
@@ -78,12 +77,10 @@ class BlockRun:
         self._results: list[Term] = []
         state = self._start(subject)
         for number, step in enumerate(steps):
-            instruction = step.instruction
             try:
-                written = execute(state, step.meaning, instruction.mnemonic)
+                written = execute(state, step.meaning, step.mnemonic)
             except Undecided:
-                registers = footprint(instruction, step.setting).writes
-                written = forget(state, registers, instruction.mnemonic)
+                written = forget(state, step.writes, step.mnemonic)
             for register in sorted(written):
                 if (value := state.while_active(written[register])) not in self._origins:
                     self._origins[value] = number, register

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import AccessKind, Instruction
-from gfxflow.machine.registers import EVERYTHING, EXEC, EXEC_HI, EXEC_LO, MODE, SCC, VECTORS, span
+from gfxflow.machine.registers import (
+    EVERYTHING,
+    EXEC,
+    EXEC_HI,
+    EXEC_LO,
+    MODE,
+    SCC,
+    VECTORS,
+    members,
+    span,
+)
 from gfxflow.semantics.assignments import Assignment, LaneMask, Meaning, OneLane, Registers
 from gfxflow.semantics.expressions import Expr, Op, unknown
+from gfxflow.semantics.footprint import footprint
 from gfxflow.semantics.meaning import meaning_of
 from gfxflow.semantics.modes import Setting
-from gfxflow.semantics.rules.bitwise import bitwise_ops
+from gfxflow.semantics.rules.bitwise import bitwise_ops, comparison_ops
 from gfxflow.symbolic.evaluation.logic import BITWISE, as_table
 from gfxflow.symbolic.evaluation.outcome import Subject
 
@@ -33,13 +46,15 @@ class Bitwise(IntEnum):
     WHOLLY = 2
 
 
-class Step(NamedTuple):
-    """An instruction in its setting, with the part of its meaning that is wanted."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Step:
+    """The part of an instruction's meaning that is wanted."""
 
-    instruction: Instruction
-    setting: Setting
     meaning: Meaning
+    mnemonic: str
     bitwise: Bitwise
+    writes: int
+    """The set of registers that the whole instruction may write."""
 
 
 class _Demand(NamedTuple):
@@ -67,6 +82,7 @@ class Slicer:
         self._modes, self._start, self._ids = layout.modes, start, accesses.ids
         self._is_candidate = np.isin(accesses.ops, bitwise_ops(layout.code.op_names))
         self._is_candidate &= ~accesses.owners_writing(EXEC_LO)
+        self._compares = np.isin(accesses.ops, comparison_ops(layout.code.op_names)).tolist()
         # For each instruction, the index after the last candidate up to it.
         marked = np.where(self._is_candidate[self._ids], np.arange(start + 1, stop + 1), 0)
         self._ends = np.maximum.accumulate(marked)
@@ -105,10 +121,14 @@ class Slicer:
                 needed, idle, masks = needed | EXEC, idle | needed & VECTORS, masks | EXEC
             if not (is_candidate or writes & needed):
                 continue
+            if self._compares[id] and not writes & masks and subject.wave_size_is_known:
+                steps[offset], needed = _any_mask(writes), needed & ~writes
+                continue
             key = id, settings[offset], writes & needed, writes & idle, writes & masks
             if (effect := self._effects.get(key)) is None:
                 instruction = subject.code.at(block.start + offset)
-                effect = _effect(instruction, key[1], _Demand(*key[2:]), is_candidate)
+                written = footprint(instruction, key[1]).writes if takes_all else writes
+                effect = _effect(instruction, key[1], written, _Demand(*key[2:]), is_candidate)
                 self._effects[key] = effect
             if effect.step.bitwise or writes & needed:
                 steps[offset], demand, kills, loads = effect
@@ -120,8 +140,15 @@ class Slicer:
         return dict(reversed(steps.items()))
 
 
+@cache
+def _any_mask(registers: int) -> Step:
+    """Stand in for a comparison of which no lane's outcome is wanted."""
+    mask = LaneMask(next(members(registers)), registers.bit_count())
+    return Step(Meaning((Assignment(mask, _ANY_BIT),)), "a comparison", Bitwise.NO, registers)
+
+
 def _effect(
-    instruction: Instruction, setting: Setting, later: _Demand, is_candidate: bool
+    instruction: Instruction, setting: Setting, writes: int, later: _Demand, is_candidate: bool
 ) -> _Effect:
     """Cut an instruction's meaning down to what is bitwise, or is read later."""
     meaning = meaning_of(instruction, setting)
@@ -142,7 +169,7 @@ def _effect(
     demand, loads = _demand_of(kept)
     if later.as_masks:
         demand = demand._replace(as_masks=demand.as_masks | demand.registers & ~VECTORS)
-    step = Step(instruction, setting, Meaning(tuple(kept), *meaning[1:]), bitwise)
+    step = Step(Meaning(tuple(kept), *meaning[1:]), instruction.mnemonic, bitwise, writes)
     return _Effect(step, demand, kills, loads)
 
 

@@ -19,6 +19,12 @@ def bitwise_ops(ops: tuple[str, ...]) -> list[int]:
 
 
 @cache
+def comparison_ops(ops: tuple[str, ...]) -> list[int]:
+    """Return the positions of the operations that write a lane mask, and nothing else."""
+    return [number for number, op in enumerate(ops) if op.startswith("v_cmp_")]
+
+
+@cache
 def table_ops(ops: tuple[str, ...]) -> list[int]:
     """Return the positions of the operations that may hold a truth table, if only in a part."""
     found = [number for number, op in enumerate(ops) if _TABLE.match(op)]

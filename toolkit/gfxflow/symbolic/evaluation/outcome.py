@@ -74,7 +74,7 @@ class Subject:
             raise Undecided(f"has more than {MAX_INSTRUCTIONS:,} instructions")
         return range(start, last + 1)
 
-    @property
+    @cached_property
     def wave_size_is_known(self) -> bool:
         return bool(self.layout.code.wave_size[self.function.start])
 
