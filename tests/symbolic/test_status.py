@@ -64,6 +64,7 @@ CASES = {
     "skipped": ("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 28, 1), 1; v_mov_b32 v0, v1", "v_mov_b32 v0, v1", "changed", "v_mov_b32"),
     "indexed": ("s_set_gpr_idx_on s4, gpr_idx(SRC0); v_mov_b32 v0, v1; s_set_gpr_idx_off", "v_mov_b32 v0, v1", "changed", "s_set_gpr_idx_on"),
     "selectors_in_a_register": ("s_mov_b32 s4, 0x0c0c0504; v_perm_b32 v0, v1, v2, s4", "v_and_b32 v0, 0xffff, v1", "equivalent"),
+    "carry_by_lane": ("v_addc_co_u32 v0, vcc, 1, 2, s[4:5] clamp; v_readfirstlane_b32 s6, v0; v_mov_b32 v0, s6", "v_addc_co_u32 v0, vcc, 1, 2, s[4:5] clamp", "changed", "v_readfirstlane"),
     "private_pointer": ("scratch_store_dword v1, v2, off", "s_nop 0", "changed", "private memory"),
     "lds": ("ds_write_b32 v0, v1", "ds_write_b32 v0, v2", "changed", "LDS"),
     "atomic": ("global_atomic_add v[4:5], v1, off", "s_nop 0", "changed", "atomics"),

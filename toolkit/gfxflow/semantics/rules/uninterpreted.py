@@ -11,10 +11,11 @@ from gfxflow.semantics.expressions import Expr, Op
 from gfxflow.semantics.operands import NoRule, Operands, Rule
 from gfxflow.semantics.rules.vector import compare
 
+# Not the sums with a carry in: each lane takes another bit of the same mask.
 _PURE = re.compile(
-    r"[sv]_(pk_)?(add|sub(?!vector)|mul|mad|mac|fma|min|max|med3|cvt(?!_scale_)|rcp|rsq|sqrt|exp"
-    r"|log|sin|cos|tanh|fract|floor|ceil|trunc|rndne|ldexp|frexp|div_fixup|dot|sad|bcnt|ffb|ff[01]"
-    r"|flbit|bfrev|brev|abs|pack|lshl|lshr|ashr|align|cmpx?_)"
+    r"[sv]_(pk_)?(add(?!c)|sub(?!vector|b)|mul|mad|mac|fma|min|max|med3|cvt(?!_scale_)|rcp"
+    r"|rsq|sqrt|exp|log|sin|cos|tanh|fract|floor|ceil|trunc|rndne|ldexp|frexp|div_fixup|dot|sad"
+    r"|bcnt|ffb|ff[01]|flbit|bfrev|brev|abs|pack|lshl|lshr|ashr|align|cmpx?_)"
 )
 _PER_LANE_MODIFIERS = SDWA | {"neg", "abs", "sext", "clamp", "omod"}
 _PER_LANE_MODIFIERS |= {"op_sel", "op_sel_hi", "neg_hi", "neg_lo"}
