@@ -18,8 +18,7 @@ from gfxflow.semantics.modes import Setting
 from gfxflow.semantics.rules import scalar, vector
 from gfxflow.symbolic.algebra.concrete import Run
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import Op as TermOp
-from gfxflow.symbolic.algebra.terms import Terms, parts_of
+from gfxflow.symbolic.algebra.terms import TermOp, Terms, parts_of
 from gfxflow.symbolic.evaluation.machine import execute
 from gfxflow.symbolic.evaluation.state import State
 from tests.semantics.references import CASES, WORD

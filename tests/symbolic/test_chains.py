@@ -69,7 +69,7 @@ def test_a_slice_gives_the_chains_of_its_whole_block(start, monkeypatch):
             instruction = subject.code.at(block.start + offset)
             bitwise = steps[offset].bitwise if offset in steps else slices.Bitwise.NO
             meaning, touched = meaning_of(instruction, setting), footprint(instruction, setting)
-            found[offset] = slices.Step(meaning, instruction.mnemonic, bitwise, touched.writes)
+            found[offset] = slices.SliceStep(meaning, instruction.mnemonic, bitwise, touched.writes)
         return found
 
     monkeypatch.setattr(slices.Slicer, "slice", whole)

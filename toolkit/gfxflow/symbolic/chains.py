@@ -13,7 +13,7 @@ from gfxflow.symbolic.algebra.tables import MAX_INPUTS, Lifter, TruthTable
 from gfxflow.symbolic.algebra.terms import Term, Terms, row_inputs
 from gfxflow.symbolic.evaluation.outcome import Subject
 from gfxflow.symbolic.lifting import BitwiseFunction, BlockRun, LiftedResult
-from gfxflow.symbolic.slices import Slicer, Step
+from gfxflow.symbolic.slices import Slicer, SliceStep
 
 
 class Chain(NamedTuple):
@@ -60,7 +60,7 @@ def chains_of(subjects: Sequence[Subject], *, only_last: bool) -> Iterator[list[
     by_block: dict[object, tuple[list[int], list[LiftedResult]]] = {}
     by_slice: dict[object, list[LiftedResult]] = {}
 
-    def lift(subject: Subject, steps: list[Step], entry: range | None) -> list[LiftedResult]:
+    def lift(subject: Subject, steps: list[SliceStep], entry: range | None) -> list[LiftedResult]:
         if not steps:
             return []
         if (key := (entry, subject.wave_size, *steps)) not in by_slice:

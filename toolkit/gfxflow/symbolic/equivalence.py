@@ -10,7 +10,7 @@ from gfxflow.machine.registers import VGPR0, register_name
 from gfxflow.symbolic.algebra.concrete import ADDRESSES
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.render import assign_letters, natural_order, render, render_address
-from gfxflow.symbolic.algebra.terms import Op, Term, Terms, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import Term, TermOp, Terms, Trait, parts_of
 from gfxflow.symbolic.algebra.z3_solver import SolverGaveUp, find_inequality
 from gfxflow.symbolic.evaluation import entry
 from gfxflow.symbolic.evaluation.memory import MemoryWrite, Undecided, are_apart
@@ -200,9 +200,9 @@ def _pair_stores(
 
 
 def _blind_spot(term: Term) -> str:
-    closed = (Op.BALLOT, Op.LANES)
+    closed = (TermOp.BALLOT, TermOp.LANES)
     for part in parts_of([term], closed=closed):
-        if part.op is Op.UNKNOWN:
+        if part.op is TermOp.UNKNOWN:
             return str(part.value[0])
         if part.op in closed:
             return "other lanes"
@@ -218,9 +218,9 @@ def _runtime_inputs(results: Results) -> set[Term]:
     return {
         part
         for part in parts_of(roots)
-        if (part.op is Op.INPUT and part.value.startswith("hidden_"))
+        if (part.op is TermOp.INPUT and part.value.startswith("hidden_"))
         or (
-            part.op is Op.LOAD
+            part.op is TermOp.LOAD
             and any(p.value in entry.RUNTIME_POINTERS for p in parts_of(part.args))
         )
     }
@@ -233,7 +233,7 @@ def _store_name(store: MemoryWrite) -> str:
 def _describe(mismatch: Mismatch) -> Counterexample:
     place, values = mismatch.place, mismatch.run.values
     shown = [term for term in mismatch.terms if term is not None]
-    free = (Op.INPUT, Op.LOAD)
+    free = (TermOp.INPUT, TermOp.LOAD)
     variables = {p: render(p) for p in parts_of(shown, closed=free) if p.op in free}
     letters = assign_letters(variables.values())
     names = {term: letters[text] for term, text in variables.items()}

@@ -10,13 +10,13 @@ from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, register_name
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.render import assign_letters, render
 from gfxflow.symbolic.algebra.tables import ALL_BUT_TABLES, Lifter, TruthTable
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Terms, Trait, parts_of
 from gfxflow.symbolic.evaluation import entry
 from gfxflow.symbolic.evaluation.machine import execute, forget
 from gfxflow.symbolic.evaluation.memory import Undecided
 from gfxflow.symbolic.evaluation.outcome import Subject, initial_state
 from gfxflow.symbolic.evaluation.state import State, register_input
-from gfxflow.symbolic.slices import Step
+from gfxflow.symbolic.slices import SliceStep
 
 _NO_RESULTS = (EXEC_LO, EXEC_HI, SCC)
 
@@ -69,7 +69,7 @@ def _summary(rows: tuple[int, ...], letters: tuple[str, ...]) -> tuple[str | Non
 class BlockRun:
     """A run through some steps that notes where each value was first written."""
 
-    def __init__(self, subject: Subject, steps: list[Step], *, at_entry: bool) -> None:
+    def __init__(self, subject: Subject, steps: list[SliceStep], *, at_entry: bool) -> None:
         self._terms, self._at_entry = Terms(), at_entry
         self._has_arguments = at_entry and subject.kernel is None
         self._lift, self._lift_for_formula = Lifter(), Lifter(named_constants=True)
@@ -84,7 +84,7 @@ class BlockRun:
             for register in sorted(written):
                 if (value := state.while_active(written[register])) not in self._origins:
                     self._origins[value] = number, register
-                    if step.bitwise and value.op is Op.TABLE and register not in _NO_RESULTS:
+                    if step.bitwise and value.op is TermOp.TABLE and register not in _NO_RESULTS:
                         self._results.append(value)
 
     def _start(self, subject: Subject) -> State:
@@ -103,7 +103,7 @@ class BlockRun:
         results = []
         for term in self._results:
             is_last = term not in taken_up
-            if (is_last or not only_last) and all(t.op is not Op.BALLOT for t in inputs(term)):
+            if (is_last or not only_last) and all(t.op is not TermOp.BALLOT for t in inputs(term)):
                 step, register = self._origins[term]
                 function = self._function(term) if is_last else partial(self._function, term)
                 name = register_name(register)
@@ -115,7 +115,7 @@ class BlockRun:
     def _lengths(self) -> dict[Term, int]:
         """Count the steps behind each table. A set of them is dropped after its last use."""
         parts = parts_of(self._results, closed=ALL_BUT_TABLES)
-        tables = [part for part in parts if part.op is Op.TABLE]
+        tables = [part for part in parts if part.op is TermOp.TABLE]
         last_user = {arg: term for term in tables for arg in term.args}
         behind: dict[Term, int] = {}
         lengths = {}
@@ -152,8 +152,8 @@ class BlockRun:
         )
 
     def _describe(self, leaf: Term) -> tuple[str, int | None]:
-        is_named_load = leaf.op is Op.LOAD and self._at_entry and not leaf.traits & Trait.OPAQUE
-        if leaf.op is Op.INPUT or is_named_load or leaf not in self._origins:
+        is_named_load = leaf.op is TermOp.LOAD and self._at_entry and not leaf.traits & Trait.OPAQUE
+        if leaf.op is TermOp.INPUT or is_named_load or leaf not in self._origins:
             return render(leaf), None
         step, register = self._origins[leaf]
         return register_name(register), step

@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from gfxflow.symbolic.algebra.concrete import ADDRESSES, Run
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Trait, parts_of
 from gfxflow.symbolic.evaluation.memory import MemoryWrite
 
 NOT_EVALUATED = Trait.OPAQUE | Trait.UNINTERPRETED | Trait.PRIVATE
@@ -50,11 +50,13 @@ class Search:
         values = [store.value for store in stores if self._has_memory]
         values += [*first.registers.values(), *second.registers.values()]
         self._parts = parts_of([*addresses, *filter(_is_exact, values)])
-        addresses += [part.args[0] for part in self._parts if part.op is Op.LOAD]
-        self._free = [part for part in self._parts if part.op in (Op.INPUT, Op.LOAD)]
-        self._placing = [part for part in parts_of(addresses) if part.op in (Op.INPUT, Op.LOAD)]
-        self._constants = [p.least & WORD for p in self._parts if p.op is Op.CONSTANT]
-        self._constants += [abs(p.value[0]) & WORD for p in self._parts if p.op is Op.SUM]
+        addresses += [part.args[0] for part in self._parts if part.op is TermOp.LOAD]
+        self._free = [part for part in self._parts if part.op in (TermOp.INPUT, TermOp.LOAD)]
+        self._placing = [
+            part for part in parts_of(addresses) if part.op in (TermOp.INPUT, TermOp.LOAD)
+        ]
+        self._constants = [p.least & WORD for p in self._parts if p.op is TermOp.CONSTANT]
+        self._constants += [abs(p.value[0]) & WORD for p in self._parts if p.op is TermOp.SUM]
 
     def ordinary_places(self, random: Random) -> dict[Term, int]:
         """Return values for all that goes into an address."""

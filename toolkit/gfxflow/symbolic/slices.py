@@ -47,7 +47,7 @@ class Bitwise(IntEnum):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Step:
+class SliceStep:
     """The part of an instruction's meaning that is wanted."""
 
     meaning: Meaning
@@ -68,7 +68,7 @@ class _Demand(NamedTuple):
 
 
 class _Effect(NamedTuple):
-    step: Step
+    step: SliceStep
     demand: _Demand
     kills: int
     loads: bool
@@ -104,7 +104,7 @@ class Slicer:
         mode = modes and (modes.value[here].tobytes(), modes.unknown[here].tobytes())
         return ids.tobytes(), subject.wave_size, mode
 
-    def slice(self, subject: Subject, block: range) -> dict[int, Step]:
+    def slice(self, subject: Subject, block: range) -> dict[int, SliceStep]:
         """Return the steps that bear on a block's chains, by ascending offset into it."""
         ids = self._ids[block.start - self._start : block.stop - self._start]
         candidates = self._is_candidate[ids].tolist()
@@ -112,7 +112,7 @@ class Slicer:
         # The columns name registers as encoded. And what a load gives depends on all before it.
         takes_all = bool(self._modes) and any(setting.mode.possible for setting in settings)
         needed, idle, masks = _MODE, 0, 0
-        steps: dict[int, Step] = {}
+        steps: dict[int, SliceStep] = {}
         for offset, id in reversed(list(enumerate(ids.tolist()))):
             writes, is_candidate = self._writes[id], candidates[offset]
             if takes_all:
@@ -141,10 +141,10 @@ class Slicer:
 
 
 @cache
-def _any_mask(registers: int) -> Step:
+def _any_mask(registers: int) -> SliceStep:
     """Stand in for a comparison of which no lane's outcome is wanted."""
     mask = LaneMask(next(members(registers)), registers.bit_count())
-    return Step(Meaning((Assignment(mask, _ANY_BIT),)), "a comparison", Bitwise.NO, registers)
+    return SliceStep(Meaning((Assignment(mask, _ANY_BIT),)), "a comparison", Bitwise.NO, registers)
 
 
 def _effect(
@@ -169,7 +169,7 @@ def _effect(
     demand, loads = _demand_of(kept)
     if later.as_masks:
         demand = demand._replace(as_masks=demand.as_masks | demand.registers & ~VECTORS)
-    step = Step(Meaning(tuple(kept), *meaning[1:]), instruction.mnemonic, bitwise, writes)
+    step = SliceStep(Meaning(tuple(kept), *meaning[1:]), instruction.mnemonic, bitwise, writes)
     return _Effect(step, demand, kills, loads)
 
 

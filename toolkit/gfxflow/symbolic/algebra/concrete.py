@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from gfxflow.symbolic.algebra.terms import Op, Term, apply_table
+from gfxflow.symbolic.algebra.terms import Term, TermOp, apply_table
 
 ADDRESSES = 2**64
 
@@ -24,32 +24,32 @@ class Run:
 
     def _value(self, term: Term, args: list[int]) -> int:
         match term.op:
-            case Op.CONSTANT:
+            case TermOp.CONSTANT:
                 return term.least
-            case Op.INPUT:
+            case TermOp.INPUT:
                 return self._choose(term)
-            case Op.SUM:
+            case TermOp.SUM:
                 constant: int = term.value[0]
                 return constant + sum(map(int.__mul__, term.value[1], args))
-            case Op.PRODUCT:
+            case TermOp.PRODUCT:
                 return args[0] * args[1]
-            case Op.SHIFT:
+            case TermOp.SHIFT:
                 return args[0] >> int(term.value)
-            case Op.LOW:
+            case TermOp.LOW:
                 return args[0] & (1 << int(term.value)) - 1
-            case Op.POWER:
+            case TermOp.POWER:
                 return 1 << args[0]
-            case Op.SHIFT_BY:
+            case TermOp.SHIFT_BY:
                 return args[0] >> args[1]
-            case Op.TABLE:
+            case TermOp.TABLE:
                 return int(apply_table(term.value, args))
-            case Op.SELECT:
+            case TermOp.SELECT:
                 return args[1] if args[0] else args[2]
-            case Op.IS_ZERO:
+            case TermOp.IS_ZERO:
                 return int(args[0] == 0)
-            case Op.IS_NEGATIVE:
+            case TermOp.IS_NEGATIVE:
                 return int(args[0] < 0)
-            case Op.LOAD:
+            case TermOp.LOAD:
                 fresh = self._choose(term).to_bytes(term.value, "little")
                 found = [
                     self.memory.setdefault((args[0] + offset) % ADDRESSES, byte)

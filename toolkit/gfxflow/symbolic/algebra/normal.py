@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gfxflow.symbolic.algebra.tables import TruthTable, compose, leaf
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, by_age, parts_of, rebuild
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Terms, by_age, parts_of, rebuild
 
 _MAX_SUMMANDS = 48
 """A longer sum is not flattened into others."""
@@ -22,7 +22,7 @@ def summands(term: Term) -> tuple[int, list[tuple[int, Term]]]:
     """Return a term as a constant and a list of factors with what they multiply."""
     if term.constant is not None:
         return term.constant, []
-    if term.op is Op.SUM and len(term.args) <= _MAX_SUMMANDS:
+    if term.op is TermOp.SUM and len(term.args) <= _MAX_SUMMANDS:
         return term.value[0], list(zip(term.value[1], term.args, strict=True))
     return 0, [(1, term)]
 
@@ -49,19 +49,19 @@ class Normalizer:
 
     def _form(self, term: Term, args: list[Term]) -> Term:
         match term.op:
-            case Op.SUM:
+            case TermOp.SUM:
                 return self._sum(term.value[0], zip(term.value[1], args, strict=True))
-            case Op.SHIFT:
+            case TermOp.SHIFT:
                 return self._shift(args[0], term.value)
-            case Op.LOW:
+            case TermOp.LOW:
                 return self._low(args[0], term.value)
-            case Op.TABLE:
+            case TermOp.TABLE:
                 return self._bitwise(term, args)
-            case Op.LOAD:
+            case TermOp.LOAD:
                 return self._terms.load(self._residue(args[0], 64), term.value)
-            case Op.SHIFT_BY if args[1].constant is not None:
+            case TermOp.SHIFT_BY if args[1].constant is not None:
                 return self._shift(args[0], args[1].constant)
-            case Op.PRODUCT:
+            case TermOp.PRODUCT:
                 left, right = sorted(args, key=lambda arg: (arg.constant is None, arg.number))
                 return left * right if left.constant is None else self._scale(right, left.constant)
         return rebuild(term, args) if args else term
@@ -110,7 +110,7 @@ class Normalizer:
         if twos := min(_trailing_zeros(factor) for factor, _ in parts):
             halved = [(factor >> twos, atom) for factor, atom in parts]
             return self._shift(self._sum(constant >> twos, halved), bits - twos)
-        inner = [atom for factor, atom in parts if factor == 1 and atom.op is Op.SHIFT]
+        inner = [atom for factor, atom in parts if factor == 1 and atom.op is TermOp.SHIFT]
         if len(inner) != 1 or (term >> bits).constant is not None:
             return term >> bits
         # floor((floor(x / a) + y) / b) is floor((x + a * y) / (a * b)).

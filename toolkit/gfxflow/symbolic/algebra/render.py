@@ -10,14 +10,14 @@ from string import ascii_lowercase
 from gfxflow.symbolic.algebra.formula import simplest_formula
 from gfxflow.symbolic.algebra.normal import summands
 from gfxflow.symbolic.algebra.tables import Lifter
-from gfxflow.symbolic.algebra.terms import Op, Term
+from gfxflow.symbolic.algebra.terms import Term, TermOp
 
 _MAX_DEPTH = 8
 _MAX_TERMS = 200
 _ELLIPSIS = "..."
 _VGPR = re.compile(r"v(\d+)")
-_INFIX = {Op.PRODUCT: "{} * {}", Op.SHIFT_BY: "{} >> {}", Op.POWER: "1 << {}"}
-_INFIX |= {Op.SELECT: "{} ? {} : {}", Op.IS_ZERO: "{} == 0", Op.IS_NEGATIVE: "{} < 0"}
+_INFIX = {TermOp.PRODUCT: "{} * {}", TermOp.SHIFT_BY: "{} >> {}", TermOp.POWER: "1 << {}"}
+_INFIX |= {TermOp.SELECT: "{} ? {} : {}", TermOp.IS_ZERO: "{} == 0", TermOp.IS_NEGATIVE: "{} < 0"}
 
 
 @lru_cache(maxsize=1024)
@@ -55,7 +55,9 @@ def _without_wrap(address: Term) -> Term:
     """Leave out of an address the corrections for a 32-bit index that overflows."""
 
     def is_wrap(factor: int, atom: Term) -> bool:
-        is_carry = atom.op is Op.SHIFT and atom.value >= 30 and atom.args[0].op is not Op.INPUT
+        is_carry = (
+            atom.op is TermOp.SHIFT and atom.value >= 30 and atom.args[0].op is not TermOp.INPUT
+        )
         return is_carry and factor % 2**32 == 0
 
     constant, parts = summands(address)
@@ -76,12 +78,12 @@ class _Renderer:
             return self._names[term]
         if term.constant is not None:
             return number_text(term.constant)
-        if term.op is Op.INPUT:
+        if term.op is TermOp.INPUT:
             return str(term.value)
         self._left -= 1
         if depth > _MAX_DEPTH or self._left < 0:
             return _ELLIPSIS
-        if term.op is Op.LOAD:
+        if term.op is TermOp.LOAD:
             address = self.text(_without_wrap(term.args[0]), depth + 1, nested=False)
             return f"load{8 * term.value}({address})"
         if (call := self._function_name(term)) is not None:
@@ -92,20 +94,20 @@ class _Renderer:
 
     def _function_name(self, term: Term) -> str | None:
         match term.op:
-            case Op.LOW:
+            case TermOp.LOW:
                 return f"u{term.value}"
-            case Op.APPLY:
+            case TermOp.APPLY:
                 return str(term.value[0])
-            case Op.BALLOT | Op.LANES | Op.UNKNOWN:
+            case TermOp.BALLOT | TermOp.LANES | TermOp.UNKNOWN:
                 return term.op.name.lower()
         return None
 
     def _operation(self, term: Term, depth: int) -> str:
-        if term.op is Op.SUM:
+        if term.op is TermOp.SUM:
             return self._sum(term, depth)
-        if term.op is Op.SHIFT:
+        if term.op is TermOp.SHIFT:
             return f"{self.text(term.args[0], depth)} >> {term.value}"
-        if term.op is not Op.TABLE:
+        if term.op is not TermOp.TABLE:
             return _INFIX[term.op].format(*(self.text(arg, depth) for arg in term.args))
         table = self._lift(term).reduced()
         texts = {part: self.text(part, depth) for part in table.inputs}

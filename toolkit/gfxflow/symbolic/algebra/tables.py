@@ -7,11 +7,11 @@ from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
 
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, apply_table, by_age, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, apply_table, by_age, parts_of
 
 MAX_INPUTS = 10
 """A chain with more inputs is cut into several."""
-ALL_BUT_TABLES = frozenset(Op) - {Op.TABLE}
+ALL_BUT_TABLES = frozenset(TermOp) - {TermOp.TABLE}
 
 
 class TruthTable(NamedTuple):
@@ -98,7 +98,7 @@ class Lifter:
     def __call__(self, term: Term) -> TruthTable:
         for part in parts_of([term], done=self._tables, closed=ALL_BUT_TABLES):
             table = None
-            if part.op is Op.TABLE:
+            if part.op is TermOp.TABLE:
                 table = compose(part.value, [self._tables[arg] for arg in part.args])
                 table = table or compose(part.value, list(map(self._leaf, part.args)))
             self._tables[part] = table or self._leaf(part)
@@ -108,7 +108,7 @@ class Lifter:
         """Return the inputs of a term's table, without working out its rows."""
         known = self._inputs
         for part in () if term in known else parts_of([term], done=known, closed=ALL_BUT_TABLES):
-            if part.op is not Op.TABLE:
+            if part.op is not TermOp.TABLE:
                 known[part] = set(self._leaf(part).inputs)
                 continue
             known[part] = set().union(*[known[arg] for arg in part.args])

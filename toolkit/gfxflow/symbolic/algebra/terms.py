@@ -13,7 +13,7 @@ from typing import Any
 WORD = 2**32 - 1
 
 
-class Op(IntEnum):
+class TermOp(IntEnum):
     """The comments give the meaning, in terms of ``args`` and ``value``."""
 
     CONSTANT = auto()  # value
@@ -53,7 +53,7 @@ class Term:
     __slots__ = ("args", "least", "most", "number", "op", "terms", "traits", "value")
 
     def __init__(
-        self, terms: Terms, op: Op, args: tuple[Term, ...], value: Any, bounds: tuple[int, int]
+        self, terms: Terms, op: TermOp, args: tuple[Term, ...], value: Any, bounds: tuple[int, int]
     ) -> None:
         self.terms, self.op, self.args, self.value = terms, op, args, value
         self.least, self.most = bounds
@@ -79,20 +79,24 @@ class Term:
             if factor.constant is not None:
                 return self.terms.sum(0, [(factor.constant, rest)])
         corners = [a * b for a in (self.least, self.most) for b in (other.least, other.most)]
-        return self.terms.make(Op.PRODUCT, (self, other), None, (min(corners), max(corners)))
+        return self.terms.make(TermOp.PRODUCT, (self, other), None, (min(corners), max(corners)))
 
     def __lshift__(self, count: Term | int) -> Term:
         count = self.terms.of(count)
-        return self * self.terms.make(Op.POWER, (count,), None, (1 << count.least, 1 << count.most))
+        return self * self.terms.make(
+            TermOp.POWER, (count,), None, (1 << count.least, 1 << count.most)
+        )
 
     def __rshift__(self, count: Term | int) -> Term:
         count = self.terms.of(count)
         corners = [a >> b for a in (self.least, self.most) for b in (count.least, count.most)]
         bounds = min(corners), max(corners)
         if count.constant is None:
-            return self.terms.make(Op.SHIFT_BY, (self, count), None, bounds)
+            return self.terms.make(TermOp.SHIFT_BY, (self, count), None, bounds)
         return (
-            self.terms.make(Op.SHIFT, (self,), count.constant, bounds) if count.constant else self
+            self.terms.make(TermOp.SHIFT, (self,), count.constant, bounds)
+            if count.constant
+            else self
         )
 
     def low(self, bits: int = 32) -> Term:
@@ -100,7 +104,7 @@ class Term:
             return self
         if self.least >> bits == self.most >> bits:
             return self - (self.least >> bits << bits)
-        return self.terms.make(Op.LOW, (self,), bits, (0, (1 << bits) - 1))
+        return self.terms.make(TermOp.LOW, (self,), bits, (0, (1 << bits) - 1))
 
     def signed(self, bits: int = 32) -> Term:
         """Read the low bits as two's complement."""
@@ -115,11 +119,11 @@ class Term:
 
     def is_zero(self) -> Term:
         possible, certain = self.least <= 0 <= self.most, self.constant == 0
-        return self.terms.make(Op.IS_ZERO, (self,), None, (int(certain), int(possible)))
+        return self.terms.make(TermOp.IS_ZERO, (self,), None, (int(certain), int(possible)))
 
     def is_negative(self) -> Term:
         bounds = int(self.most < 0), int(self.least < 0)
-        return self.terms.make(Op.IS_NEGATIVE, (self,), None, bounds)
+        return self.terms.make(TermOp.IS_NEGATIVE, (self,), None, bounds)
 
     def negated(self) -> Term:
         """Return the opposite of a 0 or 1."""
@@ -131,14 +135,14 @@ class Term:
         if self.constant is not None or then is otherwise:
             return then if self.constant else otherwise
         bounds = min(then.least, otherwise.least), max(then.most, otherwise.most)
-        return self.terms.make(Op.SELECT, (self, then, otherwise), None, bounds)
+        return self.terms.make(TermOp.SELECT, (self, then, otherwise), None, bounds)
 
 
-_OWN_TRAITS = dict.fromkeys(Op, Trait.NONE) | {
-    Op.APPLY: Trait.UNINTERPRETED,
-    Op.BALLOT: Trait.OPAQUE,
-    Op.LANES: Trait.OPAQUE | Trait.VARYING,
-    Op.UNKNOWN: Trait.OPAQUE | Trait.VARYING,
+_OWN_TRAITS = dict.fromkeys(TermOp, Trait.NONE) | {
+    TermOp.APPLY: Trait.UNINTERPRETED,
+    TermOp.BALLOT: Trait.OPAQUE,
+    TermOp.LANES: Trait.OPAQUE | Trait.VARYING,
+    TermOp.UNKNOWN: Trait.OPAQUE | Trait.VARYING,
 }
 # Looking a union up is ten times as quick as Flag's arithmetic.
 _COMBINATIONS = [Trait(bits) for bits in range(1 << len(Trait))]
@@ -149,7 +153,7 @@ class Terms:
     """Makes terms, each once. A term's ``number`` is above those of its arguments."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[Op, tuple[Term, ...], Any], Term] = {}
+        self._known: dict[tuple[TermOp, tuple[Term, ...], Any], Term] = {}
 
     def __len__(self) -> int:
         return len(self._known)
@@ -158,28 +162,30 @@ class Terms:
         """Free the terms without waiting for a collection of cycles. Make none after this."""
         self._known.clear()
 
-    def make(self, op: Op, args: tuple[Term, ...], value: Any, bounds: tuple[int, int]) -> Term:
+    def make(self, op: TermOp, args: tuple[Term, ...], value: Any, bounds: tuple[int, int]) -> Term:
         if bounds[0] == bounds[1]:
-            op, args, value = Op.CONSTANT, (), bounds[0]
+            op, args, value = TermOp.CONSTANT, (), bounds[0]
         key = op, args, value
         if (term := self._known.get(key)) is None:
             term = self._known[key] = Term(self, op, args, value, bounds)
         return term
 
     def of(self, value: Term | int) -> Term:
-        return value if isinstance(value, Term) else self.make(Op.CONSTANT, (), 0, (value, value))
+        return (
+            value if isinstance(value, Term) else self.make(TermOp.CONSTANT, (), 0, (value, value))
+        )
 
     def input(self, name: str, most: int = WORD, traits: Trait = Trait.NONE) -> Term:
-        term = self.make(Op.INPUT, (), name, (0, most))
-        if term.op is Op.INPUT:
+        term = self.make(TermOp.INPUT, (), name, (0, most))
+        if term.op is TermOp.INPUT:
             term.traits = _UNIONS[term.traits][traits]
         return term
 
     def unknown(self, why: str) -> Term:
-        return self.make(Op.UNKNOWN, (), (why, len(self)), (0, WORD))
+        return self.make(TermOp.UNKNOWN, (), (why, len(self)), (0, WORD))
 
     def load(self, address: Term, size: int) -> Term:
-        return self.make(Op.LOAD, (address,), size, (0, (1 << 8 * size) - 1))
+        return self.make(TermOp.LOAD, (address,), size, (0, (1 << 8 * size) - 1))
 
     def sum(self, constant: int, parts: Iterable[tuple[int, Term]]) -> Term:
         factors, args = [], []
@@ -196,14 +202,14 @@ class Terms:
         if factors == [1] and not constant:
             return args[0]
         bounds = constant + least, constant + most
-        return self.make(Op.SUM, tuple(args), (constant, tuple(factors)), bounds)
+        return self.make(TermOp.SUM, tuple(args), (constant, tuple(factors)), bounds)
 
     def table(self, rows: Sequence[int], args: Sequence[Term]) -> Term:
         """Return a bitwise function of 32-bit words; the first is the top bit of a row's index."""
         constants = [arg.constant for arg in args if arg.constant is not None]
         if len(constants) == len(args):
             return self.of(apply_table(rows, constants))
-        return self.make(Op.TABLE, tuple(args), tuple(rows), (0, WORD))
+        return self.make(TermOp.TABLE, tuple(args), tuple(rows), (0, WORD))
 
 
 def table_of(function: Callable[..., int], count: int) -> tuple[int, ...]:
@@ -232,7 +238,7 @@ def by_age(term: Term) -> int:
 
 
 def parts_of(
-    roots: Iterable[Term], done: Container[Term] = (), closed: Container[Op] = ()
+    roots: Iterable[Term], done: Container[Term] = (), closed: Container[TermOp] = ()
 ) -> list[Term]:
     """Return some terms and all that they are made of, arguments first.
 
@@ -252,16 +258,16 @@ def parts_of(
 def rebuild(term: Term, args: Sequence[Term]) -> Term:
     """Return the same operation on other arguments, whose values lie in the same bounds."""
     match term.op:
-        case Op.PRODUCT:
+        case TermOp.PRODUCT:
             return args[0] * args[1]
-        case Op.SHIFT_BY:
+        case TermOp.SHIFT_BY:
             return args[0] >> args[1]
-        case Op.POWER:
+        case TermOp.POWER:
             return term.terms.of(1) << args[0]
-        case Op.SELECT:
+        case TermOp.SELECT:
             return args[0].select(args[1], args[2])
-        case Op.IS_ZERO:
+        case TermOp.IS_ZERO:
             return args[0].is_zero()
-        case Op.IS_NEGATIVE:
+        case TermOp.IS_NEGATIVE:
             return args[0].is_negative()
     return term.terms.make(term.op, tuple(args), term.value, (term.least, term.most))

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from gfxflow.errors import missing_extra
-from gfxflow.symbolic.algebra.terms import Op, Term, apply_table, parts_of
+from gfxflow.symbolic.algebra.terms import Term, TermOp, apply_table, parts_of
 
 EFFORT = 2_000_000
 """Z3's resource limit for one question. Unlike a timeout, it gives every run the same answer."""
@@ -34,7 +34,7 @@ def find_inequality(
     solver = z3.Solver(ctx=translation.context)
     solver.set("rlimit", EFFORT)
     vectors = translation.vectors
-    free = [part for part in parts if part.op in (Op.INPUT, Op.LOAD)]
+    free = [part for part in parts if part.op in (TermOp.INPUT, TermOp.LOAD)]
     solver.add(*(z3.ULE(vectors[part], part.most) for part in free))
     solver.add(*(vectors[part] == value for part, value in pinned.items()))
     solver.add(z3.Or(*(translation.differ(*pair) for pair in pairs), translation.context))
@@ -88,38 +88,38 @@ class _Translation:
         z3, args, width = self._z3, term.args, _width(term)
         widest = max([width, *map(_width, args)])
         match term.op:
-            case Op.CONSTANT:
+            case TermOp.CONSTANT:
                 return self._number(term.least, width)
-            case Op.INPUT | Op.UNKNOWN | Op.BALLOT | Op.LANES:
+            case TermOp.INPUT | TermOp.UNKNOWN | TermOp.BALLOT | TermOp.LANES:
                 return z3.BitVec(f"x{term.number}", width, self.context)
-            case Op.SUM:
+            case TermOp.SUM:
                 total = self._number(term.value[0], width)
                 for factor, arg in zip(term.value[1], args, strict=True):
                     total += self._at(arg, width) * factor
                 return total
-            case Op.PRODUCT:
+            case TermOp.PRODUCT:
                 return self._at(args[0], width) * self._at(args[1], width)
-            case Op.SHIFT:
+            case TermOp.SHIFT:
                 return self._at(args[0], widest) >> min(term.value, widest - 1)
-            case Op.LOW:
+            case TermOp.LOW:
                 return z3.ZeroExt(1, self._at(args[0], term.value))
-            case Op.POWER:
+            case TermOp.POWER:
                 return self._number(1, widest) << self._at(args[0], widest)
-            case Op.SHIFT_BY:
+            case TermOp.SHIFT_BY:
                 return self._at(args[0], widest) >> self._at(args[1], widest)
-            case Op.TABLE:
+            case TermOp.TABLE:
                 rows = [self._number(row, 32) for row in term.value]
                 return z3.ZeroExt(1, apply_table(rows, [self._at(arg, 32) for arg in args]))
-            case Op.SELECT:
+            case TermOp.SELECT:
                 return z3.If(self.vectors[args[0]] != 0, *(self._at(a, widest) for a in args[1:]))
-            case Op.IS_ZERO | Op.IS_NEGATIVE:
+            case TermOp.IS_ZERO | TermOp.IS_NEGATIVE:
                 vector = self.vectors[args[0]]
-                holds = vector == 0 if term.op is Op.IS_ZERO else vector < 0
+                holds = vector == 0 if term.op is TermOp.IS_ZERO else vector < 0
                 return z3.If(holds, self._number(1, 2), self._number(0, 2))
-            case Op.LOAD:
+            case TermOp.LOAD:
                 address = self._at(args[0], 64)
                 found = [self._call("memory", [address + n], 8) for n in range(term.value)]
                 return z3.Concat(self._number(0, 1), *reversed(found))
-            case Op.APPLY:
+            case TermOp.APPLY:
                 operands = [self._at(arg, _ARGUMENT_BITS) for arg in args]
                 return z3.ZeroExt(1, self._call(term.value, operands, width - 1))

@@ -9,7 +9,7 @@ from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import register_name
 from gfxflow.semantics.assignments import Address
 from gfxflow.symbolic.algebra.normal import summands
-from gfxflow.symbolic.algebra.terms import Op, Term, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import Term, TermOp, Trait, parts_of
 from gfxflow.symbolic.evaluation.entry import (
     FLAT_SCRATCH_BASE,
     KERNARG,
@@ -79,7 +79,9 @@ def _aligned(state: State, part: Term, alignment: int, *, is_pointer: bool) -> T
     """Drop the low bits of one part of an address."""
     bits = alignment.bit_length() - 1
     constant, parts = summands(state.normal.residue(part, bits))
-    loose = [(f, a) for f, a in parts if a.op is not Op.INPUT or a.value not in _ALIGNED_POINTERS]
+    loose = [
+        (f, a) for f, a in parts if a.op is not TermOp.INPUT or a.value not in _ALIGNED_POINTERS
+    ]
     if loose and is_pointer:
         state.scalar_pointers[state.terms.sum(0, loose), alignment] = None
         if state.trusts_alignment:
@@ -94,11 +96,11 @@ def _load_from_stack(state: State, address: Term, size: int) -> Term:
 def _load(state: State, address: Term, size: int) -> Term:
     address = state.normal.address(address)
     offset, parts = summands(address)
-    bases = [atom.value for factor, atom in parts if factor == 1 and atom.op is Op.INPUT]
+    bases = [atom.value for factor, atom in parts if factor == 1 and atom.op is TermOp.INPUT]
     if state.arguments is not None and KERNARG in bases:
         if len(parts) == 1:
             return state.arguments.read(offset, size)
-        return state.terms.make(Op.APPLY, (address,), (KERNARG, size), (0, (1 << 8 * size) - 1))
+        return state.terms.make(TermOp.APPLY, (address,), (KERNARG, size), (0, (1 << 8 * size) - 1))
     if len(parts) == 1 and bases and bases[0] in RUNTIME_POINTERS:
         if (bases[0], offset, size) == _QUEUED_PRIVATE_BASE:
             return private_base(state.terms)
@@ -110,7 +112,7 @@ def _without_aperture(address: Term) -> Term:
     """Return the offset into the stack that a flat address means."""
     apertures = {PRIVATE_BASE: 1 << 32, FLAT_SCRATCH_BASE: 1, LANE_ID: 1 << _LANE_SHIFT}
     constant, parts = summands(address)
-    aperture = [(f, a) for f, a in parts if a.op is Op.INPUT and apertures.get(a.value) == f]
+    aperture = [(f, a) for f, a in parts if a.op is TermOp.INPUT and apertures.get(a.value) == f]
     if sorted(atom.value for _, atom in aperture) not in (
         [PRIVATE_BASE],
         [LANE_ID, FLAT_SCRATCH_BASE],
@@ -122,15 +124,15 @@ def _without_aperture(address: Term) -> Term:
 def _in_frame(state: State, address: Term) -> Location:
     if state.is_from_entry:
         base, _ = state.stack.split(address)
-        inputs = [part for part in parts_of([base]) if part.op is not Op.SUM]
-        names = [part.value if part.op is Op.INPUT else None for part in inputs]
+        inputs = [part for part in parts_of([base]) if part.op is not TermOp.SUM]
+        names = [part.value if part.op is TermOp.INPUT else None for part in inputs]
         if not (names == [STACK] if state.arguments is None else base.constant == 0):
             raise Undecided("reaches private memory at an address that is not a frame offset")
     return Location(address, on_stack=True)
 
 
 def _is_scratch_resource(state: State, words: list[Term]) -> bool:
-    names = [word.value if word.op is Op.INPUT else None for word in words]
+    names = [word.value if word.op is TermOp.INPUT else None for word in words]
     if state.arguments is not None:
         return names[2:] == [f"{SCRATCH_RESOURCE}[2]", f"{SCRATCH_RESOURCE}[3]"]
     return names == list(map(register_name, calling_convention(state.traits).stack_resource))

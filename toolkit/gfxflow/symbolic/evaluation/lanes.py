@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Terms, Trait, parts_of
 
-_LEAVES = frozenset(Op) - {Op.TABLE, Op.SELECT}
+_LEAVES = frozenset(TermOp) - {TermOp.TABLE, TermOp.SELECT}
 
 
 class Masks:
@@ -24,7 +24,7 @@ class Masks:
     def ballot(self, bit: Term, count: int) -> list[Term]:
         """Return the words of a mask of which only this lane's bit is known."""
         terms = self._terms
-        return [terms.make(Op.BALLOT, (bit,), len(terms), (0, WORD)) for _ in range(count)]
+        return [terms.make(TermOp.BALLOT, (bit,), len(terms), (0, WORD)) for _ in range(count)]
 
     def bit(self, words: Sequence[Term]) -> Term:
         bits = tuple(dict.fromkeys(self._bit_of(word) for word in words))
@@ -49,11 +49,11 @@ class Masks:
     def _combine(self, word: Term) -> Term:
         if word.constant in (0, WORD):
             return self._terms.of(word.least & 1)
-        if word.op is Op.BALLOT:
+        if word.op is TermOp.BALLOT:
             return word.args[0]
-        if word.op is Op.SELECT:
+        if word.op is TermOp.SELECT:
             return word.args[0].select(*(self._bits[arg] for arg in word.args[1:]))
-        if word.op is Op.TABLE and all(row in (0, WORD) for row in word.value):
+        if word.op is TermOp.TABLE and all(row in (0, WORD) for row in word.value):
             rows = [self._terms.of(row & 1) for row in word.value]
             for bit in (self._bits[arg] for arg in reversed(word.args)):
                 rows = [bit.select(rows[i + 1], rows[i]) for i in range(0, len(rows), 2)]
@@ -66,11 +66,11 @@ class Masks:
 
 def with_lane(vector: Term, lane: int, value: Term) -> Term:
     """Return a VGPR after ``v_writelane``: its lanes can be read back, and nothing else."""
-    return vector.terms.make(Op.LANES, (vector, value), lane, (0, WORD))
+    return vector.terms.make(TermOp.LANES, (vector, value), lane, (0, WORD))
 
 
 def lane_of(vector: Term, lane: int) -> Term:
-    while vector.op is Op.LANES:
+    while vector.op is TermOp.LANES:
         if vector.value == lane:
             return vector.args[1]
         vector = vector.args[0]
@@ -80,5 +80,7 @@ def lane_of(vector: Term, lane: int) -> Term:
 def without_lanes(vector: Term) -> Term:
     """Return what is known of a value once some of its lanes may have changed or been left out."""
     return (
-        vector.terms.unknown("a VGPR that holds spilled SGPRs") if vector.op is Op.LANES else vector
+        vector.terms.unknown("a VGPR that holds spilled SGPRs")
+        if vector.op is TermOp.LANES
+        else vector
     )

@@ -11,8 +11,7 @@ from collections.abc import Callable
 from gfxflow.machine.registers import VGPR0
 from gfxflow.semantics.assignments import CLUSTER_FIELD, Address
 from gfxflow.semantics.expressions import Expr, Op
-from gfxflow.symbolic.algebra.terms import WORD, Term, Trait, table_of
-from gfxflow.symbolic.algebra.terms import Op as TermOp
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Trait, table_of
 from gfxflow.symbolic.evaluation import access, entry
 from gfxflow.symbolic.evaluation.lanes import lane_of
 from gfxflow.symbolic.evaluation.logic import BITWISE, as_table

@@ -17,12 +17,12 @@ from gfxflow.isa.instructions import Instructions
 from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.registers import EXEC_HI, SCC, register_name
 from gfxflow.semantics.assignments import Meaning
-from gfxflow.semantics.expressions import Op as ExprOp
+from gfxflow.semantics.expressions import Op
 from gfxflow.semantics.meaning import meaning_of
 from gfxflow.semantics.modes import Setting
 from gfxflow.semantics.rules.control import ends_plainly
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import Op, Term, Terms
+from gfxflow.symbolic.algebra.terms import Term, TermOp, Terms
 from gfxflow.symbolic.evaluation import entry
 from gfxflow.symbolic.evaluation.machine import execute
 from gfxflow.symbolic.evaluation.memory import Undecided
@@ -67,7 +67,7 @@ class Subject:
         last = start + int(changes[0])
         closing = code.at(last)
         target = meaning_of(closing, self.settings(last, last + 1)[0]).target
-        may_return = closing.control is Control.JUMP and target and target.op is ExprOp.READ
+        may_return = closing.control is Control.JUMP and target and target.op is Op.READ
         if not (ends_plainly(closing) if self.kernel else may_return):
             raise Undecided(_OBSTACLES.get(closing.control, f"ends in {closing.mnemonic}"))
         if last - start > MAX_INSTRUCTIONS:
@@ -141,7 +141,7 @@ def final_state(
         if index in pointers:
             register, pointee = pointers[index]
             bounds = 0, entry.last_address(code.traits)
-            pointer = terms.make(Op.APPLY, (), ("address", pointee), bounds)
+            pointer = terms.make(TermOp.APPLY, (), ("address", pointee), bounds)
             state.write(dict(enumerate(split(pointer, 2), register)))
     closing = code.at(indices[-1])
     jump = meaning_of(closing, last_setting)

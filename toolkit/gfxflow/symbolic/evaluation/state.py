@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, VGPR0, register_name
 from gfxflow.machine.traits import Traits
 from gfxflow.symbolic.algebra.normal import Normalizer
-from gfxflow.symbolic.algebra.terms import WORD, Op, Term, Terms, Trait
+from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Terms, Trait
 from gfxflow.symbolic.evaluation.entry import Arguments
 from gfxflow.symbolic.evaluation.lanes import Masks, without_lanes
 from gfxflow.symbolic.evaluation.memory import GlobalMemory, Stack
@@ -79,11 +79,13 @@ class State:
 
     def while_active(self, value: Term) -> Term:
         """Drop the alternative of a masked write that was made under the present exec."""
-        return value.args[1] if value.op is Op.SELECT and value.args[0] is self.active else value
+        return (
+            value.args[1] if value.op is TermOp.SELECT and value.args[0] is self.active else value
+        )
 
     def masked(self, value: Term, old: Term) -> Term:
         """Return what a vector register or stack slot holds after a write that obeys exec."""
-        if value.op is Op.LANES and all(word.constant == WORD for word in self.exec):
+        if value.op is TermOp.LANES and all(word.constant == WORD for word in self.exec):
             return value
         value, active = without_lanes(value), self.active
         return value if active.constant == 1 else active.select(value, without_lanes(old))
