@@ -9,9 +9,11 @@ _SIDE_RESULT = "v_and_b32 v3, 7, v0\n"
 _LINKS = 1000
 
 
-def _lifting_time(text):
-    function = gfxflow.assemble(text + "s_endpgm", "gfx942").function("snippet")
-    return best_time(function.bitwise)
+def _lifting_time(link, count):
+    """A short chain is lifted several times over, or its best time would be luckier."""
+    function = gfxflow.assemble(link * count + "s_endpgm", "gfx942").function("snippet")
+    repeats = 10 * _LINKS // count
+    return best_time(lambda: [len(function.bitwise()) for _ in range(repeats)]) / repeats
 
 
 def main():
@@ -23,5 +25,5 @@ def main():
     goal("cost against llvm-objdump", chains.seconds / listing.seconds, at_most=5)
     print(f"one chain of {10 * _LINKS:,} links, against one of {_LINKS:,}")
     for name, link in (("with one result", _LINK), ("with one at each link", _LINK + _SIDE_RESULT)):
-        short, long = (_lifting_time(link * count) for count in (_LINKS, 10 * _LINKS))
+        short, long = (_lifting_time(link, count) for count in (_LINKS, 10 * _LINKS))
         goal(name, long / short, at_most=15)
