@@ -10,7 +10,7 @@ from gfxflow.machine.registers import VGPR0, register_name
 from gfxflow.symbolic.algebra.concrete import ADDRESSES
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.render import assign_letters, natural_order, render, render_address
-from gfxflow.symbolic.algebra.terms import Op, Term, Terms, Trait, parts_of
+from gfxflow.symbolic.algebra.terms import Term, TermOp, Terms, Trait, parts_of
 from gfxflow.symbolic.algebra.z3_solver import SolverGaveUp, find_inequality
 from gfxflow.symbolic.evaluation import entry
 from gfxflow.symbolic.evaluation.memory import MemoryWrite, Undecided, are_apart
@@ -28,16 +28,43 @@ def judge(first: Subject, second: Subject, registers: Sequence[int] | None = Non
     The results are the stores to global memory and the given ``registers``. Without those, a
     device function that stores nothing is taken to return v0.
     """
+    subjects = first, second
     try:
-        return _judge((first, second), registers)
+        states = _final_states(subjects, trust_alignment=False)
+        try:
+            return _judge(subjects, states, registers)
+        except (Undecided, SolverGaveUp):
+            may_help = any(state.scalar_pointers for state in states)
+            if may_help and (judgement := _equivalence_if_aligned(subjects, registers)):
+                return judgement
+            raise
     except (Undecided, SolverGaveUp) as obstacle:
         return Judgement(Status.CHANGED, str(obstacle))
 
 
-def _judge(subjects: tuple[Subject, Subject], registers: Sequence[int] | None) -> Judgement:
-    terms = Terms()
-    normal = Normalizer(terms)
-    states = _final_states(subjects, terms, normal)
+def _equivalence_if_aligned(
+    subjects: Sequence[Subject], registers: Sequence[int] | None
+) -> Judgement | None:
+    """A compiler trusts a pointer's alignment when it turns a vector load into a scalar one."""
+    try:
+        states = _final_states(subjects, trust_alignment=True)
+        judgement = _judge(subjects, states, registers)
+    except (Undecided, SolverGaveUp):
+        return None
+    if judgement.status is not Status.EQUIVALENT:
+        return None  # the inputs that were found need not be aligned
+    trusted = dict.fromkeys(
+        f"{render(pointer)} is a multiple of {alignment}"
+        for state in states
+        for pointer, alignment in state.scalar_pointers
+    )
+    return replace(judgement, assumptions=(*judgement.assumptions, *trusted))
+
+
+def _judge(
+    subjects: Sequence[Subject], states: Sequence[State], registers: Sequence[int] | None
+) -> Judgement:
+    normal = states[0].normal
     is_kernel = subjects[0].kernel is not None
     if is_kernel:
         registers = ()
@@ -73,7 +100,9 @@ def _results(state: State, registers: Sequence[int]) -> Results:
     return Results(stores, {register_name(r): cleaned(state.get(r)) for r in registers})
 
 
-def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer) -> list[State]:
+def _final_states(subjects: Sequence[Subject], *, trust_alignment: bool) -> list[State]:
+    terms = Terms()
+    normal = Normalizer(terms)
     kernels = [subject.kernel for subject in subjects if subject.kernel is not None]
     if len(kernels) == 1:
         raise Undecided("it is a kernel in only one build")
@@ -81,7 +110,9 @@ def _final_states(subjects: Sequence[Subject], terms: Terms, normal: Normalizer)
     states = []
     for side, subject in zip(_SIDES, subjects, strict=True):
         try:
-            states.append(final_state(subject, terms, normal, work_items))
+            states.append(
+                final_state(subject, terms, normal, work_items, trust_alignment=trust_alignment)
+            )
         except Undecided as obstacle:
             raise Undecided(f"in {side} it {obstacle}") from None
     first, second = (state.arguments.explicit if state.arguments else () for state in states)
@@ -169,9 +200,9 @@ def _pair_stores(
 
 
 def _blind_spot(term: Term) -> str:
-    closed = (Op.BALLOT, Op.LANES)
+    closed = (TermOp.BALLOT, TermOp.LANES)
     for part in parts_of([term], closed=closed):
-        if part.op is Op.UNKNOWN:
+        if part.op is TermOp.UNKNOWN:
             return str(part.value[0])
         if part.op in closed:
             return "other lanes"
@@ -187,9 +218,9 @@ def _runtime_inputs(results: Results) -> set[Term]:
     return {
         part
         for part in parts_of(roots)
-        if (part.op is Op.INPUT and part.value.startswith("hidden_"))
+        if (part.op is TermOp.INPUT and part.value.startswith("hidden_"))
         or (
-            part.op is Op.LOAD
+            part.op is TermOp.LOAD
             and any(p.value in entry.RUNTIME_POINTERS for p in parts_of(part.args))
         )
     }
@@ -202,7 +233,7 @@ def _store_name(store: MemoryWrite) -> str:
 def _describe(mismatch: Mismatch) -> Counterexample:
     place, values = mismatch.place, mismatch.run.values
     shown = [term for term in mismatch.terms if term is not None]
-    free = (Op.INPUT, Op.LOAD)
+    free = (TermOp.INPUT, TermOp.LOAD)
     variables = {p: render(p) for p in parts_of(shown, closed=free) if p.op in free}
     letters = assign_letters(variables.values())
     names = {term: letters[text] for term, text in variables.items()}

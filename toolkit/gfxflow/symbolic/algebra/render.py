@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from string import ascii_lowercase
 
 from gfxflow.symbolic.algebra.formula import simplest_formula
 from gfxflow.symbolic.algebra.normal import summands
 from gfxflow.symbolic.algebra.tables import Lifter
-from gfxflow.symbolic.algebra.terms import Op, Term
+from gfxflow.symbolic.algebra.terms import Term, TermOp
 
 _MAX_DEPTH = 8
 _MAX_TERMS = 200
 _ELLIPSIS = "..."
 _VGPR = re.compile(r"v(\d+)")
-_INFIX = {Op.PRODUCT: "{} * {}", Op.SHIFT_BY: "{} >> {}", Op.POWER: "1 << {}"}
-_INFIX |= {Op.SELECT: "{} ? {} : {}", Op.IS_ZERO: "{} == 0", Op.IS_NEGATIVE: "{} < 0"}
+_INFIX = {TermOp.PRODUCT: "{} * {}", TermOp.SHIFT_BY: "{} >> {}", TermOp.POWER: "1 << {}"}
+_INFIX |= {TermOp.SELECT: "{} ? {} : {}", TermOp.IS_ZERO: "{} == 0", TermOp.IS_NEGATIVE: "{} < 0"}
 
 
-def natural_order(text: str) -> list[tuple[str, int]]:
+@lru_cache(maxsize=1024)
+def natural_order(text: str) -> tuple[tuple[str, int], ...]:
     """Return a sort key under which v2 comes before v10."""
     pairs = re.findall(r"(\D*)(?:(0x[0-9a-f]+|\d+)|$)", text)
-    return [(word, int(number or "0", 16 if "x" in number else 10)) for word, number in pairs]
+    return tuple((word, int(number or "0", 16 if "x" in number else 10)) for word, number in pairs)
 
 
 def assign_letters(descriptions: Iterable[str], *, by_register: bool = True) -> dict[str, str]:
@@ -37,9 +39,12 @@ def assign_letters(descriptions: Iterable[str], *, by_register: bool = True) -> 
     }
 
 
-def render(term: Term, names: Mapping[Term, str] | None = None) -> str:
-    """Return a term in C-like notation, with each bitwise chain as its simplest formula."""
-    return _Renderer(names or {}).text(term, 0, nested=False)
+def render(term: Term, names: Mapping[Term, str] | None = None, lift: Lifter | None = None) -> str:
+    """Return a term in C-like notation, with each bitwise chain as its simplest formula.
+
+    Terms with parts in common can share the work in one ``lift``, which names constants.
+    """
+    return _Renderer(names or {}, lift or Lifter(named_constants=True)).text(term, 0, nested=False)
 
 
 def render_address(address: Term) -> str:
@@ -50,7 +55,9 @@ def _without_wrap(address: Term) -> Term:
     """Leave out of an address the corrections for a 32-bit index that overflows."""
 
     def is_wrap(factor: int, atom: Term) -> bool:
-        is_carry = atom.op is Op.SHIFT and atom.value >= 30 and atom.args[0].op is not Op.INPUT
+        is_carry = (
+            atom.op is TermOp.SHIFT and atom.value >= 30 and atom.args[0].op is not TermOp.INPUT
+        )
         return is_carry and factor % 2**32 == 0
 
     constant, parts = summands(address)
@@ -62,9 +69,8 @@ def number_text(number: int) -> str:
 
 
 class _Renderer:
-    def __init__(self, names: Mapping[Term, str]) -> None:
-        self._names = names
-        self._lift = Lifter(named_constants=True)
+    def __init__(self, names: Mapping[Term, str], lift: Lifter) -> None:
+        self._names, self._lift = names, lift
         self._left = _MAX_TERMS
 
     def text(self, term: Term, depth: int, nested: bool = True) -> str:
@@ -72,12 +78,12 @@ class _Renderer:
             return self._names[term]
         if term.constant is not None:
             return number_text(term.constant)
-        if term.op is Op.INPUT:
+        if term.op is TermOp.INPUT:
             return str(term.value)
         self._left -= 1
         if depth > _MAX_DEPTH or self._left < 0:
             return _ELLIPSIS
-        if term.op is Op.LOAD:
+        if term.op is TermOp.LOAD:
             address = self.text(_without_wrap(term.args[0]), depth + 1, nested=False)
             return f"load{8 * term.value}({address})"
         if (call := self._function_name(term)) is not None:
@@ -88,20 +94,20 @@ class _Renderer:
 
     def _function_name(self, term: Term) -> str | None:
         match term.op:
-            case Op.LOW:
+            case TermOp.LOW:
                 return f"u{term.value}"
-            case Op.APPLY:
+            case TermOp.APPLY:
                 return str(term.value[0])
-            case Op.BALLOT | Op.LANES | Op.UNKNOWN:
+            case TermOp.BALLOT | TermOp.LANES | TermOp.UNKNOWN:
                 return term.op.name.lower()
         return None
 
     def _operation(self, term: Term, depth: int) -> str:
-        if term.op is Op.SUM:
+        if term.op is TermOp.SUM:
             return self._sum(term, depth)
-        if term.op is Op.SHIFT:
+        if term.op is TermOp.SHIFT:
             return f"{self.text(term.args[0], depth)} >> {term.value}"
-        if term.op is not Op.TABLE:
+        if term.op is not TermOp.TABLE:
             return _INFIX[term.op].format(*(self.text(arg, depth) for arg in term.args))
         table = self._lift(term).reduced()
         texts = {part: self.text(part, depth) for part in table.inputs}
