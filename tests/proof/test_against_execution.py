@@ -50,6 +50,7 @@ def test_runs_put_the_proofs_to_the_test():
     assert min(tally["transfers proven"], tally["transfers assumed"]) > 10 * len(SEEDS)
     assert tally["transfers"] > 8 * tally["transfers unresolved"]
     assert tally["escapes"] > len(SEEDS)
+    assert tally["sites confirmed"] > 4 * len(SEEDS)
     assert {built.draft.machine for built in programs().values()} == set(MACHINES)
     assert {rule for built in programs().values() for rule in built.draft.rules} == set(RULES)
 

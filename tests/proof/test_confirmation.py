@@ -14,7 +14,6 @@ from gfxflow.proof.relocation import can_relocate
 from gfxflow.proof.sites import Verdict
 from tests.proof.programs import build
 from tests.proof.test_against_compiler import SOURCES, compiled
-from tests.proof.test_against_execution import SEEDS, random_program
 from tests.proof.test_cases import CASES
 from tests.proof.test_pathological import BOUNDED, call, each
 
@@ -242,16 +241,6 @@ def test_an_address_in_lanes(target, between, expected):
 def test_no_case_is_contradicted(case, target):
     program, _ = build(case["code"], target, case.get("data", ""))
     assert disputed(confirm(program, prove(program))) == []
-
-
-def test_no_random_program_is_contradicted():
-    tally = Counter()
-    for seed in SEEDS:
-        program = random_program(seed)[0]
-        result = confirm(program, prove(program))
-        assert disputed(result) == [], seed
-        tally.update(site.confirmed for site in result.sites if site.reason is None)
-    assert tally[True] > tally[False]
 
 
 @pytest.mark.parametrize(
