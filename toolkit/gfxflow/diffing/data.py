@@ -138,7 +138,7 @@ class Data:
         image, cuts = self._image, self._cuts
         exports: dict[int, list[tuple[str, int]]] = {}
         starts = [symbol.address for symbol in image.symbols]
-        for name, address, size, _, exported in image.symbols:
+        for name, address, size, _, exported, _ in image.symbols:
             section = image.section_at(address) if exported else None
             if section is None or section.executable:
                 continue
