@@ -85,7 +85,8 @@ PARTIAL_M0 = r"s_set_gpr_idx_.*"
 # AMD's hand-written gfx1250 kernels leave unused fields at 0, where LLVM demands these bits.
 NON_CANONICAL = {
     r"tensor_.*": 0x7C << 56 | 1 << 22 | 1,
-    r"v_wmma_(ld_)?scale.*": 0x1FF << 50,
+    # The scale's third source, and the op_sel_hi of a product whose formats are fixed.
+    r"v_wmma_(ld_)?scale.*": 0x1FF << 50 | 1 << 78 | 3 << 123,
 }
 
 # One operation has one name, though a later generation has renamed it.
