@@ -1,7 +1,7 @@
 """The MessagePack metadata that a compiler leaves in a code object's notes."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ KERNELS = "amdhsa.kernels"
 _ARGUMENTS = ".args"
 _MOST_SHARED_BYTES = 1 << 14
 _FORMATS = "amdhsa.printf"
+_PLAIN_KEY = str | bytes | int | float | None
 _NOTE = (b"AMDGPU", 32)  # NT_AMDGPU_METADATA
 
 
@@ -28,7 +29,9 @@ def unpack_map(data: Buffer, what: str) -> dict[Any, Any]:
     import msgpack
 
     try:
-        value = msgpack.unpackb(data, unicode_errors="backslashreplace")
+        value = msgpack.unpackb(
+            data, unicode_errors="backslashreplace", strict_map_key=False, object_pairs_hook=_map
+        )
     except msgpack.ExtraData as padded:
         value = padded.unpacked
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
@@ -39,8 +42,15 @@ def unpack_map(data: Buffer, what: str) -> dict[Any, Any]:
     return value
 
 
+def _map(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    """A key that is a list, map or extension stays packed, as bytes have a safe hash."""
+    import msgpack
+
+    return {key if isinstance(key, _PLAIN_KEY) else msgpack.packb(key): v for key, v in pairs}
+
+
 def _unpack_sharing(note: Buffer) -> dict[Any, Any] | None:
-    """Unpack a well-formed note, or give None. Equal argument lists, as most are, become one."""
+    """Unpack a note with text keys, or give None. Equal argument lists, as most are, become one."""
     import msgpack
 
     stream = msgpack.Unpacker(unicode_errors="backslashreplace", max_buffer_size=len(note))
