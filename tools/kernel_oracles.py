@@ -24,13 +24,13 @@ from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.resources import resources
 from gfxflow.errors import Error
 from gfxflow.machine.targets import TargetId
-from gfxflow.machine.traits import PROCESSORS
+from gfxflow.machine.traits import LLVM_PROCESSORS, PROCESSORS
 
 VECTORS = Path(__file__).resolve().parents[1] / "tests" / "checks" / "rejected_flips.json"
 FLIP_TARGETS = ("gfx803", "gfx906", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250")
 FLIPS = (*range(128), *range(192, 512))
 MISSED_BY_LLVM = {"gfx803": [458]}  # wave32 is reserved before gfx10; it checks gfx9 alone
-TARGETS = tuple(name for name in PROCESSORS if name not in ("gfx940", "gfx941"))
+TARGETS = LLVM_PROCESSORS
 
 # Every directive of LLVM 22's assembler, with the largest value to try.
 _DIRECTIVES = {

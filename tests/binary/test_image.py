@@ -9,7 +9,7 @@ from gfxflow.binary.assembler import assemble
 from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error
 from gfxflow.machine.targets import TargetId
-from gfxflow.machine.traits import PROCESSORS
+from gfxflow.machine.traits import LLVM_PROCESSORS
 from tests.binary import builders as b
 
 LINKED_TEXT = (
@@ -160,7 +160,7 @@ def test_version_3_has_its_own_feature_bits():
 
 
 def test_every_processor_is_the_one_that_clang_names():
-    for processor in set(PROCESSORS) - {"gfx940", "gfx941"}:
+    for processor in LLVM_PROCESSORS:
         target = image_of("", processor, link=False).target
         assert target == TargetId(processor)
         assert target.isa_version is not None

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gfxflow.machine.traits import PROCESSORS
+from gfxflow.machine.traits import LLVM_PROCESSORS, PROCESSORS
 
 # The processors of a family decode and print an opcode alike, if they have it, so it is learned
 # once, from the one named here; `make conformance` shows when that is wrong. A processor belongs
@@ -27,7 +27,6 @@ FAMILIES = {
     "gfx1201": "",
     "gfx1251": "",
 }
-UNKNOWN_TO_LLVM = frozenset({"gfx940", "gfx941"})
 
 
 def generation_of(processor: str) -> str:
@@ -37,7 +36,7 @@ def generation_of(processor: str) -> str:
 
 def _families(generation: str) -> list[list[str]]:
     families = {first: [first] for first in FAMILIES if generation_of(first) == generation}
-    others = PROCESSORS.keys() - FAMILIES.keys() - UNKNOWN_TO_LLVM
+    others = set(LLVM_PROCESSORS) - FAMILIES.keys()
     for name in sorted(others, key=lambda name: ("generic" in name, name)):
         if generation_of(name) == generation:
             fitting = [first for first in families if re.match(FAMILIES[first], name)]
@@ -47,7 +46,8 @@ def _families(generation: str) -> list[list[str]]:
     return list(families.values())
 
 
-WAVE_SIZES = {p.traits.tables: p.traits.wave_sizes for p in PROCESSORS.values() if p.traits.tables}
+_TRAITS = [PROCESSORS[name].traits for name in LLVM_PROCESSORS]
+WAVE_SIZES = {traits.tables: traits.wave_sizes for traits in _TRAITS if traits.tables}
 GENERATIONS = {generation: _families(generation) for generation in WAVE_SIZES}
 
 

@@ -8,10 +8,11 @@ from gfxflow.machine.traits import PROCESSORS, Traits
 
 _NAMES = {processor.machine: name for name, processor in PROCESSORS.items()}
 _MACH_MASK = 0xFF
+_FIRST_GENERIC_VERSION = 1 << 24
 _FEATURE_SHIFTS_V4 = {"sramecc": 10, "xnack": 8}
 _FEATURE_SIGNS_V4 = {2: "-", 3: "+"}  # 0 is "unsupported" and 1 is "any"
 _FEATURE_BITS_V3 = {"sramecc": 0x200, "xnack": 0x100}
-_VERSION = re.compile(r"gfx(\d{1,2})(\d)([0-9a-f])|gfx(\d{1,2})(?:-(\d))?-generic")
+_VERSION = re.compile(r"gfx(\d{1,2})(\d)([0-9a-f])(?:-strict)?|gfx(\d{1,2})(?:-(\d))?-generic")
 
 
 @dataclass(frozen=True, order=True)
@@ -43,6 +44,11 @@ class TargetId:
             ]
         return cls(_NAMES.get(mach, f"unknown-{mach:#04x}"), tuple(features))
 
+    def into_flags(self, e_flags: int) -> int:
+        """The flags of an ELF header, changed to name this processor."""
+        generic = _FIRST_GENERIC_VERSION * self.processor.endswith("-generic")
+        return e_flags & ~_MACH_MASK | PROCESSORS[self.processor].machine | generic
+
     @classmethod
     def parse(cls, name: str) -> Self:
         """Read a target ID, alone or at the end of a triple or of a bundle entry's ID."""
@@ -69,7 +75,7 @@ class TargetId:
 
     @property
     def traits(self) -> Traits | None:
-        """None for a processor that is not known. Nothing is guessed from its name."""
+        """None for a processor whose traits are not known. Nothing is guessed from its name."""
         known = PROCESSORS.get(self.processor)
         return known.traits if known else None
 

@@ -76,6 +76,8 @@ class Traits:
     """Whether the VGPR that a global access adds to a scalar base is signed."""
 
     mode_write_sets_banks: bool = False
+    mode_write_varies: bool = False
+    """Whether that holds on only some of the processors that a generic target's code runs on."""
     flat_offset_bug: bool = False
     """Whether a flat access ignores its offset for global memory."""
     lds_branch_hazard: bool = False
@@ -146,16 +148,26 @@ _GFX1251 = replace(
     signed_vector_offset=True,
 )
 _GFX1250 = replace(_GFX1251, mode_write_sets_banks=True)
+_GFX125_GENERIC = replace(_GFX1250, mode_write_varies=True)
 
 
 class Processor(NamedTuple):
     machine: int
     """Its EF_AMDGPU_MACH value in an ELF header."""
-    traits: Traits
+    traits: Traits | None
+    """None where only its name is known."""
+    encoded_as: str | None
+    """The processor of LLVM 22 that has its encodings: itself, if LLVM 22 knows it."""
 
 
-def _processors(*rows: tuple[Traits, dict[str, int]]) -> dict[str, Processor]:
-    return {name: Processor(n, traits) for traits, named in rows for name, n in named.items()}
+def _processors(
+    *rows: tuple[Traits | None, dict[str, int]], encoded_as: dict[str, str]
+) -> dict[str, Processor]:
+    return {
+        name: Processor(machine, traits, encoded_as.get(name, name) if traits else None)
+        for traits, named in rows
+        for name, machine in named.items()
+    }
 
 
 # fmt: off
@@ -178,10 +190,18 @@ PROCESSORS = _processors(
               "gfx1153": 0x58, "gfx11-generic": 0x54}),
     (_GFX11_LARGE, {"gfx1100": 0x41, "gfx1101": 0x46, "gfx1151": 0x4A}),
     (_GFX12, {"gfx1200": 0x48, "gfx1201": 0x4E, "gfx12-generic": 0x59}),
-    (_GFX1250, {"gfx1250": 0x49}),
+    (_GFX1250, {"gfx1250": 0x49, "gfx1250-strict": 0xEB}),
     (_GFX1251, {"gfx1251": 0x5A}),
+    (_GFX125_GENERIC, {"gfx12-5-generic": 0x5B}),
+    (None, {"gfx1154": 0x57, "gfx1170": 0x5D, "gfx1171": 0x5E, "gfx1172": 0x5C,
+            "gfx11-7-generic": 0x62, "gfx1310": 0x50, "gfx13-generic": 0x63}),
+    encoded_as={"gfx940": "gfx942", "gfx941": "gfx942", "gfx1250-strict": "gfx1250",
+                "gfx12-5-generic": "gfx1250"},
 )
 # fmt: on
+
+LLVM_PROCESSORS = tuple(name for name, known in PROCESSORS.items() if known.encoded_as == name)
+"""Those that LLVM 22 knows by their own names."""
 
 COMMON_PROCESSORS = ("gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1030", "gfx1201", "gfx908")
 """Those that most packages are built for, the commonest first."""

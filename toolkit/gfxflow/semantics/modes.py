@@ -129,7 +129,13 @@ def _mode_write(field: HardwareField, source: int | None, traits: Traits) -> Mod
             # Whatever field it names, it takes the banks from bits 19:12 of its source. Where
             # the field holds banks too, the manual and LLVM differ, so either may happen.
             taken = Mode(0, BANK_BITS) if source is None else Mode(_banks_in(source))
-            written, mode = BANK_BITS, ModeChange(written, mode, When.PERHAPS).apply(taken)
+            taken = ModeChange(written, mode, When.PERHAPS).apply(taken)
+            if traits.mode_write_varies:
+                # On the other processor, the banks outside the field keep their old values.
+                return ModeChange(
+                    BANK_BITS, taken, When.ALWAYS if written == BANK_BITS else When.PERHAPS
+                )
+            written, mode = BANK_BITS, taken
     else:
         flags = {_INDEXING * traits.gpr_indexing: INDEX_BITS, _VSKIP * traits.vskip: SKIP_BIT}
         written = sum(ours for theirs, ours in flags.items() if named & theirs)

@@ -76,9 +76,11 @@ class Tables:
 
     def __init__(self, processor: str, generation: Generation) -> None:
         self.processor, self.generation = processor, generation
-        self.traits = PROCESSORS[processor].traits
+        _, traits, encoded_as = PROCESSORS[processor]
+        assert traits is not None
+        self.traits = traits
         waves = [
-            sum(size for size in (32, 64) if f"{processor}/{size}" in group)
+            sum(size for size in (32, 64) if f"{encoded_as}/{size}" in group)
             for group in generation.groups
         ]
         self.wave_sizes = tuple(size for size in (32, 64) if any(w & size for w in waves))
@@ -127,8 +129,10 @@ _generation = functools.cache(Generation)
 
 def _generation_of(processor: str) -> Generation | None:
     known = PROCESSORS.get(processor)
-    generation = _generation(known.traits.tables) if known and known.traits.tables else None
-    return generation if generation and processor in generation.processors else None
+    if not (known and known.traits and known.traits.tables):
+        return None
+    generation = _generation(known.traits.tables)
+    return generation if known.encoded_as in generation.processors else None
 
 
 def supported_processors() -> list[str]:
@@ -139,6 +143,7 @@ def supported_processors() -> list[str]:
 def load_tables(processor: str) -> Tables:
     if (generation := _generation_of(processor)) is None:
         raise UnsupportedError(
-            f"decoding is not supported for {processor}: the tables cover gfx801 to gfx1251"
+            f"decoding is not supported for {processor}: "
+            "the tables cover the processors of LLVM 22, from gfx801 to gfx1251"
         )
     return Tables(processor, generation)
