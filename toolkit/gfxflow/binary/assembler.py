@@ -3,17 +3,20 @@
 import importlib.util
 import os
 import re
+import struct
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from gfxflow.binary.blobs import system_errors
 from gfxflow.binary.records import located, printable
 from gfxflow.errors import FormatError, SelectionError, UnsupportedError, missing_extra
 from gfxflow.machine.targets import TargetId
-from gfxflow.machine.traits import PROCESSORS
+from gfxflow.machine.traits import PROCESSORS, Family
 
 TRIPLE = "amdgcn-amd-amdhsa"
 # A line of `.rept` or `.fill` can ask for any amount of time, memory and output.
@@ -26,6 +29,9 @@ _TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"([^"\n]*)"', re.MULTILINE | 
 _VERSION = re.compile(r"^[ \t]*\.amdhsa_code_object_version[ \t]+(\d+)", re.MULTILINE)
 _METADATA_VERSION = re.compile(r"^amdhsa\.version:\s*(?:-|\[)\s*1\s*(?:-|,)\s*(\d)", re.MULTILINE)
 _WAVE32 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32[ \t]+(\w+)", re.MULTILINE)
+_REGISTER_HALF = re.compile(r"\bv(?:\d+|\[[^]\n]{1,80}\])\.[lh]\b")
+_TRUE16 = ["-Xclangas", "-target-feature", "-Xclangas", "+real-true16"]
+_FLAGS_OFFSET = 48  # of e_flags
 _DIAGNOSTIC = re.compile(r"^(?:(.*?):(\d+):(\d+): |.*?)(error|note): (.*)$", re.MULTILINE)
 
 
@@ -58,11 +64,18 @@ def assemble(
     wave sizes, that of the text's kernels is used; without any, wave32 if the text allows it.
     """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    with located(source), tempfile.TemporaryDirectory(prefix="gfxflow-") as name:
+    with (
+        located(source),
+        system_errors("cannot write a temporary file (see TMPDIR)"),
+        tempfile.TemporaryDirectory(prefix="gfxflow-") as name,
+    ):
         folder = Path(name)
-        (folder / _INPUT).write_bytes(text.encode(errors="surrogateescape") + b"\n")
-        chosen = _choose_target(text, target)
-        command = ["clang", "-target", TRIPLE, f"-mcpu={chosen}", *_version_flags(text)]
+        chosen, known = _choose_target(text, target)
+        given = _TARGET.sub(partial(_respelled, chosen, known), text)
+        (folder / _INPUT).write_bytes(given.encode(errors="surrogateescape") + b"\n")
+        command = ["clang", "-target", TRIPLE, f"-mcpu={known}", *_version_flags(text)]
+        if known.traits and known.traits.family in Family.GFX11_UP and _REGISTER_HALF.search(text):
+            command += _TRUE16
         command += [f"-I{include.resolve()}"] if include else []
         command += ["-c", "-x", "assembler", _INPUT, "-o", "output.o"]
         failures = []
@@ -73,13 +86,32 @@ def assemble(
         else:
             raise FormatError(_explain(min(failures, key=lambda f: f.count("error:")), text))
         if not link:
-            return (folder / "output.o").read_bytes()
+            return _marked((folder / "output.o").read_bytes(), chosen)
         if failure := _run(["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder):
             raise FormatError(f"cannot link: {_explain(failure, text)}")
-        return (folder / "output").read_bytes()
+        return _marked((folder / "output").read_bytes(), chosen)
 
 
-def _choose_target(text: str, wanted: str | None) -> TargetId:
+def _respelled(chosen: TargetId, known: TargetId, directive: re.Match[str]) -> str:
+    """The directive with the one triple, and the processor, that the assembler takes."""
+    triple, found, features = directive[1].partition(chosen.processor)
+    if not (found and "-amd-amdhsa-" in triple):
+        return directive[0]
+    return f'.amdgcn_target "{TRIPLE}--{known.processor}{features}"'
+
+
+def _marked(data: bytes, target: TargetId) -> bytes:
+    """The object for `target` itself, where another processor stood in for it."""
+    if PROCESSORS[target.processor].encoded_as == target.processor:
+        return data
+    marked = bytearray(data)
+    (flags,) = struct.unpack_from("<I", data, _FLAGS_OFFSET)
+    struct.pack_into("<I", marked, _FLAGS_OFFSET, target.into_flags(flags))
+    return bytes(marked)
+
+
+def _choose_target(text: str, wanted: str | None) -> tuple[TargetId, TargetId]:
+    """The text's target, and the one with its encodings that the assembler knows."""
     declared = declared_target(text)
     if declared and wanted and not declared.matches(wanted):
         raise SelectionError(f"the text is for {declared} (.amdgcn_target), not for {wanted}")
@@ -87,9 +119,12 @@ def _choose_target(text: str, wanted: str | None) -> TargetId:
     if chosen is None:
         raise SelectionError("the text has no .amdgcn_target directive: name a target")
     if chosen.processor not in PROCESSORS:
-        choices = ", ".join(sorted(PROCESSORS, key=lambda name: (len(name), name)))
+        names = (name for name, processor in PROCESSORS.items() if processor.encoded_as)
+        choices = ", ".join(sorted(names, key=lambda name: (len(name), name)))
         raise SelectionError(f"unknown target {chosen}; the choices are {choices}")
-    return chosen
+    if (known := PROCESSORS[chosen.processor].encoded_as) is None:
+        raise UnsupportedError(f"cannot assemble for {chosen}: it is newer than the assembler")
+    return chosen, TargetId(known, chosen.features)
 
 
 def _version_flags(text: str) -> list[str]:

@@ -10,6 +10,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 from gfxflow.binary import compression, limits
 from gfxflow.binary.records import Buffer, check_span
@@ -53,7 +54,7 @@ class Blob(ABC):
 
 
 class InMemory(Blob):
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Buffer) -> None:
         self._data = data
         self.budget = limits.Budget(len(data))
 
@@ -63,6 +64,20 @@ class InMemory(Blob):
 
     def read(self) -> memoryview:
         return memoryview(self._data)
+
+
+class Piped(InMemory):
+    """All that was left in a stream."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        def pieces() -> Iterator[bytes]:
+            total = 0
+            while piece := stream.read(compression.PIECE):
+                if (total := total + len(piece)) > limits.MAX_STREAM_SIZE:
+                    raise FormatError(f"it has over {limits.MAX_STREAM_SIZE >> 30} GiB, the limit")
+                yield piece
+
+        super().__init__(_collect(pieces(), spill=False))
 
 
 class File(Blob):
@@ -78,7 +93,7 @@ class File(Blob):
         return self._size
 
     def head(self) -> bytes:
-        with _system_errors("cannot read"), open(self.path, "rb", buffering=0) as stream:
+        with system_errors("cannot read"), open(self.path, "rb", buffering=0) as stream:
             return stream.read(min(HEAD_SIZE, self._size))
 
     def read(self) -> memoryview:
@@ -89,7 +104,7 @@ class File(Blob):
         return data
 
     def _load(self) -> memoryview:
-        with _system_errors("cannot read"), open(self.path, "rb") as stream:
+        with system_errors("cannot read"), open(self.path, "rb") as stream:
             status = os.fstat(stream.fileno())
             if (status.st_size, status.st_mtime_ns) != (self._size, self._modified):
                 raise Error("the file has changed since it was opened")
@@ -138,7 +153,7 @@ class Packed(Blob):
     def head(self) -> bytes:
         self._check_declared_size()
         head = b""
-        with _system_errors("cannot unpack"):
+        with system_errors("cannot unpack"):
             for piece in self._codec(self._packed.read(), HEAD_SIZE):
                 head += piece
                 if len(head) >= HEAD_SIZE:
@@ -158,7 +173,8 @@ class Packed(Blob):
         self._paid += owed
         self.budget.spend(size=owed)
 
-    def _pieces(self) -> Iterator[Buffer]:
+    def pieces(self) -> Iterator[Buffer]:
+        """The bytes in order, with none kept. Only `read` verifies them."""
         self._check_declared_size()
         total = 0
         for piece in self._codec(self._packed.read(), compression.PIECE):
@@ -173,12 +189,12 @@ class Packed(Blob):
             raise FormatError(f"it unpacks to {total} bytes, not the {self._size} declared")
 
     def _unpack(self) -> memoryview:
-        with _system_errors("cannot unpack"):
+        with system_errors("cannot unpack"):
             size = self._size or 0
             if RESERVE_FROM_SIZE <= size <= SPILL_FROM_SIZE:
-                data = _fill(self._pieces(), size)
+                data = _fill(self.pieces(), size)
             else:
-                data = _collect(self._pieces(), spill=size > SPILL_FROM_SIZE)
+                data = _collect(self.pieces(), spill=size > SPILL_FROM_SIZE)
         if self._verify and not self._verified:
             self.warning = self._verify(data)
         self._size, self._verified = len(data), True
@@ -212,7 +228,10 @@ def _collect(pieces: Iterator[Buffer], spill: bool) -> memoryview:
         spill = len(held) > SPILL_FROM_SIZE
     import tempfile
 
-    with tempfile.TemporaryFile(prefix="gfxflow-") as file:
+    with (
+        system_errors("cannot write a temporary file (see TMPDIR)"),
+        tempfile.TemporaryFile(prefix="gfxflow-") as file,
+    ):
         file.write(held)
         del held
         file.writelines(pieces)
@@ -221,7 +240,7 @@ def _collect(pieces: Iterator[Buffer], spill: bool) -> memoryview:
 
 
 @contextmanager
-def _system_errors(action: str) -> Iterator[None]:
+def system_errors(action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
