@@ -10,6 +10,7 @@ BASE_TOTAL_SIZE = 4 << 30
 BASE_ITEMS = 50_000
 BYTES_PER_ITEM = 32
 MAX_ASSEMBLY_SIZE = 512 << 20
+MAX_DAMAGED_HEADERS = 32  # telling that one is damaged can take a pass over all the data
 
 
 class BudgetError(FormatError):

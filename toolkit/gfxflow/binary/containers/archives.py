@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 
 from gfxflow.binary import compression
 from gfxflow.binary.blobs import Blob, Packed
-from gfxflow.binary.containers.parts import Part, attempt
+from gfxflow.binary.containers.parts import Part, attempt, is_named_like_code
 from gfxflow.binary.records import NOT_ZERO, align_up, fields, span, text
 from gfxflow.errors import FormatError, UnsupportedError
 
@@ -46,7 +46,7 @@ def zip_parts(blob: Blob) -> Iterator[Part]:
     if sum(m.compress_size for m in members if m.compress_size <= len(data)) > 2 * len(data):
         raise FormatError("the zip archive's members overlap, as in a zip bomb")
     for member in members:
-        if member.file_size:
+        if member.file_size or is_named_like_code(member.filename):
             yield Part(member.filename, attempt(_zip_member, blob, data, member))
 
 
@@ -75,6 +75,7 @@ def tar_parts(blob: Blob) -> Iterator[Part]:
 
     data, position = blob.read(), 0
     stream: Any = compression.Reader(data)
+    damaged = False
     while NOT_ZERO.search(data, min(position, len(data))):
         blob.budget.spend(items=1)
         stream.seek(position)
@@ -86,13 +87,16 @@ def tar_parts(blob: Blob) -> Iterator[Part]:
         if member is None or following <= position:
             if any(data[position : position + _TAR_BLOCK]):
                 yield Part(f"{position:#x}", FormatError("the tar header here is damaged"))
-            position = _next_tar_header(data, position + _TAR_BLOCK)
+            position, damaged = _next_tar_header(data, position + _TAR_BLOCK), True
             continue
         name, position = member.name.removeprefix("./"), following
+        damaged = member.isreg() and member.offset_data + member.size > len(data)
         if member.issparse():
             yield Part(name, UnsupportedError("sparse tar members are not supported"))
-        elif member.isreg() and member.size:
+        elif member.isreg() and (member.size or is_named_like_code(name)):
             yield Part(name, attempt(blob.slice, member.offset_data, member.size, "the member"))
+    if not damaged and position + _TAR_BLOCK > len(data):
+        raise FormatError(f"the tar archive is truncated: it stops at {len(data):#x} with no end")
 
 
 def _next_tar_header(data: memoryview, start: int) -> int:

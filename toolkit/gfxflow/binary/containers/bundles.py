@@ -30,7 +30,7 @@ _OFFLOAD_HEADER = "<4xIQQQ"
 _OFFLOAD_ENTRY = "<8xQQQQ"
 _NEXT_MAGIC = re.compile(BUNDLE_MAGIC + rb"|CCOB[\1-\3]\0[\0\1]\0|\x10\xff\x10\xad[\1\2]\0\0\0")
 
-_Lister = Callable[[], Iterable[Part]]
+Lister = Callable[[], Iterable[Part]]
 
 
 def bare_parts(blob: Blob) -> Iterable[Part]:
@@ -49,9 +49,9 @@ def numbered_parts(blob: Blob, numbers: Iterator[int]) -> Iterator[Part]:
     while found := NOT_ZERO.search(data, offset):
         start = found.start()
         blob.budget.spend(items=1)
-        content: _Lister | Error
+        content: Lister | Error
         try:
-            size, content = _measure(blob.slice(start, len(data) - start, "a bundle"))
+            size, content = measure(blob.slice(start, len(data) - start, "a bundle"))
             offset = start + size
         except BudgetError:
             raise
@@ -62,7 +62,7 @@ def numbered_parts(blob: Blob, numbers: Iterator[int]) -> Iterator[Part]:
         yield Part(str(next(numbers)), content)
 
 
-def _measure(rest: Blob) -> tuple[int, _Lister]:
+def measure(rest: Blob) -> tuple[int, Lister]:
     """The size of the bundle that `rest` starts with, and a function that lists it."""
     head = rest.head()
     if head.startswith(COMPRESSED_MAGIC):

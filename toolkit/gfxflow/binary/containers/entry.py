@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from gfxflow.binary.blobs import Blob
+from gfxflow.binary.blobs import Blob, File
 from gfxflow.binary.elf.image import Image
 from gfxflow.binary.records import located
 from gfxflow.errors import Error, UnsupportedError
@@ -56,6 +56,13 @@ class FoundObject:
             raise self.error.with_traceback(None)
         with located(self.source):
             return bytes(self.blob.read())
+
+    def files(self) -> list[str]:
+        """The file that holds its bytes, if one does. Behind a host, that is a kpack archive."""
+        blob = self.blob
+        while blob and blob.parent:
+            blob = blob.parent
+        return [blob.path] if isinstance(blob, File) else []
 
     def image(self) -> Image:
         if self.kind in _DESCRIPTIONS:

@@ -15,6 +15,8 @@ from gfxflow.errors import FormatError
 # A linked PE file cuts section names to eight characters.
 _FAT_BINARIES = (".hip_fatbin", ".hip_fat", ".llvm.offloading", ".llvm.of")
 _KPACK_REFERENCES = (".rocm_kpack_ref", ".rocm_kp", ".kpackrf")
+# The linker's and the debugger's tables. Debug information may repeat a constant's bytes.
+_TABLES = (".debug_", ".zdebug_", ".rela.", ".symtab", ".strtab", ".dynsym", ".dynstr", ".eh_frame")
 _ENTRY_PREFIX = bundles.BUNDLE_MAGIC.decode()  # -fgpu-rdc objects have a section for each entry
 
 _COFF_MACHINES = (b"\x64\x86", b"\x64\xaa")  # x86-64 and ARM64
@@ -72,6 +74,21 @@ def parts(blob: Blob, found: list[HostSection]) -> Iterator[Part]:
             offload_id = name.removeprefix(_ENTRY_PREFIX)
             if not offload_id.startswith("host-"):
                 yield device_part(offload_id, attempt(blob.slice, offset, size, "the section"))
+
+
+def other_spans(found: list[HostSection], file_size: int) -> Iterator[tuple[int, int]]:
+    """The (start, stop) of all that is neither read by `parts` nor a table, in order."""
+    passed_over = sorted(
+        (offset, offset + size)
+        for name, offset, size in found
+        if offset is not None
+        and (name in _FAT_BINARIES or name.startswith((_ENTRY_PREFIX, *_TABLES)))
+    )
+    position = 0
+    for start, stop in [*passed_over, (file_size, file_size)]:
+        if position < (start := min(start, file_size)):
+            yield position, start
+        position = max(position, stop)
 
 
 def _coff_sections(data: memoryview) -> Iterator[HostSection]:

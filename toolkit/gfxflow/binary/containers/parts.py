@@ -8,6 +8,8 @@ from gfxflow.binary.limits import BudgetError
 from gfxflow.errors import Error
 from gfxflow.machine.targets import TargetId
 
+_CODE_SUFFIXES = (".co", ".hsaco", ".hipfb", ".kpack")
+
 
 @dataclass(frozen=True)
 class Part:
@@ -16,16 +18,23 @@ class Part:
     `content` is its bytes, to be recognized by their magic; or a function that lists its own
     parts; or the reason why it cannot be read. `offload_id` is set where the container says that
     the part is device code, and for what: such a part is reported even if it is not recognized.
+    `embedded` says that a search found it.
     """
 
     name: str
     content: "Blob | Callable[[], Iterable[Part]] | Error"
     offload_id: str | None = None
+    embedded: bool = False
 
     @property
     def declared_target(self) -> TargetId | None:
         name = self.offload_id or ""
         return TargetId.parse(name) if "gfx" in name else None
+
+
+def is_named_like_code(name: str) -> bool:
+    """A name never says what a file is, but it may say what the file should have been."""
+    return name.lower().endswith(_CODE_SUFFIXES)
 
 
 def attempt(make: Callable[..., Blob], *arguments: object) -> Blob | Error:

@@ -9,15 +9,17 @@ import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 
 from gfxflow.binary import compression, limits
-from gfxflow.binary.blobs import Blob, File, Packed, Slice
-from gfxflow.binary.containers import archives, bundles, hosts, kpack
+from gfxflow.binary.blobs import Blob, File, Packed, Slice, system_errors
+from gfxflow.binary.containers import archives, bundles, embedded, hosts, kpack
 from gfxflow.binary.containers.entry import EntryKind
-from gfxflow.binary.containers.parts import Part
+from gfxflow.binary.containers.parts import Part, is_named_like_code
 from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.elf.image import identify
 from gfxflow.errors import Error, FormatError
+from gfxflow.files import note_input
 from gfxflow.machine.targets import TargetId
 
 _COMPRESSED = {
@@ -32,6 +34,9 @@ _INTERMEDIATE = {
     b"\x03\x02\x23\x07": EntryKind.SPIRV,
     b"\x07\x23\x02\x03": EntryKind.SPIRV,
 }
+_LFS_POINTER = b"version https://git-lfs."
+_HOLDER_NAME = re.compile(r"\.(a|o|so(\.\d+)*|dll|lib|obj|whl|deb|zip|tar|tgz|gz|xz|zst|vmfb)$")
+_SOURCE_NAME = re.compile(r"\.(py|pyi|pyx|pxd|c|cc|cpp|cu|hip|h|hpp|cuh|inl|inc)$")
 _WORTH_KEEPING = 1 << 16  # smaller files are read again, so a quick rewrite is never missed
 _AWKWARD_IN_STEP = re.compile(r"%|^:|:$|:(?=:)|[^ -~]")
 
@@ -104,13 +109,14 @@ class TreeNode:
                 if "gfx" in offload_id or "amdgcn" in offload_id:
                     raise FormatError(f"not a code object: it starts with {head[:8].hex(' ')}")
                 return Leaf(EntryKind.OTHER, None, content, content.size)
+            _refuse_placeholder(self.part.name.lower(), head)
         return found
 
     def _recognize(self, blob: Blob, head: bytes) -> Leaf | ForeignCode | Container:
         if head.startswith(elf.MAGIC):
             if len(head) >= elf.HEADER_SIZE and not head.startswith(elf.MAGIC + elf.ELF64_LSB):
-                return ForeignCode(
-                    "an ELF file that is not 64-bit little-endian holds no AMD GPU code"
+                return self._search(
+                    blob, head, "an ELF file that is not 64-bit little-endian, with no AMD GPU code"
                 )
             header = elf.read_header(head)
             if header.e_machine != elf.EM_AMDGPU:
@@ -134,10 +140,21 @@ class TreeNode:
             return Leaf(kind, self.part.declared_target, blob, blob.size)
         if not head:
             return ForeignCode("the file is empty")
-        return ForeignCode(
-            "not a code object, offload bundle, host binary, archive or assembly "
-            f"(it starts with {head[:8].hex(' ')})"
+        return self._search(
+            blob,
+            head,
+            "not a code object, offload bundle, host binary, archive or assembly, "
+            f"and none is embedded in it (it starts with {head[:8].hex(' ')})",
         )
+
+    def _search(self, blob: Blob, head: bytes, otherwise: str) -> Container | ForeignCode:
+        if self.part.offload_id is not None:  # its container has said what it is
+            return ForeignCode(otherwise)
+        if isinstance(blob, Packed) and 0 not in head and _SOURCE_NAME.search(self.part.name):
+            return ForeignCode(otherwise)  # unpacking a package's sources would cost the most
+        with system_errors("cannot unpack"):
+            container = self._list("file", embedded.parts(blob))
+        return container if container.children else ForeignCode(otherwise)
 
     def _list(self, what: str, parts: Iterable[Part]) -> Container:
         container = Container(what)
@@ -161,16 +178,17 @@ class TreeNode:
 
     def _host(self, blob: Blob) -> Container | ForeignCode:
         sections = hosts.sections(blob.read())
+        others = embedded.parts(blob, hosts.other_spans(sections, blob.size))
         if reference := hosts.kpack_reference(blob, sections):
-            container = self._borrow(reference)
+            container = self._borrow(reference, others)
         else:
-            container = self._list("host binary", hosts.parts(blob, sections))
+            container = self._list("host binary", chain(hosts.parts(blob, sections), others))
         container.host = blob
         return (
             container if container.children else ForeignCode("a host binary with no AMD GPU code")
         )
 
-    def _borrow(self, reference: kpack.KpackReference) -> Container:
+    def _borrow(self, reference: kpack.KpackReference, others: Iterable[Part]) -> Container:
         """A host's bundles from its kpack archives. The first to have a target gives it."""
         found = [node for path in reference.search_paths for node in self._beside(path)]
         by_number: dict[int, dict[str, Part]] = {}
@@ -195,7 +213,7 @@ class TreeNode:
                 f"and none has it at: {', '.join(reference.search_paths)}"
             )
         parts = [Part(str(n), partial(list, by_number[n].values())) for n in sorted(by_number)]
-        container = self._list("host binary", [*parts, *damaged])
+        container = self._list("host binary", chain(parts, damaged, others))
         container.kpacks = tuple(used)
         return container
 
@@ -242,6 +260,7 @@ def file_node(path: str) -> TreeNode:
         raise Error(getattr(error, "strerror", None) or str(error)) from None
     if not stat.S_ISREG(status.st_mode):
         raise Error("not a regular file")
+    note_input(path)
     file = File(path, status)
     if status.st_size < _WORTH_KEEPING:
         return TreeNode(Part(file.path, file))
@@ -254,6 +273,14 @@ def file_node(path: str) -> TreeNode:
 @lru_cache(maxsize=32)
 def _slot(*identity: object) -> list[TreeNode]:
     return []
+
+
+def _refuse_placeholder(name: str, head: bytes) -> None:
+    """A failed build or a checkout without Git LFS leaves files that only stand for code."""
+    if not head and is_named_like_code(name):
+        raise FormatError("the file is empty")
+    if head.startswith(_LFS_POINTER) and (is_named_like_code(name) or _HOLDER_NAME.search(name)):
+        raise FormatError("it is a Git LFS pointer: fetch the file itself with `git lfs pull`")
 
 
 def _is_tar(head: bytes) -> bool:

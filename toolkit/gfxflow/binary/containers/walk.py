@@ -1,4 +1,4 @@
-"""Find the code objects in anything: a file, a folder, bytes, or a place inside one of them.
+"""Find the code objects in anything: a file, a folder, a pipe, bytes, or a place inside one.
 
 A source is a path followed by steps into it, joined by `::`, as in
 `plugin.whl::pkg/lib.so::0::gfx942`: a member, the number of a bundle, and an entry.
@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gfxflow.binary import limits
-from gfxflow.binary.blobs import Blob, File, InMemory
+from gfxflow.binary.blobs import Blob, File, InMemory, Piped
 from gfxflow.binary.containers.entry import EntryKind, FoundObject, HostFile, InputWarning
-from gfxflow.binary.containers.parts import Part
+from gfxflow.binary.containers.parts import Part, is_named_like_code
+from gfxflow.binary.containers.pipes import root_node
 from gfxflow.binary.containers.tree import Container, ForeignCode, Leaf, TreeNode, file_node
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.errors import Error, FormatError, SelectionError
@@ -55,7 +56,7 @@ def walk(
     if path == IN_MEMORY and not os.path.exists(path):
         raise Error(f"{IN_MEMORY}: this source was bytes in memory: open the bytes again")
     with located(name or path or "''"):
-        root = file_node(path)
+        root = root_node(path)
     yield from _walk_file(root, name or path, steps, assembly_target, once)
 
 
@@ -87,13 +88,13 @@ class _Walker:
                     source, content.kind, content.target, content.size, None, content.blob, host
                 )
         elif isinstance(content, Container):
-            if content.kpacks and not asked_for and all(map(self.covers, content.kpacks)):
-                return
+            listed = content.kpacks and not asked_for and all(map(self.covers, content.kpacks))
             if content.warning:
                 warnings.warn(printable(f"{source}: {content.warning}"), InputWarning, stacklevel=1)
             host = HostFile(source, content.host) if content.host else host
             for step, child in content.children.items():
-                yield from self.entries(child, source + SEPARATOR + step, host)
+                if child.part.embedded or not listed:
+                    yield from self.entries(child, source + SEPARATOR + step, host)
                 if self.over_budget:
                     return
             if self.once and content.host:
@@ -182,7 +183,7 @@ def _assembly(
         text = str(blob.read(), "utf-8-sig", "surrogateescape")
         declared = declared_target(text)
         by_name = root.part.name.lower().endswith(ASSEMBLY_SUFFIXES) and not declared_only
-        if not (declared or by_name):
+        if not (declared or by_name or (isinstance(blob, Piped) and (target or steps))):
             return None
         if len(steps) > 1:
             raise SelectionError("assembly has one step at most: its target")
@@ -260,3 +261,5 @@ def _files(folder: str, inside: str) -> Iterator[tuple[str, OSError | None]]:
                     continue
                 linked.add(real)
             yield relative, None
+        elif is_named_like_code(relative) and not os.path.exists(path):
+            yield relative, None  # a dead link, which is to be reported

@@ -22,7 +22,7 @@ HEADER_SIZE = 64
 ADDRESS_LIMIT = 1 << 62  # leaves int64 columns room for any offset
 ET_REL, ET_EXEC = 1, 2
 EM_X86_64, EM_AMDGPU = 62, 224
-SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE = 1, 2, 3, 4, 7
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_NOTE = 0, 1, 2, 3, 4, 7
 SHT_NOBITS, SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_RELR = 8, 9, 11, 18, 19
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
@@ -157,6 +157,19 @@ class Elf:
         size = self.header.e_phnum * _SEGMENT.size
         table = span(self.data, self.header.e_phoff, size, "the segment table")
         return [ProgramHeader(*row) for row in _SEGMENT.iter_unpack(table)]
+
+    def file_size(self) -> int:
+        """Where the file ends, for one that other data follows."""
+        header = self.header
+        first = fields(_SECTION.format, self.data, header.e_shoff, "the section table")
+        size = (header.e_shnum or first[5]) * _SECTION.size
+        if first[1] or not size:
+            raise FormatError("the section table does not start with a null section")
+        rows = _SECTION.iter_unpack(span(self.data, header.e_shoff, size, "the section table"))
+        spans = [row[4:6] for row in rows if row[1] not in (SHT_NULL, SHT_NOBITS)]
+        spans += [(segment.p_offset, segment.p_filesz) for segment in self.segments]
+        spans += [(header.e_shoff, size), (header.e_phoff, header.e_phnum * _SEGMENT.size)]
+        return int(max(offset + length for offset, length in spans if length))
 
     def section(self, index: int, user: str) -> SectionHeader:
         if not 0 <= index < len(self.sections):
