@@ -6,7 +6,7 @@ from typing import NamedTuple
 import gfxflow
 from benchmarks.harness import best_time, goal
 from gfxflow.flow.structure.layout import Layout
-from tools.corpus import code_objects, packages
+from tools.corpus import fetch, packages
 
 
 class Candidate(NamedTuple):
@@ -18,7 +18,7 @@ class Candidate(NamedTuple):
 
 def candidates() -> Iterator[Candidate]:
     for package in packages():
-        for obj in code_objects(package):
+        for obj in gfxflow.open(fetch(package)):
             layout = Layout(obj._program)
             for function in layout.functions:
                 first, last = layout.blocks.start.searchsorted([function.start, function.stop])

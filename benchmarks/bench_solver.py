@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gfxflow
 from benchmarks.harness import SCRATCH, goal
 from tools import corpus
 
@@ -30,7 +31,7 @@ print(json.dumps(seconds))
 
 def _objects_with_calls(package):
     paths = {}
-    for obj in corpus.code_objects(package):
+    for obj in gfxflow.open(corpus.fetch(package)):
         if obj._program.instructions.with_op("s_swappc_b64", "s_call_b64"):
             paths[obj.sha256] = path = SCRATCH / f"{package}-{obj.sha256[:12]}.co"
             path.write_bytes(obj.data)

@@ -8,25 +8,19 @@ The cache is $GFXFLOW_CORPUS, or gfxflow/corpus in the user's cache folder. Whee
 import argparse
 import hashlib
 import os
-import re
 import shutil
-import struct
 import subprocess
 import sys
 import tempfile
 import tomllib
 import urllib.request
-import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gfxflow
 from gfxflow.errors import Error
 
 MANIFEST = Path(__file__).resolve().parents[1] / "data" / "corpus.toml"
 _PLATFORMS = ("manylinux_2_27_x86_64", "manylinux2014_x86_64", "manylinux_2_35_x86_64")
-_AMDGPU_HEADER = re.compile(rb"\x7fELF\x02\x01\x01\x40.{10}\xe0\x00", re.DOTALL)
 
 
 def packages() -> dict[str, dict[str, Any]]:
@@ -62,19 +56,6 @@ def fetch(name: str, debian_mirror: str | None = None) -> Path:
     except (OSError, ValueError) as error:
         raise Error(f"{package['file']}: cannot download: {error}") from None
     raise Error(f"{package['file']}: the download does not have the SHA-256 in {MANIFEST.name}")
-
-
-def code_objects(name: str) -> Iterator[gfxflow.CodeObject]:
-    """A package's code objects. Those in no container are carved out of their hosts' bytes."""
-    if not packages()[name].get("embedded"):
-        yield from gfxflow.open(fetch(name))
-        return
-    with zipfile.ZipFile(fetch(name)) as wheel:
-        for data in map(wheel.read, wheel.namelist()):
-            for start in (found.start() for found in _AMDGPU_HEADER.finditer(data)):
-                # The section headers come last.
-                offset, size, count = struct.unpack_from("<Q10xHH", data, start + 40)
-                yield gfxflow.load(data[start : start + offset + size * count])
 
 
 def _download(package: dict[str, Any], folder: Path, mirror: str | None) -> None:

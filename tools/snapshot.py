@@ -49,7 +49,7 @@ def facts() -> Facts:
     seen = set()
     for package in corpus.packages():
         print(package, file=sys.stderr, flush=True)
-        for obj in corpus.code_objects(package):
+        for obj in gfxflow.open(corpus.fetch(package)):
             if obj.sha256 not in seen:
                 seen.add(obj.sha256)
                 place = f"in {package} {obj.target} {obj.sha256[:12]}"
