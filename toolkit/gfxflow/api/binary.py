@@ -12,7 +12,7 @@ from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
 from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address, name_choices
 from gfxflow.binary.containers.entry import EntryKind, FoundObject, InputWarning
-from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, walk
+from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, split_source, walk
 from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error, SelectionError
 from gfxflow.view.text import count, listed, printable
@@ -38,6 +38,11 @@ def locate(source: Source) -> tuple[str | bytes, str | None]:
     return f"{samples.path(root.removeprefix(_SAMPLE))}{separator}{steps}", root
 
 
+def source_path(source: str) -> str:
+    """Return the file or folder that a source starts in."""
+    return split_source(os.fsdecode(locate(source)[0]))[0]
+
+
 class Binary:
     """A file, folder or package that holds GPU code. It is a sequence of its code objects."""
 
@@ -45,6 +50,7 @@ class Binary:
         place, name = locate(source)
         self.source = os.fsdecode(source) if isinstance(source, str | os.PathLike) else IN_MEMORY
         self._entries = list(walk(place, name=name, assembly_target=target))
+        self._inputs = [] if isinstance(place, bytes) else [_anchored(source_path(place))]
         if target is not None:
             self._entries = self._for_target(target)
         self._code = [entry for entry in self._entries if entry.kind is EntryKind.CODE_OBJECT]
@@ -117,7 +123,9 @@ class Binary:
     def _object(self, entry: FoundObject) -> CodeObject:
         found = self._opened.get(entry.source)
         if found is None:
-            found = self._opened[entry.source] = CodeObject(entry.image())
+            found = self._opened[entry.source] = CodeObject(
+                entry.image(), (*self._inputs, *entry.files())
+            )
         return found
 
     def _objects(self) -> Iterator[CodeObject | Error]:
@@ -197,10 +205,16 @@ class Binary:
         return SelectionError(printable(f"{self.source}: {message}"))
 
 
+def _anchored(path: str) -> str:
+    """A path that survives a change of directory. `-` is no path."""
+    return os.path.realpath(path) if os.path.lexists(path) else path
+
+
 def open(source: Source, target: str | None = None) -> Binary:
     """Open anything that holds AMD GPU code, unpacking no more than is needed to list it.
 
-    ``source`` is a path, bytes, ``sample:NAME``, or the ``source`` of something found before.
+    ``source`` is a path, bytes, ``sample:NAME``, ``-`` for standard input, or the ``source`` of
+    something found before.
     ``target``, such as ``gfx942`` or ``gfx90a:xnack-``, keeps the code for that one alone.
     """
     return Binary(source, target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,8 +29,9 @@ if TYPE_CHECKING:
 class CodeObject:
     """The machine code for one target: an ELF file of kernels and functions."""
 
-    def __init__(self, image: Image) -> None:
+    def __init__(self, image: Image, inputs: tuple[str, ...] = ()) -> None:
         self._image = image
+        self._inputs = inputs  # the files and folders that it was read from
         self._functions: dict[int, Function] = {}
 
     @property
@@ -50,6 +52,13 @@ class CodeObject:
     def data(self) -> bytes:
         """The ELF file."""
         return self._image.data
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the ELF file, whole or not at all. A file that it was read from is refused."""
+        from gfxflow.files import atomic_write, protecting
+
+        with protecting(self._inputs), atomic_write(path) as stream:
+            stream.write(self.data)
 
     def kernels(self) -> pd.DataFrame:
         """Return a row for each kernel, with its resources, occupancy and instruction mix."""
@@ -137,8 +146,8 @@ class CodeObject:
 
         return Explorer(self, function)
 
-    def __reduce__(self) -> tuple[type[CodeObject], tuple[Image]]:
-        return CodeObject, (self._image,)
+    def __reduce__(self) -> tuple[type[CodeObject], tuple[Image, tuple[str, ...]]]:
+        return CodeObject, (self._image, self._inputs)
 
     def __repr__(self) -> str:
         return f"<CodeObject {self.target} {printable(self.source)}>"

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import NoneType
 from typing import Any
 
@@ -28,7 +28,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def warn(message: str) -> None:
-    click.echo(f"gfxflow: {printable(message)}", err=True)
+    with suppress(OSError):  # there is nowhere left to say so, and the status must stay right
+        click.echo(f"gfxflow: {printable(message)}", err=True)
 
 
 @contextmanager
