@@ -205,8 +205,13 @@ def occupancies(target: str, count: int) -> Iterator[tuple[int, int, KernelDescr
             listing = subprocess.check_output([*command, "-S"], cwd=folder, text=True)
             compiled = subprocess.check_output([*command, "-c"], cwd=folder)
         found = descriptors(Image(compiled, target))
+        sizes = [int(least) for least in re.findall(r'work-group-size"="(\d+),', text)]
         for n, waves in enumerate(re.findall(r"; Occupancy: (\d+)", listing)):
-            yield int(waves), resources(found[f"k{n}"]).occupancy, found[f"k{n}"]
+            ours, size = resources(found[f"k{n}"]).occupancy, sizes[n]
+            # clang gives a figure even where that many waves on each SIMD make no workgroup.
+            simds = 2 if "-mcumode" in flags and PROCESSORS[target].traits.paired_units else 4
+            fits = int(waves) * simds * found[f"k{n}"].wave_size >= size
+            yield int(waves) * fits, ours, found[f"k{n}"]
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -34,7 +34,7 @@ def built(target="gfx900", body="", extra="", flips=(), **options):
 
 
 def findings(data, *columns):
-    table = gfxflow.load(data).check()
+    table = gfxflow.load(data).check().query("code != 'no-metadata'")  # most here have none
     return list(table[list(columns or ("code", "severity"))].itertuples(index=False, name=None))
 
 
@@ -81,6 +81,7 @@ def test_every_reserved_field_is_reported():
         ({"extra": b.note(b"\xc1"), "flips": [100]}, ["bad-metadata", "reserved-bits"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:<bytes>")  # kernels() warns of what the damage hides
 def test_descriptor_faults(options, expected):
     data = built(**options)
     assert [code for (code,) in findings(data, "code")] == expected
@@ -170,7 +171,7 @@ def test_resources_and_arguments_are_the_compilers():
 def test_the_gate(tmp_path, capsys):
     gates = ([], ["--fail-on", "error"], ["--fail-on", "warning"])
     for bit, statuses in ((391, [0, 0, 0]), (422, [0, 0, 1]), (100, [0, 1, 1])):
-        (path := tmp_path / str(bit)).write_bytes(built("gfx1030", flips=[bit]))
+        (path := tmp_path / str(bit)).write_bytes(built("gfx1030", extra=metadata(), flips=[bit]))
         assert [main(["check", str(path), *gate]) for gate in gates] == statuses
     assert "1 error, 0 warnings, 0 notes in 1 kernel of 1 code object" in capsys.readouterr().out
     main(["check", str(path), "--json"])

@@ -1,6 +1,6 @@
 """Everything that is wrong with a code object's kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,17 +9,22 @@ from gfxflow.binary.elf.lines import NO_FILE
 from gfxflow.checks.consistency import check_descriptors
 from gfxflow.checks.descriptor import KernelDescriptor, descriptors_of
 from gfxflow.checks.findings import Finding
+from gfxflow.checks.launch import check_launch
 from gfxflow.checks.usage import Usage, check_registers
 from gfxflow.errors import Error, Severity
 from gfxflow.flow.structure.layout import Layout
 
 
 def check(
-    image: Image, layout: Callable[[], Layout], descriptors: Sequence[KernelDescriptor] = ()
+    image: Image,
+    layout: Callable[[], Layout],
+    descriptors: Sequence[KernelDescriptor] = (),
+    dynamic_lds: Mapping[str, int] | None = None,
 ) -> list[Finding]:
     """The findings, kernel by kernel, after those on the whole object.
 
     If `layout` raises, as it does for a target that cannot be decoded, all else is still checked.
+    `dynamic_lds` has the bytes that a launch adds, by kernel.
     """
     findings = [
         Finding(f.kernel, f.code, Severity.ERROR, None, None, f.message) for f in image.faults
@@ -27,6 +32,7 @@ def check(
     findings += _line_faults(image)
     descriptors = descriptors or descriptors_of(image)
     findings += check_descriptors(image, descriptors)
+    findings += check_launch(image, descriptors, dynamic_lds or {})
     try:
         if descriptors and image.code_sections and len((code := layout()).code):
             usage = Usage(code)

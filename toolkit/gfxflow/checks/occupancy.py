@@ -17,6 +17,7 @@ class Limit(StrEnum):
     LDS = "lds"
     VGPRS = "vgprs"
     SGPRS = "sgprs"
+    DESCRIPTOR = "descriptor"  # it grants more registers than the kernel declares
 
 
 class Demand(NamedTuple):
@@ -44,6 +45,17 @@ def waves_by_limit(traits: Traits, demand: Demand) -> dict[Limit, int]:
     }
 
 
+def largest_workgroup(traits: Traits, demand: Demand) -> int:
+    """The most work-items that there are VGPRs for. A workgroup is resident all at once."""
+    waves = waves_by_limit(traits, demand)[Limit.VGPRS]
+    return waves * _simds(traits, demand.wgp_mode) * demand.wave_size
+
+
+def _simds(traits: Traits, wgp_mode: bool) -> int:
+    """How many SIMDs share a workgroup."""
+    return 2 if traits.paired_units and not wgp_mode else 4
+
+
 def _waves_by_sgprs(traits: Traits, sgprs: int) -> int:
     if not traits.sgpr_steps:
         return traits.waves_per_simd
@@ -52,7 +64,16 @@ def _waves_by_sgprs(traits: Traits, sgprs: int) -> int:
 
 @lru_cache(maxsize=4096)
 def occupancy(traits: Traits, demand: Demand) -> tuple[int, tuple[Limit, ...]]:
-    """The waves per SIMD, and every resource that must shrink for there to be more."""
+    """The waves per SIMD, and every resource that must shrink for there to be more.
+
+    There are none if not even the smallest workgroup fits, where LLVM still reports some.
+    """
+    exceeded = {
+        Limit.LDS: demand.lds > traits.lds_per_workgroup,
+        Limit.VGPRS: demand.workgroup_sizes[0] > largest_workgroup(traits, demand),
+    }
+    if any(exceeded.values()):
+        return 0, tuple(limit for limit, is_over in exceeded.items() if is_over)
     allowed = waves_by_limit(traits, demand)
     if allowed[Limit.LDS] == allowed[Limit.WORKGROUP_SIZE]:
         del allowed[Limit.LDS]
@@ -69,9 +90,8 @@ def _resident_waves(
     traits: Traits, lds: int, wave_size: int, workgroup_sizes: tuple[int, int], wgp_mode: bool
 ) -> int:
     """The waves per SIMD when whole workgroups, of the best size allowed, fill a compute unit."""
-    paired = traits.paired_units
-    units = 2 if paired and wgp_mode else 1
-    simds = 2 * units if paired else 4
+    units = 2 if traits.paired_units and wgp_mode else 1
+    simds = _simds(traits, wgp_mode)
     slots = traits.waves_per_simd * simds
     by_lds = traits.lds_per_workgroup * units // max(lds, 1)
 

@@ -5,9 +5,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 from gfxflow.checks.descriptor import KernelDescriptor
-from gfxflow.checks.occupancy import Demand, occupancy
+from gfxflow.checks.occupancy import Demand, Limit, occupancy
 from gfxflow.machine.descriptor import SGPR_BLOCK
-from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
+from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
 
 
 class Resources(NamedTuple):
@@ -44,28 +44,46 @@ def number(metadata: Mapping[str, Any], key: str) -> int | None:
     return int(value) if isinstance(value, int) and 0 <= value < 1 << 32 else None
 
 
-def resources(descriptor: KernelDescriptor) -> Resources:
+def demand_of(descriptor: KernelDescriptor, dynamic_lds: int = 0) -> Demand:
+    """What a launch takes. The hardware goes by the descriptor."""
+    kernel, granted = descriptor.kernel, descriptor.sgprs
+    # The metadata only tells where in its last block the SGPR count lies, which one of LLVM's
+    # steps depends on.
+    declared = number(kernel.metadata, ".sgpr_count")
+    return Demand(
+        granted if declared is None else min(max(declared, granted - SGPR_BLOCK + 1), granted),
+        descriptor.vgprs,
+        descriptor["GROUP_SEGMENT_FIXED_SIZE"] + dynamic_lds,
+        kernel.wave_size,
+        workgroup_sizes(kernel.metadata) or (1, MAX_WORKGROUP_SIZE),
+        bool(descriptor["WGP_MODE"]),
+    )
+
+
+def _occupancy(traits: Traits, granted: Demand, declared: Demand) -> tuple[int, str]:
+    waves, limits = occupancy(traits, granted)
+    unpadded, causes = occupancy(traits, declared)
+    if unpadded == waves:
+        # Compilers pad the grant up to what another limit leaves anyway. That is no cause.
+        limits = causes
+    elif unpadded > waves:
+        limits = (Limit.DESCRIPTOR,)
+    return waves, "+".join(limits)
+
+
+def resources(descriptor: KernelDescriptor, dynamic_lds: int = 0) -> Resources:
+    """``dynamic_lds``, the bytes that a launch adds, counts towards the occupancy alone."""
     kernel, traits = descriptor.kernel, descriptor.traits
     metadata = kernel.metadata
     sgprs, vgprs, agprs = (number(metadata, f".{file}gpr_count") for file in "sva")
-    sizes, lds = _workgroup_sizes(metadata), descriptor["GROUP_SEGMENT_FIXED_SIZE"]
+    sizes, lds = workgroup_sizes(metadata), descriptor["GROUP_SEGMENT_FIXED_SIZE"]
     waves, limit = None, None
     if traits:
-        # The hardware goes by the descriptor. The metadata only tells where in its last block
-        # the SGPR count lies, which one of LLVM's steps depends on.
-        granted = descriptor.sgprs
-        used = granted if sgprs is None else min(max(sgprs, granted - SGPR_BLOCK + 1), granted)
-        either = sizes or (1, MAX_WORKGROUP_SIZE)
-        wgp_mode = bool(descriptor["WGP_MODE"])
-        demand = Demand(used, descriptor.vgprs, lds, kernel.wave_size, either, wgp_mode)
-        waves, limits = occupancy(traits, demand)
-        # Compilers pad the grant up to what another limit leaves anyway. That is no cause.
-        if vgprs is not None:
-            unpadded_waves, causes = occupancy(traits, demand._replace(vgprs=vgprs))
-            limits = causes if unpadded_waves == waves else limits
-        limit = "+".join(limits)
-        sgprs = granted if sgprs is None else sgprs
+        sgprs = descriptor.sgprs if sgprs is None else sgprs
         vgprs = descriptor.vgprs if vgprs is None else vgprs
+        granted = demand_of(descriptor, dynamic_lds)
+        declared = granted._replace(sgprs=min(sgprs, granted.sgprs), vgprs=vgprs)
+        waves, limit = _occupancy(traits, granted, declared)
         if agprs is None and traits.unified_vgprs:
             agprs = max(vgprs - descriptor.first_agpr, 0)
         elif agprs is None and not traits.agprs:
@@ -104,7 +122,8 @@ def arguments(metadata: Mapping[str, Any]) -> Iterator[Argument]:
         )
 
 
-def _workgroup_sizes(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
+def workgroup_sizes(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The least and the most work-items that a launch may have, if the metadata says."""
     required = metadata.get(".reqd_workgroup_size")
     if isinstance(required, list) and len(required) == 3:
         size = prod(side if isinstance(side, int) else 0 for side in required)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gfxflow.binary.elf.image import Kernel
 from gfxflow.binary.records import align_up
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.findings import Finding
@@ -17,14 +18,18 @@ from gfxflow.flow.registers.usage import registers_by_instruction
 from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.transfers import SiteKind
+from gfxflow.isa.instruction import Control
 from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, SPECIALS, VGPRS
 from gfxflow.machine import registers as reg
 from gfxflow.machine.descriptor import SGPR_COUNT, VGPR_COUNT
+from gfxflow.machine.operations import Role
 from gfxflow.machine.traits import Traits
+from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS
 
 _SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
 _SHARED_VGPR_BLOCK = 8
 _INDEX_BITS = 40
+_AGPR_ALIGNMENT = 4
 
 
 class HighestUse(NamedTuple):
@@ -39,6 +44,13 @@ class Overflow(NamedTuple):
     field: str
     but: str
     severity: Severity = Severity.ERROR
+
+
+class _Body(NamedTuple):
+    peaks: NDArray[np.int64]
+    callees: set[int]
+    is_open: bool
+    """Whether it may touch registers that it does not name, or go on in code that is not known."""
 
 
 class Usage:
@@ -116,18 +128,32 @@ class _Walk:
         self._named, self._peaks = named, counts << _INDEX_BITS | np.arange(len(blocks))[::-1]
         self._taken, self._next = blocks.taken.tolist(), blocks.next.tolist()
         self._sites = {blocks.block_of(index): site for index, site in layout.sites.items()}
-        self._bodies: dict[int, tuple[NDArray[np.int64], set[int]]] = {}
+        self._bodies: dict[int, _Body] = {}
+
+    @cached_property
+    def _open(self) -> set[int]:
+        layout, code = self._layout, self._layout.code
+        unknown = code.control == Control.INVALID
+        unknown[code.with_role(Role.INDEXED_MOVE)] = True
+        if (modes := layout.modes) is not None:
+            unknown |= (modes.value & INDEX_BITS | modes.unknown & (INDEX_BITS | BANK_BITS)) != 0
+        blocks = layout.blocks.start.searchsorted(np.flatnonzero(unknown), "right") - 1
+        return set(blocks.tolist()) | {
+            block
+            for block, site in self._sites.items()
+            if not site.resolved or (site.external and site.kind is not SiteKind.RETURN)
+        }
+
+    def counts(self, entries: list[int]) -> list[int] | None:
+        """A count for each register file; None unless all the code that can run is known."""
+        if not (bodies := self._reached(entries)) or any(body.is_open for body in bodies):
+            return None
+        counts: list[int] = (np.max([b.peaks for b in bodies], axis=0) >> _INDEX_BITS).tolist()
+        return counts
 
     def peaks(self, entries: list[int]) -> list[HighestUse] | None:
         """A peak for each register file; None if no instruction starts at an entry."""
-        pending = self._blocks_at(entries)
-        seen, found = set(pending), []
-        while pending:
-            peaks, callees = self._body(pending.pop())
-            found.append(peaks)
-            pending += callees - seen
-            seen |= callees
-        if not found:
+        if not (found := [body.peaks for body in self._reached(entries)]):
             return None
         blocks, located = self._layout.blocks, []
         for named, packed in zip(self._named, np.max(found, axis=0).tolist(), strict=True):
@@ -137,10 +163,19 @@ class _Walk:
             located.append(HighestUse(count, int(self._layout.code.address[index])))
         return located
 
+    def _reached(self, entries: list[int]) -> list[_Body]:
+        pending = self._blocks_at(entries)
+        seen, found = set(pending), []
+        while pending:
+            found.append(body := self._body(pending.pop()))
+            pending += body.callees - seen
+            seen |= body.callees
+        return found
+
     def _blocks_at(self, addresses: list[int] | tuple[int, ...]) -> list[int]:
         return [block for block in map(self._layout.block_at, addresses) if block is not None]
 
-    def _body(self, root: int) -> tuple[NDArray[np.int64], set[int]]:
+    def _body(self, root: int) -> _Body:
         """The peaks of the blocks that are reached from one without a call, and what they call."""
         if root not in self._bodies:
             seen, pending, callees = {root, NO_BLOCK}, [root], set()
@@ -154,17 +189,38 @@ class _Walk:
                     if other not in seen:
                         seen.add(other)
                         pending.append(other)
-            self._bodies[root] = self._peaks[:, pending].max(axis=1), callees
+            peaks = self._peaks[:, pending].max(axis=1)
+            self._bodies[root] = _Body(peaks, callees, not self._open.isdisjoint(seen))
         return self._bodies[root]
+
+
+def registers_used(layout: Layout) -> dict[int, tuple[int, int]]:
+    """Return, by entry, the SGPRs and VGPRs that a kernel and its callees name, where known.
+
+    AGPRs count as they do in the metadata's VGPRs: after them in a unified file, else beside them.
+    """
+    code, used = layout.code, {}
+    if not len(code):
+        return {}
+    walk = _Walk(layout, registers_by_instruction(layout, 0, len(code), [SGPRS, VGPRS, AGPRS]))
+    for kernel in layout.program.image.kernels:
+        if counts := walk.counts(_entries(kernel)):
+            sgprs, vgprs, agprs, _ = counts
+            if agprs and code.traits.unified_vgprs:
+                agprs += align_up(vgprs, _AGPR_ALIGNMENT)
+            used[kernel.entry] = sgprs, max(vgprs, agprs)
+    return used
+
+
+def _entries(kernel: Kernel) -> list[int]:
+    return [entry for entry in (kernel.entry, kernel.preload_entry) if entry is not None]
 
 
 def check_registers(
     layout: Layout, usage: Usage, descriptor: KernelDescriptor
 ) -> Iterator[Finding]:
     kernel, features = descriptor.kernel, layout.program.image.target.features
-    entries = [kernel.entry]
-    if kernel.preload_entry is not None:
-        entries.append(kernel.preload_entry)
+    entries = _entries(kernel)
     if usage.surely_fits(descriptor, entries):
         return
     if (peaks := usage.walk.peaks(entries)) is None:
