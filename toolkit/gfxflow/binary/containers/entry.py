@@ -48,6 +48,7 @@ class FoundObject:
     error: Error | None = None
     blob: Blob | None = field(default=None, repr=False, compare=False)
     host: HostFile | None = field(default=None, repr=False, compare=False)
+    launch: Blob | None = field(default=None, repr=False, compare=False)  # perhaps Triton's JSON
 
     def read(self) -> bytes:
         """The entry's bytes. Damage that its header did not show is found here."""

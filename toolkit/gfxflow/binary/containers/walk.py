@@ -16,6 +16,7 @@ from gfxflow.binary.containers.entry import EntryKind, FoundObject, HostFile, In
 from gfxflow.binary.containers.parts import Part, is_named_like_code
 from gfxflow.binary.containers.pipes import root_node
 from gfxflow.binary.containers.tree import Container, ForeignCode, Leaf, TreeNode, file_node
+from gfxflow.binary.containers.triton import has_binary, launch_file
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.errors import Error, FormatError, SelectionError
 
@@ -84,9 +85,9 @@ class _Walker:
         if isinstance(content, Leaf):
             # Loose bitcode is as likely the host's as the device's.
             if content.kind == EntryKind.CODE_OBJECT or asked_for or node.part.offload_id:
-                yield FoundObject(
-                    source, content.kind, content.target, content.size, None, content.blob, host
-                )
+                launch = launch_file(node, source.rpartition(SEPARATOR)[2])
+                what = content.kind, content.target, content.size
+                yield FoundObject(source, *what, None, content.blob, host, launch)
         elif isinstance(content, Container):
             listed = content.kpacks and not asked_for and all(map(self.covers, content.kpacks))
             if content.warning:
@@ -185,6 +186,8 @@ def _assembly(
         by_name = root.part.name.lower().endswith(ASSEMBLY_SUFFIXES) and not declared_only
         if not (declared or by_name or (isinstance(blob, Piped) and (target or steps))):
             return None
+        if declared and declared_only and has_binary(root, declared):
+            return None
         if len(steps) > 1:
             raise SelectionError("assembly has one step at most: its target")
     # A declared target is matched by the caller, as that of any other entry is.
@@ -195,7 +198,8 @@ def _assembly(
     assert isinstance(leaf, Leaf)
     if not declared:
         source += f"{SEPARATOR}{leaf.target}"
-    return FoundObject(source, leaf.kind, leaf.target, leaf.size, None, leaf.blob)
+    launch = launch_file(root)
+    return FoundObject(source, leaf.kind, leaf.target, leaf.size, None, leaf.blob, launch=launch)
 
 
 def _walk_folder(folder: str, shown: str) -> Iterator[FoundObject]:
