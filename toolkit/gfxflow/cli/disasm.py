@@ -2,7 +2,7 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
-from gfxflow.cli.output import print_table, writing
+from gfxflow.cli.output import print_table, warn, writing
 from gfxflow.view.text import printable
 
 
@@ -10,17 +10,23 @@ from gfxflow.view.text import printable
 @options.source
 @options.target
 @options.function
+@click.option("-l", "--lines", is_flag=True, help="Show source lines, in code built with -g.")
 @options.formats
 @options.output
 def command(
-    source: str, target: str | None, function: str | None, form: str | None, output: str | None
+    source: str,
+    target: str | None,
+    function: str | None,
+    lines: bool,
+    form: str | None,
+    output: str | None,
 ) -> None:
     """Disassemble a code object or one function, as llvm-objdump -d does."""
     from gfxflow.api.binary import load
     from gfxflow.view.listing import listing
 
     obj = load(source, target, function)
-    layout = obj._listing_layout if function is None else obj._layout
+    layout = obj._listing_layout if function is None and not form else obj._layout
     start, stop = 0, len(layout.code)
     if function is not None:
         chosen = obj.function(function)._function
@@ -31,7 +37,11 @@ def command(
         table = instruction_table(layout, start, stop)
         print_table(Records(list(table.columns), table.to_dict("records")), form, output)  # type: ignore[arg-type]
         return
+    if lines and not (found := obj._image.lines).files:
+        warn(
+            f"{obj.source}: no source lines: {found.faults[0] if found.faults else 'build with -g'}"
+        )
     with writing(output) as write:
         write(f"\n{printable(obj.source)}:\tfile format elf64-amdgpu\n")
-        for lines in listing(layout, start, stop):
-            write(lines)
+        for text in listing(layout, start, stop, lines=lines):
+            write(text)

@@ -75,6 +75,11 @@ class Instructions:
         """Indices into ``format_names``."""
         return self._column(self._tables.format.take(self._encodings.forms))
 
+    @property
+    def form(self) -> Ints:
+        """Small numbers. Instructions that share one have the same operations and mnemonics."""
+        return self._column(self._encodings.forms)
+
     @functools.cached_property
     def control(self) -> NDArray[np.uint8]:
         """Values of `Control`."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.binary.elf.image import Section
+from gfxflow.binary.elf.lines import NO_FILE
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
@@ -19,11 +20,12 @@ _DIGIT_PAIRS = np.frombuffer(bytes(range(256)).hex().upper().encode(), np.uint16
 _LINE_END = np.frombuffer(b"%s\n", np.uint8)
 
 
-def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
+def listing(layout: Layout, start: int, stop: int, *, lines: bool = False) -> Iterator[str]:
     """Yield the lines of the instructions ``[start, stop)``, many at a time.
 
     NumPy writes a format string that holds every address and encoding, and one ``%`` fills in
-    the text, so no Python runs for a line unless it has a label or a branch.
+    the text, so no Python runs for a line unless it has a label or a branch. With ``lines``, a
+    comment names the source line wherever that changes, as ``llvm-objdump -l`` does.
     """
     code = layout.code
     unnamed = {function.address: function.name for function in layout.functions}
@@ -45,6 +47,9 @@ def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
                 if index >= 0:
                     fields[index - first, 0] = f"\n{places[label]:016x} <{names[label]}>:\n"
                     given[index - first, 0] = True
+            for index, comment in _line_comments(layout, start, first, last) if lines else ():
+                fields[index - first, 0] = (fields[index - first, 0] or "") + comment
+                given[index - first, 0] = True
             control = code.control[first:last]
             branches = np.flatnonzero((control >= Control.BRANCH) & (control <= Control.CALL))
             targets = code.branch_targets(branches + first)
@@ -56,6 +61,15 @@ def listing(layout: Layout, start: int, stop: int) -> Iterator[str]:
                 given[index - first, 2] = True
             template = _template(section, code.address[first:last], code.size[first:last], given)
             yield template % tuple(fields[given].tolist())
+
+
+def _line_comments(layout: Layout, start: int, first: int, last: int) -> Iterator[tuple[int, str]]:
+    """Yield those of the instructions ``[first, last)``, in a listing that began at ``start``."""
+    table, low = layout.program.image.lines, max(first - 1, start)
+    files, lines = table.at(layout.code.address[low:last])
+    changes = np.append(first == start, (files[1:] != files[:-1]) | (lines[1:] != lines[:-1]))
+    for at in np.flatnonzero(changes & (files != NO_FILE)).tolist():
+        yield low + at, f"; {printable(table.files[files[at]])}:{lines[at]}\n"
 
 
 def _destinations(targets: NDArray[np.int64], places: list[int], names: Sequence[str]) -> list[str]:

@@ -13,6 +13,7 @@ NAME_WIDTH = 56
 ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
     | {"address_after", "address_before", "external_addresses", "handle", "site"}
+    | {"block", "loop"}
 )
 
 _SEQUENCES = (tuple, list)
@@ -118,7 +119,8 @@ def cell(column: object, value: object) -> str:
         if column == "bits" and len(value) == 2:
             return f"{value[0]}:{value[1]}"
         return listed([cell(column, item) for item in value]) if value else ""
-    if column in ADDRESS_COLUMNS and isinstance(value, _INTEGERS):
+    # A GPU target is text, and a branch's is an address.
+    if (column in ADDRESS_COLUMNS or column == "target") and isinstance(value, _INTEGERS):
         return f"{int(value):#x}"
     if isinstance(value, float):
         return "" if value != value else f"{value:.6g}"
