@@ -10,8 +10,9 @@ from typing import Any
 import click
 
 from gfxflow.api.records import Records
+from gfxflow.cli.names import fitted
 from gfxflow.errors import Error
-from gfxflow.view.text import ADDRESS_COLUMNS, cell, printable, shorten
+from gfxflow.view.text import ADDRESS_COLUMNS, cell, printable
 
 GATE_FAILED = 1
 BAD_INPUT = 2
@@ -138,7 +139,9 @@ def _texts(column: str, values: Sequence[object]) -> list[str]:
         return list(map(printable, texts))
     from gfxflow.binary.names import demangle_all
 
-    return [shorten(name, _NAME_COLUMNS[column]) for name in demangle_all(texts)]
+    distinct = list(dict.fromkeys(texts))  # a function may have many rows, and a long name
+    labels = dict(zip(distinct, fitted(demangle_all(distinct), _NAME_COLUMNS[column]), strict=True))
+    return [labels[text] for text in texts]
 
 
 def _is_count(column: str, values: Sequence[object]) -> bool:
