@@ -7,6 +7,7 @@ threads, does not run the caller's script again, and is allowed inside a Dask wo
 import gc
 import json
 import os
+import pickle
 import signal
 import struct
 import subprocess
@@ -14,11 +15,11 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
-from typing import IO
+from typing import IO, Any
 
 from gfxflow.corpus.results import Result, mishap, pack, unpack
 from gfxflow.corpus.schema import Cause
@@ -28,6 +29,7 @@ DIED = mishap(Cause.WORKER_DIED, "the worker died while analysing it")
 TIMED_OUT = mishap(Cause.TIMEOUT, "the analysis did not end within the timeout")
 
 _LENGTH = struct.Struct("<Q")
+_CALL = b"call"
 _PIPE_SIZE = 1 << 20
 _START_ATTEMPTS = 3
 _START_SECONDS = 300
@@ -69,6 +71,15 @@ class Workers:
         if len(objects) > 1:
             return [self.analyse([data], timeout, verify)[0] for data in objects]
         return [TIMED_OUT if late else DIED]
+
+    def call(self, task: Callable[[], Any]) -> Any:
+        """Return what a task, which must pickle, returns in a child."""
+        child = self._take()
+        reply = child.ask([_CALL, pickle.dumps(task)], threading.TIMEOUT_MAX)
+        if reply is None:
+            raise Error(f"the worker died: {self._retire(child) or 'it was killed'}")
+        self._rest(child)
+        return pickle.loads(reply)
 
     def warm_up(self) -> None:
         """Have a child ready."""
@@ -180,7 +191,8 @@ def _receive(stream: IO[bytes]) -> bytes | None:
 def serve() -> None:
     """The child's side: answer each question with results.
 
-    A question is whether to verify, then the objects, then an empty message.
+    A question is whether to verify, then the objects, then an empty message. One that
+    starts with `_CALL` has a pickled task instead.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
@@ -195,7 +207,10 @@ def serve() -> None:
     served = 0
     while question := list(takewhile(bool, iter(partial(_receive, sys.stdin.buffer), None))):
         asked.set()
-        reply = pack(analyse(question[1:], verify=unpack(question[0])))
+        if question[0] == _CALL:
+            reply = pickle.dumps(pickle.loads(question[1])())
+        else:
+            reply = pack(analyse(question[1:], verify=unpack(question[0])))
         question.clear()
         served += 1
         # All that one analysis made is in the youngest generation.
