@@ -5,6 +5,7 @@ from functools import cache
 from xml.etree import ElementTree
 
 import gfxflow
+from tests.binary import builders
 
 HOSTILE_NAMES = [
     "<script>alert(1)</script>",
@@ -63,3 +64,28 @@ def drawn_addresses(svg: str) -> set[int]:
 def address_of(function: gfxflow.Function, op: str, occurrence: int = 0) -> int:
     table = function.instructions()
     return int(table[table.op == op].address.iloc[occurrence])
+
+
+def kernel_source(name="k", body="", *, target="gfx942", granted=8, lds=0, **metadata) -> str:
+    """A whole file of assembly with one kernel. A keyword adds to its metadata, or None removes."""
+    values = {
+        "name": name,
+        "symbol": f"{name}.kd",
+        "sgpr_count": 16,
+        "vgpr_count": granted,
+        "sgpr_spill_count": 0,
+        "vgpr_spill_count": 0,
+        "max_flat_workgroup_size": 256,
+        "group_segment_fixed_size": lds,
+        **metadata,
+    }
+    entry = {f".{key}": value for key, value in values.items() if value is not None}
+    fixed = f".amdhsa_group_segment_fixed_size {lds}"
+    text = builders.kernel_text(name, f"{body}\ns_endpgm", fixed, vgprs=granted, target=target)
+    note = builders.note({"amdhsa.kernels": [entry]})
+    return f'.amdgcn_target "amdgcn-amd-amdhsa--{target}"\n{text}{note}'
+
+
+@cache
+def one_kernel(name="k", body="", **options) -> gfxflow.CodeObject:
+    return gfxflow.assemble(kernel_source(name, body, **options))

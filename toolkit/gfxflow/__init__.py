@@ -14,6 +14,7 @@ from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
 if TYPE_CHECKING:
     from gfxflow import samples
     from gfxflow.api.binary import Binary, assemble, load, open
+    from gfxflow.api.binary_summary import BinarySummary
     from gfxflow.api.bitwise import FormulaCheck
     from gfxflow.api.code_object import CodeObject
     from gfxflow.api.comparison import Comparison, compare
@@ -33,6 +34,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Binary",
+    "BinarySummary",
     "CodeObject",
     "Comparison",
     "ControlFlowGraph",
@@ -66,6 +68,7 @@ __all__ = [
 # Each module is imported when one of its names is first used, so that commands start quickly.
 _HOMES = {
     "api.binary": ("Binary", "assemble", "load", "open"),
+    "api.binary_summary": ("BinarySummary",),
     "api.bitwise": ("FormulaCheck",),
     "api.code_object": ("CodeObject",),
     "api.comparison": ("Comparison", "compare"),

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
-from gfxflow.api.selection import MOST_CHOICES, best_matches, is_address, name_choices
+from gfxflow.api.selection import MOST_SOURCES, best_matches, is_address, name_choices
 from gfxflow.binary.containers.entry import EntryKind, FoundObject, InputWarning
+from gfxflow.binary.containers.triton import read_launch
 from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, split_source, walk
 from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error, SelectionError
@@ -19,6 +22,10 @@ from gfxflow.view.text import count, listed, printable
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from gfxflow.api.binary_summary import BinarySummary
+
+Result = TypeVar("Result")
 
 _SAMPLE = "sample:"
 
@@ -65,6 +72,42 @@ class Binary:
     def table(self) -> pd.DataFrame:
         """Return a row for each code object, and for bitcode, SPIR-V and damaged entries."""
         return self._records().frame()
+
+    def summary(self, *, lds: int | None = None) -> BinarySummary:
+        """Return the targets, sizes and compilers, and the kernels that cost the most."""
+        from gfxflow.api.binary_summary import object_facts, summarize
+        from gfxflow.api.kernels import checked_lds, warn_of
+
+        facts = list(self._results(partial(object_facts, lds=checked_lds(lds))))
+        warn_of(fault for each in facts for fault in each.unread)
+        return summarize(self, facts)
+
+    def kernels(self, *, lds: int | None = None) -> pd.DataFrame:
+        """Return `CodeObject.kernels` of all the objects, after ``source`` and ``target``."""
+        from gfxflow.api.kernels import checked_lds, kernel_columns, placed_kernels, warn_of
+
+        parts = list(self._results(partial(placed_kernels, lds=checked_lds(lds))))
+        warn_of(fault for _, faults in parts for fault in faults)
+        rows = [row for records, _ in parts for row in records.rows]
+        return Records(["source", "target", *kernel_columns()], rows).frame()
+
+    def grep(
+        self,
+        op: str | None = None,
+        calls: str | None = None,
+        category: str | None = None,
+        in_loop: bool = False,
+    ) -> pd.DataFrame:
+        """Return a row for each instruction that meets all that is asked.
+
+        ``op`` is a glob for the operation or the mnemonic, and ``calls`` one for the callee.
+        """
+        from gfxflow.api.grep import COLUMNS, InstructionSearch
+        from gfxflow.api.jobs import with_place
+
+        search = partial(with_place, InstructionSearch(op, calls, category, in_loop).records)
+        rows = [row for records in self._results(search) for row in records.rows]
+        return Records(["source", "target", *COLUMNS], rows).frame()
 
     def launchers(self) -> pd.DataFrame:
         """Return a row for each kernel and each function of an x86-64 ELF host that uses it."""
@@ -123,10 +166,35 @@ class Binary:
     def _object(self, entry: FoundObject) -> CodeObject:
         found = self._opened.get(entry.source)
         if found is None:
-            found = self._opened[entry.source] = CodeObject(
-                entry.image(), (*self._inputs, *entry.files())
-            )
+            inputs = (*self._inputs, *entry.files())
+            launch = read_launch(entry.launch) if entry.launch else None
+            found = self._opened[entry.source] = CodeObject(entry.image(), inputs, launch)
         return found
+
+    def _each(
+        self,
+        work: Callable[[CodeObject], Result],
+        function: str | None = None,
+        jobs: int = 1,
+        progress: bool = True,
+    ) -> Generator[Result | Error, None, None]:
+        """Yield the result or the error of each object that `_select` gives."""
+        from gfxflow.api.jobs import each
+        from gfxflow.view.progress import tracked
+
+        with closing(each(work, self._select(function), min(jobs, len(self)))) as results:
+            total = len(self) if function is None else None
+            yield from tracked(results, total, "code object") if progress else results
+
+    def _results(self, work: Callable[[CodeObject], Result]) -> Iterator[Result]:
+        """Yield each object's result. One that fails is passed over with a warning."""
+        import warnings
+
+        for result in self._each(work):
+            if isinstance(result, Error):
+                warnings.warn(str(result), InputWarning, stacklevel=3)
+            else:
+                yield result
 
     def _objects(self) -> Iterator[CodeObject | Error]:
         for entry in self._entries:
@@ -166,7 +234,7 @@ class Binary:
                     named += [(name, found.source) for name in found._symbols(function)]
             except Error as error:
                 yield error
-        sources = best_matches(str(function), named)
+        sources = set(best_matches(str(function), named))
         if not sources:
             common = Counter(name for name, _ in named if not is_address(name)).most_common()
             names = name_choices([name for name, _ in common])
@@ -177,28 +245,40 @@ class Binary:
         if function is None and len(self._code) > 1:
             raise self._ambiguity([(entry.source, str(entry.target)) for entry in self._code])
         matches, errors = [], []
+        symbols: list[str] = []
         for found in self._select(function):
             if isinstance(found, Error):
                 errors.append(found)
             else:
                 last = found
                 matches.append((found.source, found.target))
+                if function is not None and not is_address(function):
+                    symbols += found._symbols(function)
         if not matches:
             raise errors[0]
         if len(matches) > 1:
-            raise self._ambiguity(matches)
+            names = best_matches(str(function), [(name, name) for name in dict.fromkeys(symbols)])
+            if len(names) > 1:
+                where = f"{len(names):,} functions in {len(matches):,} code objects"
+                raise self._refusal(
+                    f"{where} match {function!r}; choose from {name_choices(names)}"
+                )
+            raise self._ambiguity(matches, is_named=bool(names))
         if function is not None:
             last._matches(function)
         return last
 
-    def _ambiguity(self, matches: Sequence[tuple[str, str]]) -> SelectionError:
+    def _ambiguity(
+        self, matches: Sequence[tuple[str, str]], is_named: bool = False
+    ) -> SelectionError:
         present = {target for _, target in matches}
         targets = [target for target in self.targets if target in present]
         if len(targets) > 1:
             advice = f"choose a target from {listed(targets, 64)}"
         else:
-            sources = listed((source for source, _ in matches), MOST_CHOICES)
-            advice = f"name a function, or give one of these sources: {sources}"
+            sources = listed((source for source, _ in matches), MOST_SOURCES)
+            first = "each has that function, so" if is_named else "name a function, or"
+            advice = f"{first} give one of these sources: {sources}"
         return self._refusal(f"{len(matches):,} code objects match; {advice}")
 
     def _refusal(self, message: str) -> SelectionError:

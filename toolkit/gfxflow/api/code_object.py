@@ -10,7 +10,7 @@ from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
 from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.names import demangle_all
-from gfxflow.errors import SelectionError
+from gfxflow.errors import Error, SelectionError
 from gfxflow.view.text import printable
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
     from gfxflow.api.proof import Proof
+    from gfxflow.binary.containers.triton import TritonLaunch
     from gfxflow.flow.program import Program
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
@@ -29,9 +30,12 @@ if TYPE_CHECKING:
 class CodeObject:
     """The machine code for one target: an ELF file of kernels and functions."""
 
-    def __init__(self, image: Image, inputs: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, image: Image, inputs: tuple[str, ...] = (), triton: TritonLaunch | Error | None = None
+    ) -> None:
         self._image = image
         self._inputs = inputs  # the files and folders that it was read from
+        self._triton = triton
         self._functions: dict[int, Function] = {}
 
     @property
@@ -60,9 +64,16 @@ class CodeObject:
         with protecting(self._inputs), atomic_write(path) as stream:
             stream.write(self.data)
 
-    def kernels(self) -> pd.DataFrame:
-        """Return a row for each kernel, with its resources, occupancy and instruction mix."""
-        return self._kernel_records().frame()
+    def kernels(self, *, lds: int | None = None) -> pd.DataFrame:
+        """Return a row for each kernel, with its resources, occupancy and instruction mix.
+
+        ``lds`` is the bytes of LDS that a launch adds; by default, what Triton's JSON says.
+        """
+        from gfxflow.api.kernels import kernel_records, unread, warn_of
+
+        records = kernel_records(self, lds=lds)
+        warn_of(unread(self, lds))
+        return records.frame()
 
     def arguments(self, kernel: str | int | None = None) -> pd.DataFrame:
         """Return a row for each argument of the kernels that match, or of all."""
@@ -82,11 +93,11 @@ class CodeObject:
 
         return directives(self, kernel)
 
-    def check(self) -> pd.DataFrame:
+    def check(self, *, lds: int | None = None) -> pd.DataFrame:
         """Return a row for each fault in the kernels' descriptors, metadata or register use."""
         from gfxflow.api.kernels import finding_records
 
-        return finding_records(self).frame()
+        return finding_records(self, lds=lds).frame()
 
     def functions(self) -> pd.DataFrame:
         """Return a row for each function, kernels and helpers without a symbol included."""
@@ -96,7 +107,7 @@ class CodeObject:
         """Return a row for each instruction of the executable sections."""
         from gfxflow.api.instructions import instruction_table
 
-        return instruction_table(self._listing_layout, 0, len(self._program.instructions))
+        return instruction_table(self._layout, 0, len(self._program.instructions))
 
     def sections(self) -> pd.DataFrame:
         """Return a row for each ELF section, numbered as in the file."""
@@ -146,8 +157,8 @@ class CodeObject:
 
         return Explorer(self, function)
 
-    def __reduce__(self) -> tuple[type[CodeObject], tuple[Image, tuple[str, ...]]]:
-        return CodeObject, (self._image, self._inputs)
+    def __reduce__(self) -> tuple[type[CodeObject], tuple[object, ...]]:
+        return CodeObject, (self._image, self._inputs, self._triton)
 
     def __repr__(self) -> str:
         return f"<CodeObject {self.target} {printable(self.source)}>"

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import warnings
+from collections.abc import Iterable
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
+from gfxflow.api.jobs import with_place
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, is_address, name_choices, parse_address
+from gfxflow.binary.containers.entry import InputWarning
+from gfxflow.binary.containers.triton import TritonLaunch
 from gfxflow.binary.names import demangle_all
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.findings import Finding
 from gfxflow.checks.resources import Argument, Resources, arguments, resources
-from gfxflow.errors import UnsupportedError
+from gfxflow.errors import Error, Severity, UnsupportedError
+from gfxflow.machine.operations import Unit
+from gfxflow.view.text import printable
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
+
+_TEXT_COLUMNS = ("name", "demangled", "occupancy_limit")
+_CODE_COLUMNS = ("code_size", "instructions", *(f"{unit}_count" for unit in Unit))
 
 
 def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[KernelDescriptor]:
@@ -36,40 +48,112 @@ def descriptors(obj: CodeObject, wanted: str | int | None = None) -> list[Kernel
     return [KernelDescriptor(kernel) for kernel in kernels]
 
 
-def kernel_records(obj: CodeObject, wanted: str | int | None = None) -> Records:
-    from gfxflow.flow.structure.mix import CATEGORIES
-
-    chosen = descriptors(obj, wanted)
-    names = demangle_all(descriptor.kernel.name for descriptor in chosen)
-    code, unknown = _code_columns(obj) if chosen else {}, (None,) * (2 + len(CATEGORIES))
-    rows = [
-        (d.kernel.name, name, d.kernel.entry, *resources(d), *code.get(d.kernel.entry, unknown))
-        for d, name in zip(chosen, names, strict=True)
-    ]
-    mix = (f"{category}_count" for category in CATEGORIES)
-    columns = ["name demangled address", *Resources._fields, "code_size instructions", *mix]
-    return Records.of(" ".join(columns), rows)
+def kernel_columns() -> dict[str, type]:
+    """Return the columns of the kernel table, each with `str` or `int` for what it holds."""
+    added = "spills dynamic_lds sgprs_granted vgprs_granted sgprs_used vgprs_used"
+    names = ["name", "demangled", "address", *Resources._fields, *_CODE_COLUMNS, *added.split()]
+    return {name: str if name in _TEXT_COLUMNS else int for name in names}
 
 
-def _code_columns(obj: CodeObject) -> dict[int, tuple[int, ...]]:
-    """Return each function's size, instruction count and mix; none for an undecodable target."""
+def checked_lds(lds: object) -> int | None:
+    if lds is None:
+        return None
+    if not isinstance(lds, Integral) or not 0 <= int(lds) < 1 << 32:
+        raise Error(f"lds must be a whole number of bytes, from 0 to under 4 GiB, not {lds!r}")
+    return int(lds)
+
+
+def dynamic_lds(obj: CodeObject, lds: int | None) -> dict[str, int]:
+    """Return the bytes of LDS that a launch adds, for the kernels of which that is known."""
+    if (lds := checked_lds(lds)) is None:
+        launch = obj._triton
+        return {launch.kernel: launch.lds} if isinstance(launch, TritonLaunch) else {}
+    return dict.fromkeys((kernel.name for kernel in obj._image.kernels), lds)
+
+
+def unread(obj: CodeObject, lds: int | None) -> list[str]:
+    """Say what an object's rows lack because it is damaged: a kernel, metadata or dynamic LDS."""
+    faults = [*(fault.message for fault in obj._image.faults), *_launch_faults(obj, lds)]
+    return [printable(f"{obj.source}: {fault}") for fault in faults]
+
+
+def warn_of(faults: Iterable[str]) -> None:
+    for fault in faults:
+        warnings.warn(fault, InputWarning, stacklevel=3)
+
+
+def _launch_faults(obj: CodeObject, lds: int | None) -> list[str]:
+    is_lost = lds is None and isinstance(obj._triton, Error)
+    return [f"the LDS that a launch adds is not counted, as {obj._triton}"] if is_lost else []
+
+
+def declared_rows(
+    obj: CodeObject, wanted: str | int | None = None, lds: int | None = None
+) -> list[dict[str, Any]]:
+    """Return the columns of each kernel that need neither decoding nor demangling."""
+    rows, added = [], dynamic_lds(obj, lds)
+    for descriptor in descriptors(obj, wanted):
+        kernel, is_known = descriptor.kernel, descriptor.traits is not None
+        cost = resources(descriptor, added.get(kernel.name, 0))
+        spills = [n for n in (cost.sgpr_spills, cost.vgpr_spills) if n is not None]
+        rows.append(
+            {
+                "name": kernel.name,
+                "address": kernel.entry,
+                **cost._asdict(),
+                # One count alone can show that there are spills, but not that there are none.
+                "spills": sum(spills) if len(spills) == 2 or any(spills) else None,
+                "dynamic_lds": added.get(kernel.name),
+                "sgprs_granted": descriptor.sgprs if is_known else None,
+                "vgprs_granted": descriptor.vgprs if is_known else None,
+            }
+        )
+    return rows
+
+
+def kernel_records(
+    obj: CodeObject, wanted: str | int | None = None, lds: int | None = None
+) -> Records:
+    rows, columns = declared_rows(obj, wanted, lds), list(kernel_columns())
+    names = demangle_all(row["name"] for row in rows)
+    code, empty = _code_columns(obj) if rows else {}, dict.fromkeys(columns)
+    return Records(
+        columns,
+        [
+            empty | row | code.get(row["address"], {}) | {"demangled": name}
+            for row, name in zip(rows, names, strict=True)
+        ],
+    )
+
+
+def placed_kernels(
+    obj: CodeObject, wanted: str | int | None = None, lds: int | None = None
+) -> tuple[Records, list[str]]:
+    """Return the rows, each after its source and target, and what they lack."""
+    return with_place(partial(kernel_records, wanted=wanted, lds=lds), obj), unread(obj, lds)
+
+
+def _code_columns(obj: CodeObject) -> dict[int, dict[str, int]]:
+    """Return what each function's code shows, by address; nothing for an undecodable target."""
+    from gfxflow.checks.usage import registers_used
     from gfxflow.flow.structure.layout import Layout
     from gfxflow.flow.structure.mix import mix_table
 
-    sized = {symbol.address for symbol in obj._image.symbols if symbol.size}
     try:
-        # Only a kernel without a size needs the proof, to tell it from helpers without symbols.
         layout = Layout(obj._program)
-        if layout.sites and any(kernel.entry not in sized for kernel in obj._image.kernels):
+        if layout.sites:  # only then is there anything for a proof to add
             layout = obj._layout
     except UnsupportedError:
         return {}
     functions = layout.functions
     mixes = mix_table(layout.code, [f.start for f in functions], [f.stop for f in functions])
-    return {
-        f.address: (f.size, f.stop - f.start, *mix)
+    found = {
+        f.address: dict(zip(_CODE_COLUMNS, (f.size, f.stop - f.start, *mix), strict=True))
         for f, mix in zip(functions, mixes.tolist(), strict=True)
     }
+    for entry, (sgprs, vgprs) in registers_used(layout).items():
+        found.setdefault(entry, {}).update(sgprs_used=sgprs, vgprs_used=vgprs)
+    return found
 
 
 def descriptor_records(obj: CodeObject, wanted: str | int | None = None) -> Records:
@@ -92,10 +176,16 @@ def argument_records(obj: CodeObject, wanted: str | int | None = None) -> Record
     return Records.of(" ".join(["kernel", *Argument._fields]), rows)
 
 
-def finding_records(obj: CodeObject, wanted: str | int | None = None) -> Records:
+def finding_records(
+    obj: CodeObject, wanted: str | int | None = None, lds: int | None = None
+) -> Records:
     from gfxflow.checks.diagnostics import check
 
-    findings = check(obj._image, lambda: obj._layout)
+    findings = check(obj._image, lambda: obj._layout, dynamic_lds=dynamic_lds(obj, lds))
+    findings[:0] = (
+        Finding(None, "not-checked", Severity.WARNING, None, None, message)
+        for message in _launch_faults(obj, lds)
+    )
     if wanted is not None:
         kept = {None, *(descriptor.kernel.name for descriptor in descriptors(obj, wanted))}
         findings = [finding for finding in findings if finding.kernel in kept]

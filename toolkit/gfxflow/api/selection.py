@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
-from gfxflow.view.text import bare_name, listed, printable, shorten
+from gfxflow.view.labels import labelled, name_labels
+from gfxflow.view.text import bare_name, listed, printable
 
 if TYPE_CHECKING:
     from gfxflow.flow.structure.functions import FunctionSpan
 
 Item = TypeVar("Item")
 
-MOST_CHOICES = 30
+MOST_SOURCES = 4
 _MOST_NAMES = 12
-_NAME_WIDTH = 96
+_NAME_WIDTH = 72
 
 
 def parse_address(value: object, where: str) -> int:
@@ -38,7 +39,7 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
     """Return the items, once each, whose symbols fit ``wanted`` in the closest way that any does.
 
     In order: the symbol itself, the demangled name, that name without its parameters and perhaps
-    its scopes, a part of the demangled name, a part of the symbol.
+    its scopes, a part of the demangled name, a part of the symbol, a name as it was shortened.
     """
     if exact := [item for name, item in named if name == wanted]:
         return list(dict.fromkeys(exact))
@@ -52,21 +53,22 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
     for test in tests:
         if found := [item for text, item in partial if test(text)]:
             return list(dict.fromkeys(found))
-    return list(dict.fromkeys(item for name, item in named if wanted in name))
+    found = [item for name, item in named if wanted in name] or [
+        item for text, (_, item) in zip(texts, named, strict=True) if labelled(wanted, text)
+    ]
+    return list(dict.fromkeys(found))
 
 
 def name_choices(symbols: Sequence[str]) -> str:
     """List symbols by their demangled names."""
     shown = _MOST_NAMES + 1  # `listed` never leaves out just one
-    names = [*map(shorten, demangle_all(symbols[:shown])), *symbols[shown:]]
+    names = [*name_labels(demangle_all(symbols[:shown]), _NAME_WIDTH), *symbols[shown:]]
     return listed(names, _MOST_NAMES, "; ") or "none"
 
 
 def function_choices(functions: Sequence[FunctionSpan]) -> str:
-    """List functions by name and address: the address selects one whose name is cut short."""
+    """List functions by name and address, either of which selects one."""
     first = functions[:_MOST_NAMES]
-    names = demangle_all(function.name for function in first)
-    text = "; ".join(
-        f"{shorten(n, _NAME_WIDTH)} at {f.address:#x}" for n, f in zip(names, first, strict=True)
-    )
+    names = name_labels(demangle_all(function.name for function in first), _NAME_WIDTH)
+    text = "; ".join(f"{n} at {f.address:#x}" for n, f in zip(names, first, strict=True))
     return text if first == functions else f"{text} and {len(functions) - len(first):,} more"

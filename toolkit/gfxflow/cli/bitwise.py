@@ -4,21 +4,20 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from gfxflow.api.records import Records
-from gfxflow.cli import options
-from gfxflow.cli.objects import Selection
+from gfxflow.cli import names, objects, options
 from gfxflow.cli.output import GATE_FAILED, print_table, writing
-from gfxflow.view.text import printable, shorten
+from gfxflow.view.text import printable
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
 
 _TEXT_COLUMNS = "function address register formula flag ignored inputs"
-_NAME_WIDTH = 40
 
 
 @click.command()
@@ -32,6 +31,8 @@ _NAME_WIDTH = 40
 )
 @click.option("--address", metavar="ADDRESS", help="With --check, the chain that ends here.")
 @click.option("--register", metavar="REGISTER", help="With --check, the chain that writes this.")
+@objects.jobs
+@names.wide
 @options.formats
 @options.output
 def command(
@@ -41,6 +42,7 @@ def command(
     check: str | None,
     address: str | None,
     register: str | None,
+    jobs: int,
     form: str | None,
     output: str | None,
 ) -> int:
@@ -48,28 +50,12 @@ def command(
     from gfxflow.api.binary import load
     from gfxflow.api.bitwise import chain_records
     from gfxflow.api.selection import parse_address
-    from gfxflow.symbolic.chains import chains_of
-    from gfxflow.symbolic.evaluation.outcome import Subject
 
     if check is None:
         if address or register:
             raise click.UsageError("--address and --register need --check")
-        selection = Selection(source, target, function)
-
-        @_without_collection()
-        def chains(obj: CodeObject) -> list[dict[str, Any]]:
-            functions = obj._layout.functions if function is None else obj._matches(function)
-            found = chains_of([Subject(obj._layout, each) for each in functions], only_last=True)
-            source, target = obj.source, obj.target
-            return [
-                {"source": source, "target": target, "function": each.name, **row}
-                for each, ends in zip(functions, found, strict=True)
-                for row in chain_records(ends).rows
-            ]
-
-        rows = [row for found in selection.map(chains) for row in found]
-        if not form:
-            _shorten_names(rows)
+        selection = objects.Selection(source, target, function, jobs)
+        rows = [row for part in selection.map(partial(_chains, function=function)) for row in part]
         columns = ["source", "target", "function", *chain_records([]).columns]
         several = "target " * (len({row["target"] for row in rows}) > 1)
         print_table(Records(columns, rows), form, output, several + _TEXT_COLUMNS)
@@ -100,11 +86,17 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _shorten_names(rows: list[dict[str, Any]]) -> None:
-    """Shorten each name once: a function has many rows, and a template's name is long."""
-    from gfxflow.binary.names import demangle_all
+def _chains(obj: CodeObject, function: str | None) -> list[dict[str, Any]]:
+    from gfxflow.api.bitwise import chain_records
+    from gfxflow.symbolic.chains import chains_of
+    from gfxflow.symbolic.evaluation.outcome import Subject
 
-    names = list({row["function"] for row in rows})
-    short = dict(zip(names, (shorten(n, _NAME_WIDTH) for n in demangle_all(names)), strict=True))
-    for row in rows:
-        row["function"] = short[row["function"]]
+    with _without_collection():
+        functions = obj._layout.functions if function is None else obj._matches(function)
+        found = chains_of([Subject(obj._layout, each) for each in functions], only_last=True)
+        source, target = obj.source, obj.target
+        return [
+            {"source": source, "target": target, "function": each.name, **row}
+            for each, ends in zip(functions, found, strict=True)
+            for row in chain_records(ends).rows
+        ]

@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
+from gfxflow.api.jobs import with_place
 from gfxflow.api.records import Records
-from gfxflow.cli import options
-from gfxflow.cli.objects import Selection, gathered
+from gfxflow.cli import names, objects, options
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, writing
 from gfxflow.view.text import count, printable
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
 
 _FAILING = {None: (), "error": ("error",), "warning": ("error", "warning")}
+_TEXT_COLUMNS = "severity code kernel field message"
 
 
 @click.command()
@@ -26,6 +28,9 @@ _FAILING = {None: (), "error": ("error",), "warning": ("error", "warning")}
     type=click.Choice(["error", "warning"]),
     help="Exit with status 1 if there is a finding of this severity or worse.",
 )
+@objects.lds
+@objects.jobs
+@names.wide
 @options.formats
 @options.output
 def command(
@@ -33,35 +38,38 @@ def command(
     target: str | None,
     function: str | None,
     fail_on: str | None,
+    lds: int | None,
+    jobs: int,
     form: str | None,
     output: str | None,
 ) -> int:
     """Check kernel descriptors against the rules, the metadata and the code."""
-    from gfxflow.api.kernels import descriptors, finding_records
-
-    selection = Selection(source, target, function)
-    totals: Counter[str] = Counter()
-
-    def findings(obj: CodeObject) -> Records:
-        records = finding_records(obj, function)
-        totals.update(row["severity"] for row in records.rows)
-        totals.update({"kernel": len(descriptors(obj, function)), "code object": 1})
-        return records
-
-    def text(obj: CodeObject) -> str:
-        if not (records := findings(obj)).rows:
-            return ""
-        columns = "severity code kernel field message"
-        table = as_text(records, columns, colour=is_terminal(output), indent="  ")
-        return f"{printable(obj.source)}: {obj.target}\n{table}"
-
+    selection = objects.Selection(source, target, function, jobs)
+    results = list(selection.map(partial(_findings, function=function, lds=lds)))
+    parts = [records for records, _ in results]
+    rows = [row for records in parts for row in records.rows]
+    totals = Counter(row["severity"] for row in rows)
+    kernels = sum(number for _, number in results)
     if form:
-        print_table(gathered(selection, findings), form, output)
+        print_table(Records(parts[0].columns, rows), form, output)
     else:
         with writing(output) as write:
-            for part in selection.map(text):
-                write(part)
+            for records in (records for records in parts if records.rows):
+                first = records.rows[0]
+                write(f"{printable(first['source'])}: {first['target']}\n")
+                write(as_text(records, _TEXT_COLUMNS, colour=is_terminal(output), indent="  "))
             found = ", ".join(count(totals[name], name) for name in ("error", "warning", "note"))
-            checked = " of ".join(count(totals[name], name) for name in ("kernel", "code object"))
+            checked = f"{count(kernels, 'kernel')} of {count(selection.done, 'code object')}"
             write(f"{found} in {checked}\n")
-    return selection.status or GATE_FAILED * any(totals[name] for name in _FAILING[fail_on])
+    failed = any(totals[name] for name in _FAILING[fail_on])
+    if fail_on and not failed:
+        selection.require(kernels, "kernel")
+    return selection.status or GATE_FAILED * failed
+
+
+def _findings(obj: CodeObject, function: str | None, lds: int | None) -> tuple[Records, int]:
+    """Return an object's findings, and how many kernels were checked."""
+    from gfxflow.api.kernels import descriptors, finding_records
+
+    records = with_place(partial(finding_records, wanted=function, lds=lds), obj)
+    return records, len(descriptors(obj, function))

@@ -19,6 +19,8 @@ from gfxflow.cli.output import BAD_INPUT, warn
 COMMANDS = (
     "ls",
     "kernels",
+    "summary",
+    "grep",
     "disasm",
     "cfg",
     "prove",
@@ -92,7 +94,7 @@ def cli() -> None:
     A SOURCE is a code object, library, wheel, package or folder, a source that `gfxflow ls`
     printed, - for standard input, or a bundled sample such as sample:tour.
 
-    Exit status: 0 done, 1 the --fail-on gate failed, 2 bad input or usage.
+    Exit status: 0 done, 1 a --fail-on or --fail-if gate failed, 2 bad input or usage.
     """
 
 

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from gfxflow.api.records import Records
-from gfxflow.cli import options
-from gfxflow.cli.objects import Selection
+from gfxflow.cli import names, objects, options
 from gfxflow.cli.output import (
     GATE_FAILED,
     as_csv,
@@ -30,6 +30,18 @@ _TEXT_COLUMNS = (
 )
 
 
+class _Proved(NamedTuple):
+    """What is printed of one object's proof. A worker can send it, which it cannot a `Proof`."""
+
+    place: dict[str, Any]
+    verdict: str
+    summary: str
+    sites: Records
+    problems: Records
+    protected: tuple[int, ...]
+    instructions: int
+
+
 @click.command()
 @options.source
 @options.target
@@ -40,6 +52,8 @@ _TEXT_COLUMNS = (
     type=click.Choice(["unresolved", "assumed"]),
     help="Exit with status 1 if an object's verdict is this or weaker.",
 )
+@objects.jobs
+@names.wide
 @options.formats
 @options.output
 def command(
@@ -48,12 +62,17 @@ def command(
     function: str | None,
     explain: str | None,
     fail_on: str | None,
+    jobs: int,
     form: str | None,
     output: str | None,
 ) -> int:
     """Prove where each call, return and indirect jump can go."""
     if explain is None:
-        status, verdicts = _report(Selection(source, target, function), form, output)
+        selection = objects.Selection(source, target, function, jobs)
+        verdicts, instructions = _report(selection, form, output)
+        if fail_on:
+            selection.require(instructions, "instruction")
+        status = selection.status
     else:
         from gfxflow.api.binary import load
         from gfxflow.api.selection import parse_address
@@ -65,51 +84,63 @@ def command(
     return status or GATE_FAILED * any(verdicts[verdict] for verdict in _FAILING[fail_on])
 
 
-def _report(selection: Selection, form: str | None, output: str | None) -> tuple[int, Counter[str]]:
+def _report(
+    selection: objects.Selection, form: str | None, output: str | None
+) -> tuple[Counter[str], int]:
+    """Print each proof. Return the verdicts, and how many instructions they cover."""
     verdicts: Counter[str] = Counter()
-    colour = is_terminal(output)
-
-    def prove(obj: CodeObject) -> tuple[Proof, Records, Records]:
-        proof = obj.proof()
-        tables = [proof._sites, proof._problems]
-        if selection.function is not None:
-            names = {function.name for function in obj._matches(selection.function)}
-            tables = [Records(c, [r for r in rows if r["function"] in names]) for c, rows in tables]
-        verdicts[proof.verdict] += 1
-        return proof, tables[0], tables[1]
-
+    colour, instructions = is_terminal(output), 0
+    work = partial(_prove, function=selection.function, with_protected=form == "json")
+    kept: list[_Proved] = []
     with writing(output) as write:
+        for proved in selection.map(work, prints=not (form or output)):
+            verdicts[proved.verdict] += 1
+            instructions += proved.instructions
+            if form:
+                kept.append(proved)
+            else:
+                write(_text(proved, colour))
         if form == "json":
-            write(as_json(_record(*result) for result in selection.map(prove)))
+            write(as_json(map(_record, kept)))
         elif form == "csv":
-            rows: list[dict[str, Any]] = []
-            for proof, sites, _ in selection.map(prove):
-                rows += [{**_place(proof), **site} for site in sites.rows]
-            write(as_csv(Records(["source", "target", *sites.columns], rows)))
-        else:
-            for proof, sites, problems in selection.map(prove):
-                where = printable(proof._owner.source)
-                write(f"{where}: {tinted(proof.verdict, colour)}: {proof._summary()}\n")
-                worded = [{**row, "confirmed": _YES_OR_NO[row["confirmed"]]} for row in sites.rows]
-                for records, columns in (
-                    (sites._replace(rows=worded), _TEXT_COLUMNS),
-                    (problems, ""),
-                ):
-                    if records.rows:
-                        write(as_text(records, columns, colour=colour, indent="  "))
-            if verdicts.total() > 1:
-                split = ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common())
-                write(f"{count(verdicts.total(), 'code object')}: {split}\n")
-    return selection.status, verdicts
+            rows = [{**proved.place, **site} for proved in kept for site in proved.sites.rows]
+            write(as_csv(Records(["source", "target", *kept[0].sites.columns], rows)))
+        elif verdicts.total() > 1:
+            split = ", ".join(f"{number:,} {name}" for name, number in verdicts.most_common())
+            write(f"{count(verdicts.total(), 'code object')}: {split}\n")
+    return verdicts, instructions
+
+
+def _prove(obj: CodeObject, function: str | None, with_protected: bool) -> _Proved:
+    proof = obj.proof()
+    tables = [proof._sites, proof._problems]
+    if function is not None:
+        kept = {each.name for each in obj._matches(function)}
+        tables = [Records(c, [r for r in rows if r["function"] in kept]) for c, rows in tables]
+    (sites, problems), size = tables, len(obj._program.instructions)
+    protected = proof.protected if with_protected else ()
+    return _Proved(_place(proof), proof.verdict, proof._summary(), sites, problems, protected, size)
+
+
+def _text(proved: _Proved, colour: bool) -> str:
+    where = printable(proved.place["source"])
+    text = f"{where}: {tinted(proved.verdict, colour)}: {proved.summary}\n"
+    worded = [{**row, "confirmed": _YES_OR_NO[row["confirmed"]]} for row in proved.sites.rows]
+    tables = (proved.sites._replace(rows=worded), _TEXT_COLUMNS), (proved.problems, "")
+    return text + "".join(
+        as_text(records, columns, colour=colour, indent="  ")
+        for records, columns in tables
+        if records.rows
+    )
 
 
 def _place(proof: Proof) -> dict[str, Any]:
     return {"source": proof._owner.source, "target": proof._owner.target}
 
 
-def _record(proof: Proof, sites: Records, problems: Records) -> dict[str, Any]:
-    tables = {"sites": sites.rows, "problems": problems.rows, "protected": proof.protected}
-    return {**_place(proof), "verdict": proof.verdict, **tables}
+def _record(proved: _Proved) -> dict[str, Any]:
+    tables = {"sites": proved.sites.rows, "problems": proved.problems.rows}
+    return {**proved.place, "verdict": proved.verdict, **tables, "protected": proved.protected}
 
 
 def _explain(proof: Proof, address: int, form: str | None, output: str | None) -> None:
