@@ -45,6 +45,8 @@ class Witness:
             if kind == "leak":
                 if run.wave.broken != {"link-address"}:
                     continue  # entries carry no assumptions to hold this against
+                if any(problem.code == "too-complex" for problem in self.result.problems):
+                    continue  # the proof says that it may have missed escapes
                 self.tally["escapes"] += 1
                 if destination not in self.result.transfers.entries:
                     return f"{self.place(address)} stored {self.place(destination)}: no entry"
