@@ -12,6 +12,7 @@ from tests.proof.wave import (
     FLAT_SCRATCH,
     INDEXING,
     M0,
+    SRC0,
     TTMP,
     VCC,
     VSKIP,
@@ -65,7 +66,7 @@ class Run:
         self.wave.pc = self.next = entry
         self.frames = [(None, self.wave.exec)]  # the link of each open call, and exec at it
         self.excused = {entry}  # addresses whose escape the model may miss
-        self.wrote_mode = False
+        self.wrote_mode, self.is_kernel = False, not outside
         self.low_halves = {self.wave.base + at & WORD: at for at in built.functions}
         if outside:
             self.wave.write("s30", CALLER, 64)
@@ -151,7 +152,9 @@ class Run:
         wave = self.wave
         if op == "v_readfirstlane_b32":
             trusted = wave.exec & self.frames[-1][1]
-            if not trusted >> vector_unit.first_lane(wave) & 1:
+            lane = vector_unit.first_lane(wave)
+            is_unset = self.is_kernel and wave.source(operands[1], SRC0)[lane] in wave.unset
+            if is_unset or not trusted >> lane & 1:
                 wave.broken.add("active-lanes")
         if op.startswith("v_"):
             vector_unit.compute(wave, op, operands)

@@ -58,7 +58,8 @@ class Wave:
         self.base = (high << 32) - random.randrange(built.start, built.labels["text_end"], 4)
         self.pc = None
         self.sgpr = list(self.noise(128))
-        self.vgpr = defaultdict(self.noise)
+        self.unset = set()  # the words that VGPRs started with
+        self.vgpr = defaultdict(self._unset_lanes)
         self.stack = defaultdict(self.noise)
         self.shared = {}  # the words of buffers that are no stack
         self.pointers = dict(built.pointers)
@@ -77,6 +78,10 @@ class Wave:
     def noise(self, count=None):
         count = count or self.lanes
         return _words(count).unpack(self.random.randbytes(4 * count))
+
+    def _unset_lanes(self):
+        self.unset.update(lanes := self.noise())
+        return lanes
 
     @property
     def exec(self):

@@ -211,7 +211,11 @@ def _from_data(
     if value.op not in (Op.ADD, Op.LOAD):
         return None
     distance = value.arguments[-1]
-    if type(distance) is int:
+    if is_load(value) and value.arguments[2] != 0:
+        # An index may lead out of the data, and into a table of pointers.
+        if not procedure.facts.memory.has_pointers:
+            return None
+    elif type(distance) is int:
         reached = compute(Op.ADD, (holder.data, distance & WORD))
         if not sinks.exposed_code(procedure.facts.memory, reached):
             return None
