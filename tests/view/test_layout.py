@@ -95,3 +95,15 @@ def test_text_has_the_contrast_that_wcag_asks(theme):
     for pair in pairs + [(hue, f"{hue}wash") for hue in hues]:
         dark, light = sorted(map(luminance, pair))
         assert light / dark >= 4.5, pair
+
+
+def test_a_layout_that_dies_spoils_no_other_of_its_batch(monkeypatch):
+    fatal = layout._ENGINE.replace(
+        "    sys.stdout.buffer.w", "    assert 'LR' not in source\n    sys.stdout.buffer.w"
+    )
+    monkeypatch.setattr(layout, "_ENGINE", fatal)
+    scenes = [tangle(), tangle(sideways=True), Scene("empty"), tangle()]
+    placements = layout.place_all(scenes)
+    assert [bool(placement.note) for placement in placements] == [False, True, False, False]
+    for scene, placement in zip(scenes, placements, strict=True):
+        check(scene, placement)

@@ -7,7 +7,8 @@ runs in a child process with a time limit: it is C code that can crash or take m
 import json
 import subprocess
 import sys
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,11 +20,14 @@ Point = tuple[float, float]
 
 _POINTS_PER_INCH = 72
 _ARROW_LENGTH = 8
+_MOST_FAILURES = 3  # in one batch; the scenes after them are not tried
 _ENGINE = """
 import sys
 sys.path[:] = sys.argv[1:]
 from pygraphviz import AGraph
-sys.stdout.buffer.write(AGraph(string=sys.stdin.read()).draw(format="json0", prog="dot"))
+for source in sys.stdin.read().split("\\0"):
+    sys.stdout.buffer.write(AGraph(string=source).draw(format="json0", prog="dot") + b"\\0")
+    sys.stdout.buffer.flush()
 """
 
 
@@ -49,21 +53,43 @@ class Positions:
 
 def place(scene: Scene) -> Positions:
     """Lay a scene out with Graphviz or, if that fails or is slow, in one column."""
-    if not scene.arrows:
-        return _column(scene, "")
+    return place_all([scene])[0]
+
+
+def place_all(scenes: Sequence[Scene]) -> list[Positions]:
+    """Lay out many scenes. They share a process, whose start takes longer than most layouts."""
+    placed = {n: _column(scene, "") for n, scene in enumerate(scenes) if not scene.arrows}
+    failures = 0
+    while waiting := [n for n in range(len(scenes)) if n not in placed]:
+        done, trouble = _run([scenes[n] for n in waiting])
+        placed.update(zip(waiting, done, strict=False))
+        if not done:  # else the scene that was cut short gets the time limit to itself
+            failures += 1
+            for n in waiting if failures == _MOST_FAILURES else waiting[:1]:
+                why = trouble if n == waiting[0] else "Graphviz failed on several others"
+                placed[n] = _column(scenes[n], f"Drawn in one column: {why}.")
+    return [placed[n] for n in range(len(scenes))]
+
+
+def _run(scenes: Sequence[Scene]) -> tuple[list[Positions], str]:
+    """Return the layouts that one process finishes, and why it would finish no more."""
+    output, trouble = b"", "Graphviz failed on this graph"
     try:
-        done = subprocess.run(
+        output = subprocess.run(
             [sys.executable, "-I", "-S", "-c", _ENGINE, *filter(None, sys.path)],
-            input=_dot(scene).encode(),
+            input="\0".join(map(_dot, scenes)).encode(),
             capture_output=True,
             timeout=TIME_LIMIT,
-            check=True,
-        )
-        return _read(scene, json.loads(done.stdout))
-    except subprocess.TimeoutExpired:
-        return _column(scene, f"Drawn in one column: Graphviz needed over {TIME_LIMIT:g} s.")
-    except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
-        return _column(scene, "Drawn in one column: Graphviz failed on this graph.")
+        ).stdout
+    except subprocess.TimeoutExpired as late:
+        output, trouble = late.stdout or b"", f"Graphviz needed over {TIME_LIMIT:g} s"
+    except OSError:
+        pass
+    done = []
+    with suppress(ValueError, LookupError):
+        for scene, drawn in zip(scenes, output.split(b"\0")[:-1], strict=False):
+            done.append(_read(scene, json.loads(drawn)))
+    return done, trouble
 
 
 def _dot(scene: Scene) -> str:
