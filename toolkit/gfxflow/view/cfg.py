@@ -8,11 +8,11 @@ of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``fo
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import networkx as nx
 
+from gfxflow.flow.structure.loops import Loop, hottest_first
 from gfxflow.view.folding import Fold, folds, rows_per_block
 from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
 from gfxflow.view.text import clip, count, listed, printable, shorten
@@ -23,7 +23,11 @@ OVERVIEW_BOXES = 32
 OVERVIEW_ROWS = 12  # of one block in an overview
 MOST_ROWS = 400  # instructions in the whole picture, unless each block is down to LEAST_ROWS
 LEAST_ROWS = 6
+WHOLE_BLOCKS = 400  # a loop or a fold on its own is drawn whole up to these sizes
+WHOLE_ROWS = 20_000
 MOST_STUBS = 5  # destinations outside the function that one block shows
+
+ADVICE = "See more with around, loop or unfold."
 
 STROKES = {
     "fall-through": Stroke("fall-through", weight=8),
@@ -44,12 +48,19 @@ _STUB_HUES = {
     "return": Hue.GREEN,
 }
 _TEXT_WIDTH = 76
+_MOST_OPS = 3  # that a fold names
 
 Node = Mapping[str, Any]
 
 
-def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
-    """Describe a graph or a part of one, folded to a readable size unless ``unfold``."""
+def cfg_scene(
+    graph: "nx.DiGraph[Any]", *, unfold: bool = False, whole: bool = False, all_rows: bool = False
+) -> Scene:
+    """Describe a graph or a part of one, folded to a readable size unless ``unfold``.
+
+    ``whole`` folds only a graph that is very big, as for a loop. With ``all_rows``, blocks may
+    share a box, but one that has its own is shown in full.
+    """
     blocks = {node: data for node, data in graph.nodes(data=True) if data["kind"] == "block"}
     name = graph.graph.get("demangled", graph.name)
     size = sum(len(block["addresses"]) for block in blocks.values())
@@ -57,17 +68,21 @@ def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
     facts += [count(len(blocks), "block"), count(size, "instruction")]
     scene = Scene(shorten(name, 72), " · ".join(filter(None, facts)), tip=name)
 
-    if unfold or len(blocks) <= MOST_BLOCKS:
+    fits = len(blocks) <= WHOLE_BLOCKS and size <= WHOLE_ROWS
+    whole = unfold or (fits and (whole or loop_of(graph) is not None))
+    if whole or len(blocks) <= MOST_BLOCKS:
         groups = [Fold((block,)) for block in sorted(blocks)]
     else:
         groups = folds(graph, OVERVIEW_BOXES)
     lengths = [len(blocks[fold.blocks[0]]["text"]) for fold in groups if len(fold.blocks) == 1]
-    most = size if unfold else rows_per_block(lengths, MOST_ROWS, LEAST_ROWS)
-    if len(groups) < len(blocks):
+    most = rows_per_block(lengths, MOST_ROWS, LEAST_ROWS)
+    if whole or all_rows:
+        most = size
+    elif len(groups) < len(blocks):
         most = min(most, OVERVIEW_ROWS)
     for fold in groups:
         single = len(fold.blocks) == 1
-        scene.boxes.append(_block(graph, fold.blocks[0], most) if single else _fold(graph, fold))
+        scene.boxes.append(block_box(graph, fold.blocks[0], most) if single else _fold(graph, fold))
     _connect(scene, graph, groups, unfold)
 
     if folded := [fold for fold in groups if len(fold.blocks) > 1]:
@@ -79,9 +94,26 @@ def cfg_scene(graph: "nx.DiGraph[Any]", *, unfold: bool = False) -> Scene:
             f"{'Also' if folded else 'Folded:'} {hidden} inside {count(len(long), 'long block')}."
         )
     if scene.notes:
-        scene.notes.append("See more with around, loop or unfold.")
-        scene.notes[:] = [" ".join(scene.notes)]
+        scene.notes[:] = [" ".join([*scene.notes, ADVICE])]
     return scene
+
+
+def loop_of(graph: "nx.DiGraph[Any]") -> Loop | None:
+    """Return the loop that a part of a graph consists of, if it is exactly one."""
+    blocks = tuple(sorted(node for node in graph if isinstance(node, int)))
+    loops = graph.graph.get("loops", {}).values() if "part" in graph.graph else ()
+    return next((loop for loop in loops if loop.blocks == blocks), None)
+
+
+def mix_text(mix: Mapping[str, int], most: int = 4) -> str:
+    """Return the largest shares of an instruction mix.
+
+    >>> mix_text({"salu": 1, "valu": 299, "lds": 100, "vmem": 0})
+    'valu 75% · lds 25% · salu <1%'
+    """
+    total = sum(mix.values())
+    shares = ((name, number / total) for name, number in (+Counter(mix)).most_common(most))
+    return " · ".join(f"{name} {share:.0%}".replace(" 0%", " <1%") for name, share in shares)
 
 
 def instruction_row(block: Node, index: int) -> BoxRow:
@@ -98,25 +130,26 @@ def instruction_row(block: Node, index: int) -> BoxRow:
     return BoxRow(shown, block["addresses"][index], tone, note, hue, "" if shown == text else text)
 
 
-def _block(graph: "nx.DiGraph[Any]", address: int, most: int) -> Box:
+def block_box(graph: "nx.DiGraph[Any]", address: int, most: int | None = None) -> Box:
+    """Return a block's box, with about ``most`` of its instructions, or all."""
     block = graph.nodes[address]
     addresses = block["addresses"]
     focus = graph.graph.get("focus")
-    kept = _kept(len(addresses), most, addresses.index(focus) if focus in addresses else None)
+    position = addresses.index(focus) if focus in addresses else None
+    kept = _kept(len(addresses), most or len(addresses), position)
     edges = graph.succ[address].items()
     taken = [graph.nodes[head]["address"] for head, edge in edges if edge["kind"] == "taken"]
     taken = [destination for destination in taken if destination is not None]
     rows = []
     for previous, index in zip([-1, *kept], kept, strict=False):
         if index > previous + 1:
-            rows.append(
-                BoxRow(f"⋯ {count(index - previous - 1, 'instruction')} folded", tone="gap")
-            )
+            rows.append(_gap(block, slice(previous + 1, index)))
         row = instruction_row(block, index)
-        if row.address == focus and not row.hue:
-            row = replace(row, note="◀", hue=Hue.BLUE)
-        elif index == len(addresses) - 1 and taken and not row.note:
-            row = replace(row, note=f"→ {taken[0]:#x}")
+        if index == len(addresses) - 1 and taken:
+            row = replace(row, note=row.note or f"→ {taken[0]:#x}", target=taken[0])
+        if row.address == focus:
+            row = replace(row, note=row.note if row.hue else "◀", hue=row.hue or Hue.GREY)
+            row = replace(row, focus=True)
         rows.append(row)
 
     loop = graph.graph.get("loops", {}).get(block.get("loop"))
@@ -145,25 +178,47 @@ def _kept(length: int, most: int, focus: int | None) -> list[int]:
     return [0, *range(start, start + most - 2), length - 1]
 
 
+def _gap(block: Node, hidden: slice) -> BoxRow:
+    texts, categories = block["text"][hidden], block["categories"][hidden]
+    text = f"⋯ {count(len(texts), 'instruction')} folded: {mix_text(Counter(categories), 2)}"
+    return BoxRow(text, tone="gap", tip=", ".join(row.text for row in _ops(texts, categories)))
+
+
+def _ops(texts: Sequence[str], categories: Sequence[str]) -> list[BoxRow]:
+    """Count the operations that say most about some code: matrix and memory ones come first."""
+    tones = (_TONES.get(category, "op") for category in categories)
+    ops = Counter(zip((text.partition(" ")[0] for text in texts), tones, strict=True))
+    rank = {"matrix": 0, "memory": 1, "op": 2}
+    ranked = sorted(ops.most_common(), key=lambda item: rank.get(item[0][1], len(rank)))
+    return [BoxRow(f"{number:,} of {op}", tone=tone) for (op, tone), number in ranked[:_MOST_OPS]]
+
+
 def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
     blocks = [graph.nodes[block] for block in fold.blocks]
-    mix = Counter(chain.from_iterable(block["categories"] for block in blocks))
-    size = mix.total()
-    shares = (f"{name} {number / size:.0%}" for name, number in mix.most_common(4))
+    texts, categories, lines = (
+        [item for block in blocks for item in block.get(column) or ()]
+        for column in ("text", "categories", "lines")
+    )
     rows = [
-        BoxRow(f"{count(len(blocks), 'block')}, {count(size, 'instruction')}"),
-        BoxRow(" · ".join(shares), tone="dim"),
+        BoxRow(f"{count(len(blocks), 'block')}, {count(len(texts), 'instruction')}"),
+        BoxRow(mix_text(Counter(categories)), tone="dim"),
+        *_ops(texts, categories),
     ]
+    for line, _ in Counter(filter(None, lines)).most_common(1):
+        rows.append(BoxRow(f"commonest line: {shorten(line, 28)}", tone="dim"))
     loops = graph.graph.get("loops", {})
-    if inside := [loops[block] for block in fold.blocks if block in loops]:
-        depth = max(loop.depth for loop in inside)
-        rows.append(BoxRow(f"{count(len(inside), 'loop')}, to depth {depth}", tone="dim"))
+    if inside := hottest_first([loops[block] for block in fold.blocks if block in loops]):
+        words = f"{count(len(inside), 'loop head')}, to depth {inside[0].depth}"
+        header = inside[0].header
+        rows.append(BoxRow(words, note=f"↻ {header:#x}", hue=Hue.AMBER, target=header))
     verdicts = Counter(block["verdict"] for block in blocks if block.get("verdict"))
     for verdict, number in sorted(verdicts.items()):
         note = f"{VERDICT_SIGNS[verdict]} {verdict}"
         rows.append(BoxRow(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
     start = fold.loop.header if fold.loop else fold.blocks[0]
-    badge, hue = ("folded loop", Hue.AMBER) if fold.loop else ("folded", Hue.GREY)
+    badge, hue = "folded", Hue.GREY
+    if all(block.get("loop") is not None for block in blocks):
+        badge, hue = "folded loop" if fold.loop else "in loop · folded", Hue.AMBER
     title = f"{start:#x} …"
     return Box(fold.blocks[0], title, tuple(rows), badge, hue, "folded", "", start, fold.blocks)
 

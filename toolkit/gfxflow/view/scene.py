@@ -45,6 +45,8 @@ class BoxRow:
     note: str = ""
     hue: Hue | None = None
     tip: str = ""
+    target: int | None = None  # of a branch, or the loop that a remark names
+    focus: bool = False  # the picture is drawn around this instruction
 
     @property
     def gutter(self) -> str:

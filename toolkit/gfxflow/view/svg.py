@@ -151,11 +151,15 @@ def _row(row: BoxRow, top: int, width: int) -> str:
     if row.hue:
         size = f'width="{width - 6}" height="{ROW_HEIGHT}"'
         wash = f'<rect class="wash {row.hue}" x="3" y="{top}" {size} rx="3"/>'
+    if row.focus:
+        wash += f'<path class="focus" d="M0,{top + 2}l8,6.5l-8,6.5z"/>'
     if row.note:
-        classes = f"mark {row.hue or 'grey'}"
+        classes = f"mark {row.hue or 'grey'}{' focus' * row.focus}"
         note = _text(width - PADDING, baseline, classes, escape(row.note), ' text-anchor="end"')
     if row.address is None:
-        return wash + _text(PADDING, baseline, row.tone, _tip(row.tip) + escape(row.text)) + note
+        loop = "" if row.target is None else f' data-loop="{row.target}"'
+        remark = _text(PADDING, baseline, row.tone, _tip(row.tip) + escape(row.text), loop)
+        return wash + remark + note
     mnemonic, space, operands = row.text.partition(" ")
     x = _number(PADDING + len(row.gutter) * CHAR_WIDTH)
     content = (
