@@ -123,6 +123,8 @@ class Diff:
             for alias in (pair.latest.print.function.name, *pair.latest.print.function.aliases)
         ]
         found = [pairs[position] for position in best_matches(name, named)]
+        shared = {pair.target for pair in found if pair.before and pair.after}
+        found = [pair for pair in found if pair.target in shared] if len(shared) == 1 else found
         if len(found) != 1:
             raise self._refusal(_advice(name, found, pairs))
         (judgement,) = self._judge(build, found, thorough=True)

@@ -73,6 +73,7 @@ def function_diff_card(diff: FunctionDiff, most_rows: int | None) -> str:
     return page.card(
         "function diff",
         demangle(diff.name),
+        view.build_names([(placed or build).source for build, placed in diff._sides]),
         page.paragraphs(diff._sentences()),
         view.html_table(diff._rows, most_rows),
         badges=[

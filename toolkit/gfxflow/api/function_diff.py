@@ -93,11 +93,11 @@ class FunctionDiff:
             return
         from gfxflow.api.diff_cards import function_diff_card
         from gfxflow.files import atomic_write
-        from gfxflow.view.page import document
 
-        body = function_diff_card(self, None) + self.draw(unfold=unfold).svg
+        card = function_diff_card(self, None)
+        page = view.html_page(demangle(self.name), card, self.cfgs(), unfold=unfold)
         with atomic_write(path) as stream:
-            stream.write(document(demangle(self.name), body).encode())
+            stream.write(page.encode())
 
     def __repr__(self) -> str:
         return f"<FunctionDiff {shorten(demangle(self.name))} on {self.target}: {self.status}>"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from gfxflow.diffing.alignment import AlignedRow, Change, Line
 from gfxflow.symbolic.status import Judgement
+from gfxflow.view import page
 from gfxflow.view.scene import Box, Hue, Scene
 from gfxflow.view.text import clip, count, escape, listed, printable
 from gfxflow.view.theme import stylesheet
@@ -26,6 +27,7 @@ _COLUMN_WIDTH = 80
 _SIGNS = {Change.SAME: " ", Change.CHANGED: "|", Change.REMOVED: "<", Change.ADDED: ">"}
 _SIDES = (("before", Hue.RED, 31), ("after", Hue.GREEN, 32))
 _GAP = 12
+_LEGIBLE_SCALE = 0.7
 
 
 def judgement_sentences(judgement: Judgement) -> list[str]:
@@ -116,19 +118,14 @@ def _html_cells(row: AlignedRow, line: Line | None, other: Line | None, style: s
 
 def side_by_side(title: str, graphs: Sequence[nx.DiGraph[Any] | None], *, unfold: bool) -> Picture:
     """Draw the graphs before and after, whose blocks list their ``changed`` instructions."""
-    from gfxflow.view import svg
     from gfxflow.view.picture import Picture
 
     def draw() -> str:
         left = height = 0
         parts = []
-        for graph, (when, hue, _) in zip(graphs, _SIDES, strict=True):
-            if graph is not None:
-                image = svg.render(_marked_scene(graph, when, hue, unfold))
-                size = re.search(r' width="(\d+)" height="(\d+)"', image)
-                assert size is not None
-                parts.append(image.replace("<svg ", f'<svg x="{left}" ', 1))
-                left, height = left + int(size[1]) + _GAP, max(height, int(size[2]))
+        for image, width, own_height in _images(graphs, unfold):
+            parts.append(image.replace("<svg ", f'<svg x="{left}" ', 1))
+            left, height = left + width + _GAP, max(height, own_height)
         extent = f'width="{left - _GAP}" height="{height}"'
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" class="gf gf-graph" {extent} '
@@ -137,6 +134,38 @@ def side_by_side(title: str, graphs: Sequence[nx.DiGraph[Any] | None], *, unfold
         )
 
     return Picture(title, draw)
+
+
+def html_page(
+    title: str, card: str, graphs: Sequence[nx.DiGraph[Any] | None], *, unfold: bool
+) -> str:
+    """Return a card over both graphs. Each shrinks to its half while legible, and then scrolls."""
+    panes = "".join(
+        f'<div style="--least:{width * _LEGIBLE_SCALE:.0f}px">{image}</div>'
+        for image, width, _ in _images(graphs, unfold)
+    )
+    style = f"<style>{stylesheet('diff_page.css')}</style>"
+    return page.document(title, f'{card}{style}<div class="gf-sides">{panes}</div>')
+
+
+def build_names(sources: Sequence[str]) -> str:
+    """Say in HTML which build is before, and which after."""
+    named = zip(_SIDES, sources, strict=True)
+    return page.paragraphs(f"{side[0].capitalize()}: {source}" for side, source in named)
+
+
+def _images(
+    graphs: Sequence[nx.DiGraph[Any] | None], unfold: bool
+) -> Iterator[tuple[str, int, int]]:
+    """Yield the SVG of each side that has the function, with its width and height."""
+    from gfxflow.view import svg
+
+    for graph, (when, hue, _) in zip(graphs, _SIDES, strict=True):
+        if graph is not None:
+            image = svg.render(_marked_scene(graph, when, hue, unfold))
+            size = re.search(r' width="(\d+)" height="(\d+)"', image)
+            assert size is not None
+            yield image, int(size[1]), int(size[2])
 
 
 def _marked_scene(graph: nx.DiGraph[Any], when: str, hue: Hue, unfold: bool) -> Scene:
