@@ -47,6 +47,27 @@ def big_function(diamonds: int = 100) -> gfxflow.Function:
     return gfxflow.assemble(text, "gfx942").function("snippet")
 
 
+@cache
+def looping_function() -> gfxflow.Function:
+    """Too many blocks to draw, with a loop of 141 of them, and two peaks of vector pressure.
+
+    The peaks tie, and the second has more live SGPRs. Neither is in the loop.
+    """
+
+    def chain(prefix: str, number: int) -> str:
+        diamond = "s_cbranch_scc0 .L{0}{1}\nv_add_f32 v0, v0, v0\n.L{0}{1}: s_nop 0\n"
+        return "".join(diamond.format(prefix, n) for n in range(number))
+
+    loads = "".join(f"v_mov_b32 v{n}, {n}\n" for n in (1, 2, 3))
+    text = "v_mov_b32 v0, 0\n" + "v_not_b32 v0, v0\n" * 500 + chain("a", 20)
+    text += f"{loads}v_fma_f32 v1, v1, v2, v3\nds_write_b32 v0, v1\n"
+    text += ".Lloop: " + "v_mul_f32 v0, v0, v0\n" * 450 + chain("b", 70)
+    text += "s_cbranch_vccnz .Lloop\n" + chain("c", 20)
+    text += f"s_mov_b32 s9, 1\n{loads}v_max3_f32 v1, v1, v2, v3\nv_sub_f32 v1, s9, v1\n"
+    text += "ds_write_b32 v0, v1\n" + chain("d", 20) + "s_endpgm\n"
+    return gfxflow.assemble(text, "gfx942").function("snippet")
+
+
 def svg_texts(svg: str) -> list[str]:
     """The text that an SVG shows, found by an XML parser."""
     texts = []

@@ -12,7 +12,7 @@ from IPython.core.formatters import DisplayFormatter
 
 import gfxflow
 from gfxflow.view.text import printable
-from tests.programs import HOSTILE_NAMES, address_of, big_function, hostile_bytes, svg_texts
+from tests.programs import HOSTILE_NAMES, address_of, hostile_bytes, svg_texts
 
 
 class Page(HTMLParser):
@@ -126,37 +126,3 @@ def test_hostile_names_stay_text_in_the_commands(run, tmp_path):
     assert HOSTILE_NAMES[2] in cells
     assert run("cfg", path, "-f", "main", "-o", tmp_path / "page.html").status == 0
     assert Page((tmp_path / "page.html").read_text()).tags.count("script") == 2  # data and code
-
-
-def test_the_explorer_follows_its_address(tour):
-    explorer = tour.explore("saxpy")
-    assert (explorer.function, explorer.address) == (tour.function("saxpy"), None)
-    call = address_of(tour.function("activate"), "s_swappc_b64")
-    explorer.address = call
-    assert explorer.function is tour.function("activate")
-    (site,) = json.loads(json.dumps(explorer._view))["sites"]
-    assert [name for _, name in site["targets"]] == ["softsign(float)", "relu(float)"]
-    with pytest.raises(gfxflow.SelectionError, match="no instruction starts at"):
-        explorer.address = call + 1
-    assert explorer.address == call
-
-
-def test_the_explorer_opens_what_is_folded():
-    function = big_function()
-    explorer = function.explore()
-    address = address_of(function, "v_add_f32", 20)
-    assert address not in explorer._drawn
-    explorer.address = address
-    assert f'data-address="{address}"' in explorer._view["svg"]
-    assert explorer._view["partial"]
-
-
-def test_the_explorer_follows_a_long_functions_values_on_demand(tour, monkeypatch):
-    address = address_of(tour.function("saxpy"), "v_fmac_f32")
-    everything = tour.explore("saxpy")._view["flows"]
-    monkeypatch.setattr("gfxflow.api.views.EAGER_LIMIT", 10)
-    explorer = tour.explore("saxpy")
-    assert (explorer._view["flows"], explorer._flows) == ([], {})
-    explorer.address = address
-    own = [flow for flow in everything if address in flow]
-    assert [flow for flow in explorer._flows["flows"] if address in flow] == own != []

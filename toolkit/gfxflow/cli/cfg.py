@@ -18,7 +18,7 @@ from gfxflow.cli.output import warn, writing
 @click.option(
     "--loop",
     metavar="ADDRESS|hottest",
-    help="Only the innermost loop at this address, or the longest of the deepest loops.",
+    help="Only the innermost loop at this address, or the longest of the deepest loops, unfolded.",
 )
 @options.unfold
 @click.option(
@@ -55,13 +55,13 @@ def command(
             raise obj._refusal(f"choose a --function from {choices}" if choices else "no function")
         wanted = functions[0].address
     chosen = obj.function(wanted)
-    graph = chosen.cfg()
+    graph = whole = chosen.cfg()
     if loop is not None:
         graph = graph.loop(address)
     elif around is not None:
         graph = graph.around(chosen.pressure().peak.address if address is None else address)
 
-    scene = graph._scene(unfold)
+    scene = graph._scene(unfold or loop is not None)
     if output is None or output == "-":
         with writing(None) as write:
             write(picture(scene).svg)
@@ -69,7 +69,8 @@ def command(
         from gfxflow.api.views import explorer_page
 
         with writing(output) as write:
-            write(explorer_page(chosen, graph, scene))
+            write(explorer_page(chosen, whole, graph, scene))
+        return  # what the page folds, a click opens
     else:
         picture(scene).save(output)
     for note in scene.notes:
