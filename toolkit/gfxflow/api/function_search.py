@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gfxflow.api.selection import best_matches
 from gfxflow.binary.names import demangle, demangle_all
+from gfxflow.view.labels import name_labels
 from gfxflow.view.text import clip, count, printable, shorten
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 MOST_RESULTS = 60
 
-_NAME_WIDTH = 96
+_NAME_WIDTH = 80
 _TIP_LENGTH = 2_000
 
 
@@ -44,7 +45,9 @@ class FunctionSearch:
         best = best_matches(query, self._symbols) if query else []
         loose = [n for n, text in enumerate(self._texts) if all(word in text for word in words)]
         found = list(dict.fromkeys([*exact, *best, *loose]))
-        options = [_option(self._functions[number]) for number in found[:MOST_RESULTS]]
+        shown = [self._functions[number] for number in found[:MOST_RESULTS]]
+        labels = name_labels(demangle_all(function.name for function in shown), _NAME_WIDTH)
+        options = list(map(_option, shown, labels))
         options[len(exact) : len(exact)] = self._places(query)
         return {"options": options, "more": max(len(found) - MOST_RESULTS, 0)}
 
@@ -63,11 +66,11 @@ class FunctionSearch:
         return places
 
 
-def _option(function: FunctionSpan) -> dict[str, Any]:
+def _option(function: FunctionSpan, label: str) -> dict[str, Any]:
     name = printable(demangle(function.name))
     size = count(function.stop - function.start, "instruction")
     return {
-        "text": shorten(name, _NAME_WIDTH),
+        "text": label,
         "tip": clip(name, _TIP_LENGTH),
         "detail": f"{function.address:#x} · {function.kind.value} · {size}",
         "entry": function.address,
