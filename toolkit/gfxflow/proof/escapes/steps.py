@@ -35,6 +35,8 @@ from gfxflow.proof.solver.equations import context
 from gfxflow.proof.solver.procedures import Procedure
 from gfxflow.semantics.expressions import Op
 
+_MOST_SUMS = 4  # of plain data's address at one instruction, which in a loop has no end of them
+
 
 class Sinks:
     """The sinks that have been met. Each is read only once it has settled, as a row can void it."""
@@ -125,13 +127,12 @@ def after_effect(
         if not is_flag(output) and (lane := lane_taken(value, location)) is not None:
             value, output = in_lane(value, lane), location_in_lane(output, lane)
             if origin is Origin.DATA:
-                passed = yield from _from_data(procedure, index, holder, output, value)
-            else:
-                passed = yield from _passed_on(
-                    found, procedure, index, effect, holder, output, value
-                )
-            if passed is not None:
-                holders[Holder(output, passed, holder.data if passed is Origin.DATA else 0)] = None
+                if later := (yield from _from_data(procedure, index, holder, output, value)):
+                    holders[later] = None
+            elif passed := (
+                yield from _passed_on(found, procedure, index, effect, holder, output, value)
+            ):
+                holders[Holder(output, passed)] = None
     if rule is None or (
         rule.masked and holder not in holders and (yield from lingers(procedure, index, holder))
     ):
@@ -202,26 +203,30 @@ def _passed_on(
 
 def _from_data(
     procedure: Procedure, index: int, holder: Holder, output: Location, value: Value
-) -> Steps[Origin | None]:
+) -> Steps[Holder | None]:
     """Plain data leads to code by a constant distance, or by one that is read from that data."""
     if type(output) is not int:
         return None
     if type(value) is not Deferred or value.op is Op.SELECT:
-        return Origin.DATA
+        return holder._replace(location=output)
     if value.op not in (Op.ADD, Op.LOAD):
         return None
-    distance = value.arguments[-1]
+    distance, memory = value.arguments[-1], procedure.facts.memory
     if is_load(value) and value.arguments[2] != 0:
         # An index may lead out of the data, and into a table of pointers.
-        if not procedure.facts.memory.has_pointers:
+        if not memory.has_pointers:
             return None
     elif type(distance) is int:
         reached = compute(Op.ADD, (holder.data, distance & WORD))
-        if not sinks.exposed_code(procedure.facts.memory, reached):
+        if not sinks.exposed_code(memory, reached):
+            goes_on = memory.has_pointers and is_sum(value)
+            if goes_on and procedure.limits.admits(("data", procedure, index), reached, _MOST_SUMS):
+                return Holder(output, Origin.DATA, reached)
             return None
     elif not (yield from _adds_own_word(procedure, index, holder.location, value)):
         return None
-    return Origin.FRESH if (yield from ask(sinks.computed, procedure, index, value)) else None
+    is_code = yield from ask(sinks.computed, procedure, index, value)
+    return Holder(output, Origin.FRESH) if is_code else None
 
 
 def _adds_own_word(procedure: Procedure, index: int, base: Location, value: Value) -> Steps[bool]:
