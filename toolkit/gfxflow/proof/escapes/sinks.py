@@ -10,11 +10,14 @@ from gfxflow.machine.registers import SGPR_COUNT
 from gfxflow.proof.sites import NO_LINK, OutsideEntry
 from gfxflow.proof.solver import walks
 from gfxflow.proof.solver.code.paths import CALLS, ENTRY
+from gfxflow.proof.solver.domain.arithmetic import compute
 from gfxflow.proof.solver.domain.conditions import Condition, given
 from gfxflow.proof.solver.domain.memory import Memory
 from gfxflow.proof.solver.domain.values import (
     ENTRY_EXEC,
     PICKED,
+    WORD,
+    Deferred,
     Entry,
     Lane,
     Location,
@@ -34,6 +37,7 @@ from gfxflow.proof.solver.domain.values import (
 from gfxflow.proof.solver.engine import Steps, ask
 from gfxflow.proof.solver.equations import calls, context, reaching
 from gfxflow.proof.solver.procedures import Procedure
+from gfxflow.semantics.expressions import Op
 
 
 class Doubt(Enum):
@@ -140,6 +144,20 @@ def computed(procedure: Procedure, index: int, value: Value) -> Steps[Exposed]:
     """The code that one result of an instruction gives access to."""
     rows = yield from calls.in_active_lane(procedure, index, (value,))
     return (yield from _exposed_in(procedure, rows))
+
+
+def loaded_from(procedure: Procedure, index: int, load: Deferred) -> Steps[Exposed]:
+    """The code that a load's address gives access to, unless what it loads is known."""
+    low, _, by, offset = load.arguments[:4]
+    displacement = offset & WORD if type(offset) is int else offset
+    rows = yield from calls.in_active_lane(procedure, index, (low, by, load))
+    found = yield from calls.concrete(procedure, rows)
+    places = (
+        compute(Op.ADD, (compute(Op.ADD, (base, step)), displacement))
+        for base, step, word in found
+        if type(word) is Unknown
+    )
+    return [entry for place in places for entry in exposed_code(procedure.facts.memory, place)]
 
 
 def in_idle_lane(procedure: Procedure, index: int, location: Location) -> Steps[Exposed]:

@@ -127,7 +127,7 @@ def after_effect(
         if not is_flag(output) and (lane := lane_taken(value, location)) is not None:
             value, output = in_lane(value, lane), location_in_lane(output, lane)
             if origin is Origin.DATA:
-                if later := (yield from _from_data(procedure, index, holder, output, value)):
+                if later := (yield from _from_data(found, procedure, index, holder, output, value)):
                     holders[later] = None
             elif passed := (
                 yield from _passed_on(found, procedure, index, effect, holder, output, value)
@@ -202,7 +202,7 @@ def _passed_on(
 
 
 def _from_data(
-    procedure: Procedure, index: int, holder: Holder, output: Location, value: Value
+    found: Sinks, procedure: Procedure, index: int, holder: Holder, output: Location, value: Value
 ) -> Steps[Holder | None]:
     """Plain data leads to code by a constant distance, or by one that is read from that data."""
     if type(output) is not int:
@@ -225,8 +225,11 @@ def _from_data(
             return None
     elif not (yield from _adds_own_word(procedure, index, holder.location, value)):
         return None
-    is_code = yield from ask(sinks.computed, procedure, index, value)
-    return Holder(output, Origin.FRESH) if is_code else None
+    if (yield from ask(sinks.computed, procedure, index, value)):
+        return Holder(output, Origin.FRESH)
+    if is_load(value):
+        found.note(key_of(sinks.loaded_from, procedure, index, value))
+    return None
 
 
 def _adds_own_word(procedure: Procedure, index: int, base: Location, value: Value) -> Steps[bool]:
