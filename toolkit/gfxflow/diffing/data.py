@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import NamedTuple
 
 from gfxflow.binary.elf.image import Image, Section, Symbol, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
+from gfxflow.diffing.names import stable_names, without_unit_id
 
 MAX_FOLLOWED_PIECES = 256
 """How much of the data behind a pointer describes it. All data is also compared on its own."""
@@ -16,6 +18,7 @@ MAX_FOLLOWED_PIECES = 256
 # What the linker derives from the rest.
 _DERIVED = (".note", ".dyn", ".gnu.", ".hash", ".rel", ".eh_frame", ".got")
 _BUILD_STAMP = "__hip_cuid_"
+_MOST_SEARCHED_BYTES = 1 << 16
 
 
 def digest(*parts: object) -> bytes:
@@ -26,6 +29,12 @@ def digest(*parts: object) -> bytes:
         state.update(len(raw).to_bytes(8, "little"))
         state.update(raw)
     return state.digest()
+
+
+def _distinct(names: dict[str, str]) -> dict[str, str]:
+    """Give back their own names to the symbols that would share one."""
+    users = Counter(names.values())
+    return {name: short if users[short] == 1 else name for name, short in names.items()}
 
 
 class Pointee(NamedTuple):
@@ -69,6 +78,16 @@ class Data:
                     range(section.address, section.address + len(section.data), POINTER_SIZE)
                 )
         self._cuts = sorted(cuts)
+        writable = [s.data for s in image.sections if not (s.read_only or s.executable)]
+        is_small = sum(map(len, writable)) <= _MOST_SEARCHED_BYTES
+        self._initial_bytes = b"".join(writable) if is_small else b""
+        self._origins = {section.name: section.address for section in reversed(image.sections)}
+        named = [symbol for symbol in image.symbols if not image.is_code(symbol.address)]
+        self._names = Counter(symbol.name for symbol in named)
+        plain = {name: without_unit_id(name) for name in self._names}
+        variables = stable_names(s.name for s in named if s.address not in self._descriptors)
+        # Code may follow a variable into another version's namespace. The host sees that change.
+        self._public, self._stable = _distinct(plain), _distinct(plain | variables)
         self._exports = self._find_exports()
         self._pieces: dict[int, _Piece] = {}
         self._pointees: dict[int, Pointee] = {}
@@ -93,9 +112,13 @@ class Data:
                 continue
             if symbol is None or not symbol.name.startswith(_BUILD_STAMP):
                 behind = [self.pointee(at) for _, at in piece.pointers if isinstance(at, int)]
-                public = symbol and symbol.exported and (symbol.name, symbol.size)
+                public = symbol and symbol.exported and (self._public[symbol.name], symbol.size)
                 slots = [(at, to if isinstance(to, str) else None) for at, to in piece.pointers]
-                value = digest(piece.content, public or None, slots, *(p.digest for p in behind))
+                # Code knows a variable by its name, so that is what its value must go with.
+                which = not piece.section.read_only and (self._name(piece) or self._place(piece))
+                value = digest(
+                    piece.content, public or None, which, slots, *(p.digest for p in behind)
+                )
                 code = tuple(address for pointee in behind for address in pointee.code)
                 yield Pointee(self._label(piece, start), value, code)
 
@@ -121,17 +144,33 @@ class Data:
                 is_new = piece.start not in seen and len(seen) < MAX_FOLLOWED_PIECES
                 parts.append((seen.setdefault(piece.start, len(seen)), place - piece.start))
                 is_named = not piece.section.read_only or piece.start in self._descriptors
-                if is_new and is_named and piece.symbol:
-                    parts.append(piece.symbol.name)
+                if is_new and is_named and (name := self._name(piece)):
+                    parts.append(name)
                 elif is_new:
-                    # Equal bytes do not make two exported variables one: they only start so.
+                    # Equal bytes do not make two variables one: they only start so.
                     parts += [
                         *piece.exports,
+                        not piece.section.read_only and self._place(piece),
                         piece.content,
                         [offset for offset, _ in piece.pointers],
                     ]
                     places += [target for _, target in piece.pointers]
         return Pointee(labels[0] if labels else "", digest(*parts), tuple(code))
+
+    def _name(self, piece: _Piece) -> str | None:
+        """Two source files may each have a variable of one name. It then names neither."""
+        symbol = piece.symbol
+        return self._stable[symbol.name] if symbol and self._names[symbol.name] == 1 else None
+
+    def _place(self, piece: _Piece) -> tuple[str, int] | None:
+        """Say where a variable with no name lies, unless no other can have its initial bytes."""
+        section, everything = piece.section, self._initial_bytes
+        if piece.content and not piece.pointers and everything:
+            end = self._cuts[bisect_right(self._cuts, piece.start)]
+            own = section.data[piece.start - section.address : end - section.address]
+            if everything.find(own) == everything.rfind(own):
+                return None
+        return section.name, piece.start - self._origins[section.name]
 
     def _find_exports(self) -> dict[int, list[tuple[str, int]]]:
         """Go by each piece's start. A symbol with no size reaches up to the next."""
@@ -146,7 +185,7 @@ class Data:
             ends = [address + size] if size else starts[following : following + 1]
             end = min([*ends, section.address + section.size])
             for cut in cuts[bisect_right(cuts, address) - 1 : bisect_left(cuts, end)]:
-                exports.setdefault(cut, []).append((name, address - cut))
+                exports.setdefault(cut, []).append((self._stable[name], address - cut))
         return exports
 
     def _label(self, piece: _Piece, address: int) -> str:
