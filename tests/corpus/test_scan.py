@@ -313,3 +313,27 @@ def test_a_notebook_gets_a_progress_bar_that_moves_inside_one_file(monkeypatch, 
     done = [int(text.partition("%")[0]) for text in shown[:-1]]
     assert done == sorted(done) and done[-1] == 100 and len(set(done)) >= 4
     assert shown[-1] == ""
+
+
+def test_a_gate_fails_on_a_path_that_gave_nothing(tmp_path, run, in_process, monkeypatch):
+    monkeypatch.chdir(tree(tmp_path, {"in/k.co": built("proven"), "i/notes": b"x", "in/k": b"x"}))
+
+    def gated(*paths):
+        status, _, err = run("scan", *paths, "-o", "out", "-j", 1, "--fail-on", "error")
+        return status, [line.split(": ")[2] for line in err.splitlines()]
+
+    assert gated("in", "in/k.co") == (0, [])
+    assert gated("i") == (1, ["i"])
+    assert gated("in/k.co", "in/k", "i") == (1, ["i", "in/k"])
+
+
+def test_a_target_is_scanned_alone(tmp_path, run, in_process):
+    folder = tree(tmp_path / "in", {"k.co": built("proven"), "cut.co": built("error")[:20]})
+    corpus = gfxflow.scan(["sample:tour", folder], jobs=1, target="gfx942")
+    assert list(corpus.objects.name) == ["cut.co", "sample:tour::gfx942"]
+    assert len(in_process) == 1 and corpus.manifest["target"] == "gfx942"
+    command = "scan", "sample:tour", folder / "k.co", "-o", tmp_path / "out", "-j", 1
+    status, _, err = run(*command, "-t", "gfx942", "--fail-on", "error")
+    assert status == 1 and "k.co: no code for gfx942" in err
+    status, _, err = run(*command, "-t", "gfx9422")
+    assert status == 2 and "choose from gfx900, gfx942, gfx1100, gfx1250" in err

@@ -67,7 +67,7 @@ class Binary:
     def targets(self) -> list[str]:
         """The targets that there is code for, oldest first."""
         found = {entry.target for entry in self._entries if entry.target}
-        return [str(t) for t in sorted(found, key=lambda t: (t.isa_version or (), t))]
+        return [str(t) for t in sorted(found, key=lambda t: t.age_order)]
 
     def table(self) -> pd.DataFrame:
         """Return a row for each code object, and for bitcode, SPIR-V and damaged entries."""
@@ -208,7 +208,7 @@ class Binary:
 
     def _for_target(self, target: str) -> list[FoundObject]:
         """Keep a target's entries, and the damaged ones that might have been for it."""
-        kept = [e for e in self._entries if (e.target.matches(target) if e.target else e.error)]
+        kept = [entry for entry in self._entries if entry.may_be_for(target)]
         if self.targets and not any(entry.target for entry in kept):
             message = f"no code for target {target!r}; choose from {listed(self.targets, 64)}"
             raise self._refusal(message)

@@ -167,6 +167,7 @@ def scan(
     scheduler: Any = None,
     progress: bool = True,
     verify: bool = False,
+    target: str | None = None,
 ) -> Corpus:
     """Prove, check and count every code object in some files, folders and packages.
 
@@ -174,12 +175,13 @@ def scan(
     is the number of processes, by default one a core. An object that takes over ``timeout``
     seconds becomes an error. ``scheduler`` is the address of a Dask scheduler, or a client.
     With ``verify`` each site is derived on networkx too, as `CodeObject.proof` does it.
+    ``target``, such as ``gfx942``, keeps the code for that one alone.
     """
     if out is not None:
-        scan_into(paths, out, jobs, timeout, scheduler, progress, verify)
+        scan_into(paths, out, jobs, timeout, scheduler, progress, verify, target)
         return Corpus.read(out)
     with tempfile.TemporaryDirectory(prefix="gfxflow-") as folder:
-        scan_into(paths, folder, jobs, timeout, scheduler, progress, verify)
+        scan_into(paths, folder, jobs, timeout, scheduler, progress, verify, target)
         made = read_scan(folder)
     names = [os.path.basename(given["source"]) for given in made.manifest["inputs"]]
     return Corpus(replace(made, label=listed(names, 2)))

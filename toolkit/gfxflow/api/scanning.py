@@ -24,6 +24,7 @@ def scan_into(
     scheduler: Any,
     progress: bool,
     verify: bool,
+    target: str | None = None,
 ) -> Progress:
     places = []
     for path in [paths] if isinstance(paths, str | bytes | os.PathLike) else paths:
@@ -40,6 +41,7 @@ def scan_into(
             timeout=seconds,
             scheduler=scheduler,
             verify=verify,
+            target=target,
             report=report,
         )
 

@@ -7,6 +7,7 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
+from gfxflow.cli.gates import fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, print_table, warn, writing
 from gfxflow.corpus.schema import OUTCOMES, Outcome
 from gfxflow.view.text import count, printable
@@ -21,6 +22,7 @@ _MOST_PACKAGES_SHOWN = 40
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="DIR", required=True, help="The folder for the tables.")
+@options.target
 @click.option(
     "-j",
     "--jobs",
@@ -39,12 +41,13 @@ _MOST_PACKAGES_SHOWN = 40
 @click.option(
     "--fail-on",
     type=click.Choice(OUTCOMES[:0:-1]),
-    help="Exit with status 1 if an object's outcome is this or worse.",
+    help="Exit with status 1 if an object's outcome is this or worse, or a PATH has no code.",
 )
 @options.formats
 def command(
     paths: tuple[str, ...],
     output: str,
+    target: str | None,
     jobs: int | None,
     timeout: float | None,
     scheduler: str | None,
@@ -57,6 +60,7 @@ def command(
     A scan that was stopped resumes when it is run again.
     """
     from gfxflow.api.scanning import scan_into, tally
+    from gfxflow.corpus.gaps import empty_inputs
     from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
     from gfxflow.corpus.store import read_scan
 
@@ -65,7 +69,9 @@ def command(
 
         logging.disable()  # Dask's log would say again, at length, what the error says
     seconds = DEFAULT_TIMEOUT if timeout is None else timeout
-    progress = scan_into(paths, output, jobs, seconds, scheduler, progress=True, verify=verify)
+    progress = scan_into(
+        paths, output, jobs, seconds, scheduler, progress=True, verify=verify, target=target
+    )
     if progress.resumed:
         warn(f"resumed a scan that had analysed {count(progress.resumed, 'object')}")
     scan = read_scan(output)
@@ -83,6 +89,9 @@ def command(
                 write(f"{sum(confirmed):,} of {count(len(confirmed), 'site')} confirmed\n")
             for name, sha256 in scan.manifest["sha256"].items():
                 write(f"{name:<9} {sha256}\n")
+    gaps = empty_inputs(scan) if packages.rows or fail_on else ["no AMD GPU code was found"]
+    if fails_on_gaps(gaps, is_gated=bool(fail_on)):
+        return GATE_FAILED
     failing = OUTCOMES[OUTCOMES.index(fail_on) :] if fail_on else ()
     return GATE_FAILED * any(scan.manifest["outcomes"][outcome] for outcome in failing)
 
@@ -98,8 +107,6 @@ def _by_package(scan: Scan) -> Records:
                 warn(f"{source}: {message}")
     if errors > _MOST_ERRORS_SHOWN:
         warn(f"and {count(errors - _MOST_ERRORS_SHOWN, 'more error')}, in objects.parquet")
-    if not packages:
-        warn("warning: no AMD GPU code was found")
     rows = [
         (name, packages[name].total(), *(packages[name][outcome] for outcome in OUTCOMES))
         for name in sorted(packages)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -55,10 +56,12 @@ class Input:
     def is_folder(self) -> bool:
         return os.path.isdir(self.path)
 
-    def files(self) -> Iterator[InputFile]:
+    def files(self, target: str | None = None) -> Iterator[InputFile]:
+        """``target`` is for assembly that does not name its own."""
         if not self.is_folder:
             name = os.path.basename(self.shown)
-            yield InputFile(self.path, self.shown, name, package_name(name), self._entries)
+            own = partial(self._entries, target)
+            yield InputFile(self.path, self.shown, name, package_name(name), own)
             return
         shown = "" if self.shown == os.curdir else self.shown
         folder = os.path.basename(os.path.abspath(self.path)) or self.shown
@@ -72,11 +75,14 @@ class Input:
                 entries,
             )
 
-    def _entries(self) -> Iterator[FoundObject]:
+    def _entries(self, target: str | None) -> Iterator[FoundObject]:
         if os.path.isfile(self.path):  # a shell's pattern also gives pipes and dead links
             with suppress(NoCodeError):
                 yield from walk(
-                    SEPARATOR.join((self.path, *self.steps)), name=self.shown, once=True
+                    SEPARATOR.join((self.path, *self.steps)),
+                    name=self.shown,
+                    assembly_target=target,
+                    once=True,
                 )
 
 
@@ -101,12 +107,12 @@ def find_inputs(places: Iterable[tuple[str, str | None]]) -> list[Input]:
 
 
 def distinct_files(
-    inputs: Iterable[Input], ignored: Callable[[str], bool]
+    inputs: Iterable[Input], ignored: Callable[[str], bool], target: str | None = None
 ) -> Iterator[tuple[Input, InputFile]]:
     """Each file once, under the first input that has it."""
     seen: set[str] = set()
     for given in inputs:
-        for file in given.files():
+        for file in given.files(target):
             key = SEPARATOR.join((file.shown, *given.steps))
             if not (key in seen or file.shown in seen or ignored(file.path)):
                 seen.add(key)

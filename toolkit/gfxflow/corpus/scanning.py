@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from gfxflow.binary.containers.entry import EntryKind, FoundObject
+from gfxflow.binary.records import printable
 from gfxflow.corpus.backends import Backend, Local
 from gfxflow.corpus.inputs import Input, InputFile, distinct_files, forgetting
 from gfxflow.corpus.journal import Journal
 from gfxflow.corpus.results import failure, refusal
 from gfxflow.corpus.schema import Cause, Outcome
 from gfxflow.corpus.store import destination
-from gfxflow.errors import Error
+from gfxflow.errors import Error, SelectionError
+from gfxflow.machine.targets import TargetId
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -47,6 +49,7 @@ def run_scan(
     timeout: float = DEFAULT_TIMEOUT,
     scheduler: object = None,
     verify: bool = False,
+    target: str | None = None,
     report: Callable[[Progress], None] | None = None,
 ) -> Progress:
     """Scan into the folder `out`, going on from what a stopped scan left there."""
@@ -58,24 +61,31 @@ def run_scan(
         closing(_backend(scheduler, jobs, timeout, verify)) as backend,
         destination(out, verify) as place,
     ):
-        scanner = _Scanner(place.journal, backend, report)
+        scanner = _Scanner(place.journal, backend, report, target)
         if report:
             sizes = (file.size() for _, file in distinct_files(inputs, place.holds))
             scanner.progress.total_bytes = sum(sizes)
         passed_over = 0
-        for given, file in distinct_files(inputs, place.holds):
+        for given, file in distinct_files(inputs, place.holds, target):
             if scanner.read(file):
                 place.journal.add_file(given.source, file.name, file.sha256())
             else:
                 passed_over += 1
         scanner.hand_out()
+        if target is not None and scanner.other_targets and not scanner.progress.objects:
+            raise _no_such_target(target, scanner.other_targets)
 
         from gfxflow.corpus.writer import write_scan  # slow, and the last file's memory is free
 
         scanner.collect(everything=True)
         with place.staging() as staged:
-            write_scan(staged, place.journal, inputs, passed_over, verify)
+            write_scan(staged, place.journal, inputs, passed_over, verify, target)
     return scanner.progress
+
+
+def _no_such_target(target: str, found: set[TargetId]) -> SelectionError:
+    choices = ", ".join(map(str, sorted(found, key=lambda each: each.age_order)))
+    return SelectionError(printable(f"no code for target {target!r}; choose from {choices}"))
 
 
 def _backend(scheduler: object, jobs: int | None, timeout: float, verify: bool) -> Backend:
@@ -88,9 +98,15 @@ def _backend(scheduler: object, jobs: int | None, timeout: float, verify: bool) 
 
 class _Scanner:
     def __init__(
-        self, journal: Journal, backend: Backend, report: Callable[[Progress], None] | None
+        self,
+        journal: Journal,
+        backend: Backend,
+        report: Callable[[Progress], None] | None,
+        target: str | None,
     ) -> None:
         self._journal, self._backend, self._report = journal, backend, report
+        self._target = target
+        self.other_targets: set[TargetId] = set()
         self._running: set[str] = set()
         self._batch: dict[str, bytes] = {}
         self._batch_bytes = self._batches = 0
@@ -109,7 +125,10 @@ class _Scanner:
                 break
             if entry is None:
                 break
-            self._note(file, entry.source, self._take(entry))
+            if self._target is None or entry.may_be_for(self._target):
+                self._note(file, entry.source, self._take(entry))
+            elif entry.target:
+                self.other_targets.add(entry.target)
             if self._report and entry.blob:
                 reached = start + size * entry.blob.position(0)
                 progress.done_bytes = max(progress.done_bytes, min(reached, start + size))

@@ -74,7 +74,12 @@ def _table_writer(folder: Path, table: str) -> Iterator[_TableWriter]:
 
 
 def write_scan(
-    folder: Path, journal: Journal, inputs: Sequence[Input], passed_over: int, verify: bool
+    folder: Path,
+    journal: Journal,
+    inputs: Sequence[Input],
+    passed_over: int,
+    verify: bool,
+    target: str | None,
 ) -> None:
     results: list[str] = []
     failures: list[str] = []
@@ -104,6 +109,7 @@ def write_scan(
         "version": FORMAT_VERSION,
         "gfxflow": import_module("gfxflow").__version__,
         "verified": verify,
+        **({} if target is None else {"target": text(raw(target))}),
         "counts": {
             "files": sum(1 for _ in journal.files()),
             "passed_over": passed_over,

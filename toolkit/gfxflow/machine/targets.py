@@ -74,6 +74,11 @@ class TargetId:
         return int(match[4]), int(match[5] or 0), 0
 
     @property
+    def age_order(self) -> tuple[tuple[int, ...], str]:
+        """A key that sorts the oldest first."""
+        return self.isa_version or (), str(self)
+
+    @property
     def traits(self) -> Traits | None:
         """None for a processor whose traits are not known. Nothing is guessed from its name."""
         known = PROCESSORS.get(self.processor)

@@ -58,6 +58,10 @@ class FoundObject:
         with located(self.source):
             return bytes(self.blob.read())
 
+    def may_be_for(self, target: str) -> bool:
+        """Damage can hide an entry's target, and it then counts for every one."""
+        return self.target.matches(target) if self.target else self.error is not None
+
     def files(self) -> list[str]:
         """The file that holds its bytes, if one does. Behind a host, that is a kpack archive."""
         blob = self.blob
