@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from functools import cached_property
 
 from gfxflow.api.binary import Binary
@@ -26,6 +27,8 @@ class OpenBuild:
     ) -> None:
         self._holder = source if isinstance(source, CodeObject | Binary) else Binary(source, target)
         self._known = known
+        self.compilers: Counter[str] = Counter()
+        """The objects that each compiler made, once ``prints`` has been read."""
         self._latest: tuple[CodeObject, Placement] | None = None
         self.source: str = self._holder.source
         if isinstance(self._holder, CodeObject):
@@ -33,7 +36,7 @@ class OpenBuild:
         else:
             # A verdict on what is left of a damaged build would pass for one on all of it.
             for entry in self._holder._entries:
-                if entry.error and (not target or not entry.target or entry.target.matches(target)):
+                if entry.error and (not target or entry.may_be_for(target)):
                     raise entry.error
             self._entries = {entry.source: entry for entry in self._holder._code}
             held = [(entry.source, entry.target) for entry in self._holder._code if entry.target]
@@ -53,6 +56,7 @@ class OpenBuild:
             obj = self.object(source)
             if obj.sha256 not in self._known:
                 self._known[obj.sha256] = self._fingerprint(obj)
+            self.compilers[obj._image.compiler or "unknown"] += 1
             prints[target].append((source, self._known[obj.sha256]))
         return prints
 
@@ -64,7 +68,7 @@ class OpenBuild:
             whole = DataPrint(
                 f"an object for {obj.target} that is not decoded", obj.sha256.encode(), ()
             )
-            return ObjectPrint(obj.sha256, (), (whole,))
+            return ObjectPrint(obj.sha256, (), (whole,), is_decoded=False)
 
     def object(self, source: str) -> CodeObject:
         if isinstance(self._holder, CodeObject):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,14 +20,16 @@ from gfxflow.diffing.comparison import (
     common_targets,
     compare_builds,
 )
+from gfxflow.diffing.costs import figure_columns
 from gfxflow.diffing.fingerprints import ObjectPrint
 from gfxflow.diffing.meaning import judge_pairs
 from gfxflow.diffing.resources import FIGURES, changes_text, mix_change, worse_figures
 from gfxflow.errors import SelectionError
 from gfxflow.machine.register_names import parse_registers
 from gfxflow.machine.targets import TargetId
-from gfxflow.symbolic.status import Judgement, Status
-from gfxflow.view.text import count, listed, printable
+from gfxflow.symbolic.status import Judgement
+from gfxflow.view import diff_report
+from gfxflow.view.text import count, listed, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +40,10 @@ Comparable = Source | CodeObject | Binary
 
 _COLUMNS = (
     *("name", "demangled", "target", "build", "status", "moved", "worse", "changes"),
-    *(f"{figure}_{when}" for figure in FIGURES for when in ("before", "after", "change")),
+    *(column for figure in FIGURES for column in figure_columns(figure, None, None)),
     *("mix_change", "reason", "results", "assumptions", "counterexample"),
-    *("formula_before", "formula_after"),
+    *("formula_before", "formula_after", "only", "settings", "name_before"),
+    *("source", "source_before"),
 )
 
 
@@ -106,6 +108,23 @@ class Diff:
             for note in _notes(self._comparisons[number])
         )
 
+    def markdown(self) -> str:
+        """Return a report to paste into a pull request, with what got worse at the top."""
+        labels = [diff_report.BuildLabel(b.source, _compilers(b)) for b in self._builds]
+        return diff_report.markdown(
+            [
+                diff_report.DiffReport(
+                    (labels[0], labels[number]),
+                    comparison.verdict.value,
+                    [row for row in self._function_records.rows if row["build"] == number],
+                    [pair.settings for pair in comparison.pairs],
+                    _notes(comparison),
+                )
+                for number, comparison in self._comparisons.items()
+                if number in self._shown
+            ]
+        )
+
     def function(self, name: str, target: str | None = None, build: int = 1) -> FunctionDiff:
         """Return one function side by side, by its symbol or a unique part of its name."""
         from gfxflow.api.function_diff import FunctionDiff
@@ -122,6 +141,7 @@ class Diff:
             for position, pair in enumerate(pairs)
             for alias in (pair.latest.print.function.name, *pair.latest.print.function.aliases)
         ]
+        named += [(p.old_name, at) for at, p in enumerate(pairs) if p.old_name == name]
         found = [pairs[position] for position in best_matches(name, named)]
         shared = {pair.target for pair in found if pair.before and pair.after}
         found = [pair for pair in found if pair.target in shared] if len(shared) == 1 else found
@@ -141,12 +161,7 @@ class Diff:
     def _summary(self) -> str:
         if len(self._builds) > 2:
             return f"{len(self._builds):,} builds, {self.distinct:,} distinct"
-        rows = self._function_records.rows
-        counts = Counter(row["status"] for row in rows)
-        parts = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
-        if moved := sum(row["moved"] for row in rows):
-            parts.append(f"{moved:,} moved")
-        return ", ".join([count(len(rows), "function"), *parts])
+        return diff_report.tally(self._function_records.rows)
 
     @cached_property
     def _twins(self) -> list[int]:
@@ -195,8 +210,29 @@ class Diff:
             pairs = comparison.pairs if comparison else ()
             verdict = comparison.verdict if comparison else BuildVerdict.IDENTICAL
             moved, changed = sum(p.moved for p in pairs), sum(not p.is_identical for p in pairs)
-            rows.append((number, build.source, twin, verdict.value, moved, changed))
-        return Records.of("build source same_as verdict moved changed", rows)
+            rows.append(
+                (number, build.source, twin, verdict.value, moved, changed, _compilers(build))
+            )
+        return Records.of("build source same_as verdict moved changed compilers", rows)
+
+    def _gaps(self) -> list[str]:
+        """Say where the builds differ and no function was compared, so that rows prove nothing."""
+        first, gaps = self._builds[0], []
+        for number, comparison in self._comparisons.items():
+            if comparison.verdict is BuildVerdict.IDENTICAL:
+                continue
+            other = self._builds[number]
+            for build, rest in ((first, other), (other, first)):
+                same = {each.sha256 for side in rest.prints.values() for _, each in side}
+                gaps += [
+                    f"{source}: it cannot be decoded, and the other build does not have it"
+                    for side in build.prints.values()
+                    for source, each in side
+                    if not each.is_decoded and each.sha256 not in same
+                ]
+            if not any(pair.before and pair.after for pair in comparison.pairs):
+                gaps.append(f"no function of {first.source} was matched with one of {other.source}")
+        return list(dict.fromkeys(gaps))
 
     def _judge(self, number: int, pairs: Sequence[Pair], *, thorough: bool) -> list[Judgement]:
         sides = self._builds[0], self._builds[number]
@@ -240,7 +276,7 @@ def function_rows(
         figures: list[int | None] = []
         for figure in FIGURES:
             before, after = (getattr(side, figure, None) for side in (old, new))
-            figures += [before, after, None if before is None or after is None else after - before]
+            figures += figure_columns(figure, before, after).values()
         example = judgement.counterexample
         values = (
             *(name, plain, pair.target, build, judgement.status.value, pair.moved),
@@ -250,9 +286,15 @@ def function_rows(
             *(judgement.reason, judgement.results, judgement.assumptions),
             example and dict(example.inputs),
             *(example.formulas if example else (None, None)),
+            *(judgement.only, ", ".join(map(str, pair.settings)), pair.old_name),
+            *(pair.latest.source, pair.before and pair.before.source),
         )
         rows.append(dict(zip(_COLUMNS, values, strict=True)))
     return rows
+
+
+def _compilers(build: OpenBuild) -> tuple[str, ...]:
+    return tuple(name for name, _ in build.compilers.most_common())
 
 
 def _notes(comparison: BuildComparison) -> list[str]:
@@ -260,7 +302,10 @@ def _notes(comparison: BuildComparison) -> list[str]:
     if comparison.lone_targets:
         notes.append(f"Only one build has code for {listed(comparison.lone_targets)}.")
     if comparison.data:
-        notes.append(f"Data differs: {listed(dict.fromkeys(name for _, name in comparison.data))}.")
+        names = demangle_all(dict.fromkeys(name for _, name in comparison.data))
+        notes.append(f"Data differs: {listed(dict.fromkeys(map(shorten, names)))}.")
+    if renamed := {pair.old_name for pair in comparison.pairs if pair.is_renamed}:
+        notes.append(f"The version in the name of {count(len(renamed), 'function')} changed.")
     if comparison.verdict is BuildVerdict.IDENTICAL and not comparison.same_bytes:
         notes.append("The code objects differ only in addresses, symbols, notes or debug data.")
     return notes

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.binary.names import demangle
+from gfxflow.diffing.costs import has_lost
 from gfxflow.symbolic.status import Status
 from gfxflow.view import diff as view
 from gfxflow.view import page
+from gfxflow.view.diff_report import WORST_FIRST, by_setting, detail, is_notable, short_source
 from gfxflow.view.scene import STATUS_HUES, Hue
 from gfxflow.view.text import clip_start
 
@@ -19,38 +20,42 @@ if TYPE_CHECKING:
     from gfxflow.api.function_diff import FunctionDiff
 
 _ROWS = 12
-_WORST_FIRST = ("different", "changed", "removed", "added", "equivalent", "identical")
 
 
-def notable(rows: Sequence[Mapping[str, Any]]) -> Records:
+def notable(diff: Diff) -> Records:
     """Return the functions that are not both identical and in place, the worst first."""
-    kept = [row for row in rows if row["status"] != Status.IDENTICAL or row["moved"]]
-    kept.sort(key=lambda row: (row["build"], _WORST_FIRST.index(row["status"]), not row["worse"]))
+    rows = diff._function_records.rows
+    kept = []
+    for row in filter(is_notable, rows):
+        build = diff._builds[0 if row["status"] == Status.REMOVED else row["build"]]
+        cells = {
+            "moved": "moved" if row["moved"] else None,
+            "changes": row["changes"] or None,
+            "detail": detail(row),
+            "source": short_source(row["source"], build.source),
+        }
+        kept.append({**row, **cells})
+    kept.sort(
+        key=lambda r: (r["build"], WORST_FIRST.index(r["status"]), not has_lost(r), not r["worse"])
+    )
     several = [name for name in ("build", "target") if len({row[name] for row in rows}) > 1]
     columns = [*several, "demangled", "status", "moved", "changes", "detail"]
-    return Records(
-        columns,
-        [
-            {**row, "moved": "moved" if row["moved"] else None, "changes": row["changes"] or None}
-            | {"detail": _detail(row)}
-            for row in kept
-        ],
-    )
+    has_files = any(len(side) > 1 for build in diff._builds for side in build.prints.values())
+    return Records(columns + ["source"] * has_files, kept)
 
 
-def _detail(row: Mapping[str, Any]) -> str | None:
-    if row["status"] == Status.DIFFERENT:
-        return " → ".join(row[f"formula_{when}"] or "no store" for when in ("before", "after"))
-    if row["status"] == Status.EQUIVALENT:
-        return f"assuming that {row['assumptions'][0]}"
-    reason: str | None = row["reason"]
-    return reason
+def changed_settings(diff: Diff) -> Records:
+    """Return each change of a descriptor field or a metadata key, with the first of its kernels."""
+    settings = [pair.settings for n in diff._shown for pair in diff._comparisons[n].pairs]
+    groups = by_setting(diff._function_records.rows, settings)
+    rows = [(change, len(rows), rows[0]["demangled"]) for change, rows in groups]
+    return Records.of("setting kernels demangled", rows)
 
 
 def diff_card(diff: Diff) -> str:
     rows = diff._function_records.rows
     counts = Counter(row["status"] for row in rows)
-    facts: dict[str, object] = {status: counts[status] or None for status in _WORST_FIRST}
+    facts: dict[str, object] = {status: counts[status] or None for status in WORST_FIRST}
     facts["moved"] = sum(row["moved"] for row in rows) or None
     facts["need more resources"] = sum(bool(row["worse"]) for row in rows) or None
     sources, builds = [build.source for build in diff._builds], ""
@@ -62,10 +67,11 @@ def diff_card(diff: Diff) -> str:
         " → ".join(clip_start(source, 42) for source in sources[:2]) + " …" * (len(sources) > 2),
         page.paragraphs(diff.notes),
         builds,
-        notable(rows).html(_ROWS),
+        notable(diff).html(_ROWS),
+        changed_settings(diff).html(_ROWS),
         badges=[page.badge(diff.verdict, STATUS_HUES[diff.verdict])],
         facts=facts,
-        hint="diff.functions  ·  diff.function(name)  ·  diff.function(name).draw()",
+        hint="diff.functions  ·  diff.function(name)  ·  diff.markdown()",
     )
 
 

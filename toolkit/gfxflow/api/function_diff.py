@@ -15,7 +15,7 @@ from gfxflow.diffing.comparison import Pair
 from gfxflow.diffing.resources import changes_text, mix_change
 from gfxflow.symbolic.status import Counterexample, Judgement
 from gfxflow.view import diff as view
-from gfxflow.view.text import printable, shorten
+from gfxflow.view.text import listed, printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import ControlFlowGraph
     from gfxflow.view.picture import Picture
+
+_MOST_SETTINGS = 12
 
 
 class FunctionDiff:
@@ -75,7 +77,10 @@ class FunctionDiff:
         return self._function(1)
 
     def instructions(self) -> pd.DataFrame:
-        """Return the instructions aligned; ``change`` is same, changed, added or removed."""
+        """Return the instructions aligned; ``change`` is same, changed, added or removed.
+
+        ``only`` is registers, offset or destination for a row that differs in nothing else.
+        """
         return self._instruction_records().frame()
 
     def cfgs(self) -> tuple[ControlFlowGraph | None, ControlFlowGraph | None]:
@@ -120,9 +125,15 @@ class FunctionDiff:
         if self._pair.before and self._pair.after:
             old, new = self._pair.before.print.resources, self._pair.after.print.resources
             mix = ", ".join(f"{name} {change:+,}" for name, change in mix_change(old, new).items())
-            labelled = (("Resources", changes_text(old, new)), ("Instruction mix", mix))
+            labelled = (
+                ("Renamed from", demangle(self._pair.old_name or "")),
+                ("Resources", changes_text(old, new)),
+                ("Descriptor and metadata", listed(map(str, self._pair.settings), _MOST_SETTINGS)),
+                ("Instruction mix", mix),
+            )
             sentences += [f"{label}: {text}." for label, text in labelled if text]
-        return sentences
+        sources = dict.fromkeys(placed.source for _, placed in self._sides if placed)
+        return [*sentences, *view.mark_sentences(self._rows), f"Source: {' → '.join(sources)}"]
 
     @cached_property
     def _rows(self) -> list[AlignedRow]:
@@ -135,11 +146,15 @@ class FunctionDiff:
     def _instruction_records(self) -> Records:
         fields = ("address", "text", "note")
         rows = [
-            (row.change.value, *(line and getattr(line, f) for line in row[1:] for f in fields))
+            (
+                row.change.value,
+                *(line and getattr(line, f) for line in row[1:] for f in fields),
+                row.only and row.only.value,
+            )
             for row in self._rows
         ]
         columns = [f"{field}_{when}" for when in ("before", "after") for field in fields]
-        return Records.of(" ".join(["change", *columns]), rows)
+        return Records.of(" ".join(["change", *columns, "only"]), rows)
 
     def _function(self, side: int) -> Function | None:
         build, placed = self._sides[side]

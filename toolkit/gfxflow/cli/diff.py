@@ -8,13 +8,16 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
+from gfxflow.cli.gates import costs_lost, fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, tinted, warn, writing
+from gfxflow.diffing.costs import COSTS, cost_changes
 from gfxflow.view.text import printable, shorten
 
 if TYPE_CHECKING:
     from gfxflow.api.diff import Diff
 
 _MOST_EXPLAINED = 10
+_VERDICT_GATES = ("reordered", "changed")
 
 
 @click.command()
@@ -29,13 +32,15 @@ _MOST_EXPLAINED = 10
 )
 @click.option(
     "--fail-on",
-    type=click.Choice(["reordered", "changed", "different", "resources"]),
+    type=click.Choice([*_VERDICT_GATES, "different", "resources", *COSTS]),
     multiple=True,
     help="Exit with status 1 if the builds are not identical; if more than their order changed; "
-    "if a function computes something else; or if one needs more resources. May be repeated.",
+    "if a function computes something else; if one needs more of any resource; "
+    "or if a kernel is worse in the one that is named. May be repeated.",
 )
 @click.option("--thorough", is_flag=True, help="Evaluate straight-line code, however much differs.")
 @options.unfold
+@options.markdown
 @options.formats
 @click.option(
     "-o",
@@ -51,6 +56,7 @@ def command(
     fail_on: tuple[str, ...],
     thorough: bool,
     unfold: bool,
+    markdown: bool,
     form: str | None,
     output: str | None,
 ) -> int:
@@ -64,6 +70,9 @@ def command(
         raise click.UsageError("--function takes exactly two builds")
     if draws and function is None:
         raise click.UsageError("a picture needs a --function")
+    if markdown and function is not None:
+        raise click.UsageError("--markdown reports on whole builds, and takes no --function")
+    markdown = options.wants_markdown(markdown, form, output)
     diff = Diff(sources, target, results, thorough)
     if function is None:
         rows, verdict = diff._function_records.rows, diff.verdict
@@ -73,7 +82,10 @@ def command(
                 warn(note)
         else:
             with writing(output) as write:
-                write(_report(diff, is_terminal(output)))
+                write(diff.markdown() if markdown else _report(diff, is_terminal(output)))
+        # The verdict covers what was not compared; a gate on the functions' rows does not.
+        if set(fail_on).difference(_VERDICT_GATES) and fails_on_gaps(diff._gaps(), is_gated=True):
+            return GATE_FAILED
     else:
         one = diff.function(function)
         rows = function_rows([one._pair], [one._judgement], 1)
@@ -95,18 +107,31 @@ def _failing(verdict: str, rows: Sequence[Mapping[str, Any]]) -> set[str]:
         "different": any(row["status"] == "different" for row in rows),
         "resources": any(row["worse"] for row in rows),
     }
-    return {gate for gate, fails in gates.items() if fails}
+    return {gate for gate, fails in gates.items() if fails} | costs_lost(rows)
 
 
 def _report(diff: Diff, colour: bool) -> str:
-    from gfxflow.api.diff_cards import notable
+    from gfxflow.api.diff_cards import changed_settings, notable
+    from gfxflow.view.costs import cost_headline
     from gfxflow.view.diff import judgement_sentences
 
     parts = [f"{tinted(diff.verdict, colour)}: {diff._summary()}\n"]
     if len(diff._builds) > 2:
-        parts += [as_text(diff._build_records, colour=colour, indent="  "), "\n"]
-    if (functions := notable(diff._function_records.rows)).rows:
+        parts += [
+            as_text(
+                diff._build_records,
+                "build source same_as verdict moved changed",
+                colour=colour,
+                indent="  ",
+            ),
+            "\n",
+        ]
+    elif any(any(cost_changes(row)) for row in diff._function_records.rows):
+        parts.append(f"{cost_headline(diff._function_records.rows)}\n")
+    if (functions := notable(diff)).rows:
         parts.append(as_text(functions, colour=colour, indent="  "))
+    if (settings := changed_settings(diff)).rows:
+        parts += ["\n", as_text(settings, colour=colour, indent="  ")]
     parts += [f"{printable(note)}\n" for note in diff.notes]
     different = [
         (row, judgement)

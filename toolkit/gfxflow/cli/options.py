@@ -23,6 +23,15 @@ unfold = click.option(
 output = click.option(
     "-o", "--output", metavar="FILE", help="Write to FILE instead of standard output."
 )
+markdown = click.option(
+    "--markdown", is_flag=True, help="Print a report for a pull request, as -o X.md does."
+)
+
+
+def wants_markdown(markdown: bool, form: str | None, output: str | None) -> bool:
+    if markdown and form:
+        raise click.UsageError(f"--markdown and --{form} exclude each other")
+    return markdown or (not form and (output or "").lower().endswith(".md"))
 
 
 def formats(command: Command) -> Command:

@@ -14,8 +14,10 @@ import numpy as np
 
 from gfxflow.diffing.fingerprints import Placement
 from gfxflow.diffing.matching import longest_rising
+from gfxflow.diffing.names import stable_names
 from gfxflow.flow.structure.functions import FunctionKind, FunctionSpan
 from gfxflow.isa.instruction import Control
+from gfxflow.machine.register_names import without_register_numbers
 from gfxflow.symbolic.notes import formula_notes
 
 _STRETCH = 600
@@ -31,6 +33,14 @@ class Change(StrEnum):
     REMOVED = "removed"
 
 
+class Only(StrEnum):
+    """All that two instructions differ in. It says nothing of what they compute."""
+
+    REGISTERS = "registers"
+    OFFSET = "offset"  # which leads to the same place
+    DESTINATION = "destination"
+
+
 @dataclass(frozen=True, slots=True)
 class Line:
     address: int
@@ -39,6 +49,8 @@ class Line:
     """A bitop3's formula, or what a PC-relative constant points at."""
     key: object
     """Equal for instructions that are the same wherever they stand."""
+    shape: object
+    """As ``key``, whatever the numbers of the registers."""
     op: str
     branch_target: int | None
 
@@ -48,6 +60,17 @@ class AlignedRow(NamedTuple):
     before: Line | None
     after: Line | None
 
+    @property
+    def only(self) -> Only | None:
+        change, old, new = self
+        if old is None or new is None or old.shape != new.shape:
+            return None
+        if old.key != new.key:
+            return Only.REGISTERS
+        if change is Change.CHANGED:
+            return Only.DESTINATION
+        return Only.OFFSET if old.text != new.text else None
+
 
 def lines_of(placement: Placement, function: FunctionSpan) -> list[Line]:
     layout, start, stop = placement.layout, function.start, function.stop
@@ -55,18 +78,31 @@ def lines_of(placement: Placement, function: FunctionSpan) -> list[Line]:
     direct = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
     branches = start + np.flatnonzero(np.isin(code.control[start:stop], direct))
     local = dict(zip(branches.tolist(), code.branch_targets(branches).tolist(), strict=True))
+    texts, names = layout.texts(start, stop), _callee_names(placement, function)
+    shapes = {text: without_register_numbers(text) for text in set(texts)}
     lines = []
-    for index, text in enumerate(layout.texts(start, stop), start):
+    for index, text in enumerate(texts, start):
         op, note, target = code.op_names[code.op[index]], formulas.get(index, ""), local.get(index)
-        key: object = text if target is None else op
+        key: object = text
+        shape: object = shapes[text]
         if (place := placement.targets.get(index)) is not None:
             pointee, note, target = placement.data.pointee(place), placement.label(place), None
-            callees = [layout.function_at(address) for address in pointee.code]
-            names = tuple(f and f.kind is not FunctionKind.UNNAMED and f.name for f in callees)
-            registers = tuple(operand.register for operand in code.at(index).operands.values())
-            key = op, registers, pointee.digest, names
-        lines.append(Line(int(code.address[index]), text, note, key, op, target))
+            shape = op, pointee.digest, tuple(names.get(address) for address in pointee.code)
+        elif target is not None:
+            shape = op
+        if place is not None or target is not None:
+            key = shape, tuple(operand.register for operand in code.at(index).operands.values())
+        lines.append(Line(int(code.address[index]), text, note, key, shape, op, target))
     return lines
+
+
+def _callee_names(placement: Placement, function: FunctionSpan) -> dict[int, str]:
+    places = map(placement.targets.get, range(function.start, function.stop))
+    reached = {at for p in places if p is not None for at in placement.data.pointee(p).code}
+    callees = {at: placement.layout.function_at(at) for at in reached}
+    names = {at: f.name for at, f in callees.items() if f and f.kind is not FunctionKind.UNNAMED}
+    stable = stable_names(names.values())
+    return {at: stable[name] for at, name in names.items()}
 
 
 def align(before: Sequence[Line], after: Sequence[Line]) -> list[AlignedRow]:
@@ -96,7 +132,14 @@ def align(before: Sequence[Line], after: Sequence[Line]) -> list[AlignedRow]:
     return rows
 
 
+def have_one_shape(before: Sequence[Line], after: Sequence[Line]) -> bool:
+    return [line.shape for line in before] == [line.shape for line in after]
+
+
 def _matches(before: Sequence[Line], after: Sequence[Line]) -> Iterator[_Match]:
+    if have_one_shape(before, after):  # lines that are equal by chance would mislead
+        yield from ((position, position) for position in range(len(before)))
+        return
     anchors = _anchors(before, after) if max(len(before), len(after)) > _STRETCH else []
     for (i, j), (next_i, next_j) in pairwise([(0, 0), *anchors, (len(before), len(after))]):
         pieces = max(next_i - i, next_j - j) // _STRETCH + 1
@@ -107,7 +150,7 @@ def _matches(before: Sequence[Line], after: Sequence[Line]) -> Iterator[_Match]:
                 )
                 for low, high in ((i, next_i), (j, next_j))
             )
-            yield from _refine(before, after, left, right, ("key", "op"))
+            yield from _refine(before, after, left, right, ("key", "shape", "op"))
 
 
 def _anchors(before: Sequence[Line], after: Sequence[Line]) -> list[tuple[int, int]]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import TypeAlias
 
 from gfxflow.diffing.fingerprints import Link, ObjectPrint
@@ -15,12 +16,17 @@ from gfxflow.diffing.matching import (
     longest_rising,
     match_functions,
     shifted,
+    symbol_of,
 )
+from gfxflow.diffing.names import stable_names, without_unit_id
+from gfxflow.diffing.objects import ObjectOutline, SourcePath, pair_objects
+from gfxflow.diffing.setup import SettingChange, setting_changes
 from gfxflow.machine.targets import TargetId
 
 Objects: TypeAlias = Sequence[tuple[str, ObjectPrint]]
 Build: TypeAlias = Mapping[str, Objects]
 """For each target, the source and the fingerprint of each code object."""
+_Datum: TypeAlias = tuple[str, tuple[int, bytes], tuple[Link, ...]]
 
 
 class BuildVerdict(StrEnum):
@@ -52,6 +58,26 @@ class Pair:
     def is_identical(self) -> bool:
         return not self.differences and self.before is not None and self.after is not None
 
+    @property
+    def old_name(self) -> str | None:
+        """Its symbol in the first build, if it has another in the second."""
+        old, new = (side and side.name for side in (self.before, self.after))
+        return old if old and new and old != new else None
+
+    @property
+    def is_renamed(self) -> bool:
+        """A compilation unit's ID does not count, as nothing outside the unit knows it."""
+        old, new = self.old_name, self.latest.name
+        return bool(old and new and without_unit_id(old) != without_unit_id(new))
+
+    @cached_property
+    def settings(self) -> list[SettingChange]:
+        """The descriptor fields and metadata keys that differ."""
+        if not (self.before and self.after and "descriptor" in self.differences):
+            return []
+        old, new = self.before.print, self.after.print
+        return setting_changes((old.function.name, old.kernels), (new.function.name, new.kernels))
+
 
 @dataclass(frozen=True)
 class BuildComparison:
@@ -63,7 +89,8 @@ class BuildComparison:
 
     @property
     def verdict(self) -> BuildVerdict:
-        if self.data or self.lone_targets or not all(pair.is_identical for pair in self.pairs):
+        same = all(pair.is_identical and not pair.is_renamed for pair in self.pairs)
+        if self.data or self.lone_targets or not same:
             return BuildVerdict.CHANGED
         moved = any(pair.moved for pair in self.pairs)
         return BuildVerdict.REORDERED if moved else BuildVerdict.IDENTICAL
@@ -91,24 +118,66 @@ def compare_builds(before: Build, after: Build) -> BuildComparison:
     ]
     pairs: list[Pair] = []
     data: list[tuple[str, str]] = []
+    stable = _stable_names(before, after)
     for target, old, new in (*sides, *((target, (), after[target]) for target in added)):
-        functions = lay_end_to_end(old), lay_end_to_end(new)
+        outlines = [[_outline(*each, stable) for each in side] for side in (old, new)]
+        objects = pair_objects(*outlines)
+        origins = {j: i for i, j in objects.items()}
+        homes = range(len(old)), [origins.get(j, len(old) + j) for j in range(len(new))]
+        functions = lay_end_to_end(old, homes[0], stable), lay_end_to_end(new, homes[1], stable)
         matches = match_functions(*functions)
-        pairs += _pairs(target, *functions, matches)
+        files = {i: (outlines[0][i].file, outlines[1][j].file) for i, j in objects.items()}
+        pairs += _pairs(target, *functions, matches, _in_place(*functions, matches, files))
         if old and new:
-            data += [(target, label) for label in _other_data(old, new, matches)]
+            held = _data(old, homes[0]), _data(new, homes[1])
+            data += [(target, label) for label in _other_data(*held, matches)]
     hashes = [
-        [each.sha256 for side in build.values() for _, each in side] for build in (before, after)
+        sorted(each.sha256 for side in build.values() for _, each in side)
+        for build in (before, after)
     ]
     lone = (*(target for target in before if partners.get(target) != target), *added)
     return BuildComparison(tuple(pairs), tuple(data), lone, hashes[0] == hashes[1])
 
 
+def _stable_names(before: Build, after: Build) -> dict[str, str]:
+    old, new = (
+        [f.function.name for side in build.values() for _, each in side for f in each.functions]
+        for build in (before, after)
+    )
+    # Demangling takes time, and builds with the same symbols need none.
+    return {name: name for name in old} if set(old) == set(new) else stable_names(old + new)
+
+
+def _outline(source: str, prints: ObjectPrint, stable: Mapping[str, str]) -> ObjectOutline:
+    """An object is known by its kernels, since helpers are copied into many."""
+    telling = [each for each in prints.functions if each.kernels] or prints.functions
+    names = frozenset(stable[name] for name in map(symbol_of, telling) if name)
+    content = frozenset([*(f.digests for f in prints.functions), *(d.digest for d in prints.data)])
+    size = sum(each.function.size for each in prints.functions)
+    return ObjectOutline(SourcePath.of(source).parts, names, content, size)
+
+
+def _in_place(
+    before: Sequence[Placed],
+    after: Sequence[Placed],
+    matches: Mapping[int, int],
+    files: Mapping[int, object],
+) -> set[int]:
+    """Return the most functions that kept their object and their order. Files have no order."""
+    orders = defaultdict(list)
+    for old, new in matches.items():
+        if before[old].home == after[new].home:
+            orders[files[before[old].home]].append(new)
+    return {order[position] for order in orders.values() for position in longest_rising(order)}
+
+
 def _pairs(
-    target: str, before: Sequence[Placed], after: Sequence[Placed], matches: dict[int, int]
+    target: str,
+    before: Sequence[Placed],
+    after: Sequence[Placed],
+    matches: Mapping[int, int],
+    in_place: set[int],
 ) -> Iterator[Pair]:
-    order = list(matches.values())
-    in_place = {order[position] for position in longest_rising(order)}
     origins = {new: old for old, new in matches.items()}
     for position, new in enumerate(after):
         if position not in origins:
@@ -131,17 +200,21 @@ def _translated(links: Sequence[Link], matches: Mapping[int, int]) -> tuple[Link
     return tuple(Link(matches.get(at, missing) if at >= 0 else at, offset) for at, offset in links)
 
 
-def _other_data(before: Objects, after: Objects, matches: Mapping[int, int]) -> list[str]:
-    old = [(label, (value, _translated(links, matches))) for label, value, links in _data(before)]
-    new = [(label, (value, links)) for label, value, links in _data(after)]
+def _other_data(
+    before: Iterable[_Datum], after: Iterable[_Datum], matches: Mapping[int, int]
+) -> list[str]:
+    old = [(label, (value, _translated(links, matches))) for label, value, links in before]
+    new = [(label, (value, links)) for label, value, links in after]
     balance = Counter(key for _, key in old)
     balance.subtract(key for _, key in new)
     lost = [label for label, key in old if balance[key] > 0]
     return list(dict.fromkeys([*lost, *(label for label, key in new if balance[key] < 0)]))
 
 
-def _data(objects: Objects) -> Iterator[tuple[str, bytes, tuple[Link, ...]]]:
+def _data(objects: Objects, homes: Sequence[int]) -> Iterator[_Datum]:
+    """A value goes with its object: two objects may each have a variable of one name."""
     base = 0
-    for _, prints in objects:
-        yield from ((label, value, shifted(links, base)) for label, value, links in prints.data)
+    for (_, prints), home in zip(objects, homes, strict=True):
+        for label, value, links in prints.data:
+            yield label, (home, value), shifted(links, base)
         base += len(prints.functions)

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfxflow.binary.elf.image import Kernel
+from gfxflow.binary.elf.image import Image, Kernel
+from gfxflow.binary.elf.metadata import KERNELS
 from gfxflow.diffing.data import Data, Pointee, digest
 from gfxflow.diffing.resources import FunctionCost, function_resources
+from gfxflow.diffing.setup import setup_key
 from gfxflow.flow.arrays import end_address, with_control
 from gfxflow.flow.structure.blocks import FALLS_THROUGH
 from gfxflow.flow.structure.functions import FunctionSpan
@@ -20,6 +22,8 @@ from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.padding import padding_start
 from gfxflow.semantics.pc_relative import PcRelative, long_jumps, pc_references
+
+_COMPARED_ELSEWHERE = (KERNELS, "amdhsa.target")
 
 
 class Link(NamedTuple):
@@ -43,6 +47,9 @@ class Fingerprint:
     links: tuple[Link, ...]
     resources: FunctionCost
     is_straight: bool
+    ops: bytes
+    """Its operations alone."""
+    kernels: tuple[Kernel, ...]
 
     @property
     def digests(self) -> tuple[bytes, ...]:
@@ -60,6 +67,7 @@ class ObjectPrint:
     sha256: str
     functions: tuple[Fingerprint, ...]
     data: tuple[DataPrint, ...]
+    is_decoded: bool = True
 
 
 class Placement:
@@ -141,19 +149,23 @@ def fingerprint(placement: Placement) -> ObjectPrint:
             image.opaque, (end,)
         )
         flow = changes[changes.searchsorted(function.start) : changes.searchsorted(stop)]
+        entered = tuple(kernels.get(function.address, ()))
         prints.append(
             Fingerprint(
                 function,
                 digest(*_masked_code(layout, function.start, stop, own)),
                 digest(is_patched and image.sha256, *(pointee.digest for pointee in pointees)),
-                digest(*map(_setup, kernels.get(function.address, []))),
+                digest(*setup_key(function.name, entered)),
                 tuple(map(placement.link, reached)),
                 resources,
                 # A kernel that preloads its arguments has a branch over its second entry.
                 is_straight=len(flow) <= 2,
+                ops=digest(code.op[function.start : function.stop].tobytes()),
+                kernels=entered,
             )
         )
     loose = [*placement.data.contents(), *_code_before_functions(layout, bounds.tolist(), limits)]
+    loose += _object_metadata(image)
     data = (DataPrint(p.label, p.digest, tuple(map(placement.link, p.code))) for p in loose)
     return ObjectPrint(image.sha256, tuple(prints), tuple(data))
 
@@ -176,8 +188,11 @@ def _masked_code(layout: Layout, start: int, stop: int, placed: list[int]) -> It
     yield image.read(position, end_address(code, stop - 1) - position) or b""
 
 
-def _setup(kernel: Kernel) -> object:
-    return kernel.descriptor.settings, kernel.metadata
+def _object_metadata(image: Image) -> Iterator[Pointee]:
+    """Yield what belongs to no kernel, such as the format strings of OpenCL's printf."""
+    for key, value in image.metadata.items():
+        if key not in _COMPARED_ELSEWHERE:
+            yield Pointee(f"the metadata's {key}", digest(key, value))
 
 
 def _code_before_functions(

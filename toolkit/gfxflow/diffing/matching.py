@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gfxflow.diffing.fingerprints import Fingerprint, Link, ObjectPrint
@@ -19,38 +19,54 @@ class Placed:
     print: Fingerprint
     links: tuple[Link, ...]
     """As ``print.links``, but by position among those functions."""
+    home: int
+    """Its code object's number, which that object's partner in the other build has too."""
+    stable_name: str | None
 
     @property
     def name(self) -> str | None:
-        function = self.print.function
-        return None if function.kind is FunctionKind.UNNAMED else function.name
+        return symbol_of(self.print)
+
+
+def symbol_of(fingerprint: Fingerprint) -> str | None:
+    function = fingerprint.function
+    return None if function.kind is FunctionKind.UNNAMED else function.name
 
 
 def shifted(links: Sequence[Link], base: int) -> tuple[Link, ...]:
     return tuple(Link(at + base if at >= 0 else at, offset) for at, offset in links)
 
 
-def lay_end_to_end(objects: Sequence[tuple[str, ObjectPrint]]) -> list[Placed]:
+def lay_end_to_end(
+    objects: Sequence[tuple[str, ObjectPrint]], homes: Sequence[int], stable: Mapping[str, str]
+) -> list[Placed]:
     placed: list[Placed] = []
-    for source, prints in objects:
+    for (source, prints), home in zip(objects, homes, strict=True):
         base = len(placed)
-        placed += [Placed(source, each, shifted(each.links, base)) for each in prints.functions]
+        for each in prints.functions:
+            name = symbol_of(each)
+            placed.append(
+                Placed(source, each, shifted(each.links, base), home, name and stable[name])
+            )
     return placed
 
 
 def match_functions(before: Sequence[Placed], after: Sequence[Placed]) -> dict[int, int]:
-    """Pair positions by name. Where that does not settle it, go by callers, then by content."""
+    """Pair positions by name. Where that does not settle it, go by callers, then by content.
+
+    A partner is sought in the partner of the function's code object, and then anywhere.
+    """
     pairs: dict[int, int] = {}
     taken: set[int] = set()
 
-    def pair_by(key: Callable[[Placed], Hashable], *, only_unique: bool = False) -> None:
+    def pair_by(key: Callable[[Placed], Hashable], *, at_home: bool, unique: bool = False) -> None:
         groups: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, (functions, used) in enumerate(((before, pairs), (after, taken))):
             for position, function in enumerate(functions):
                 if position not in used and (found := key(function)) is not None:
-                    groups[found][side].append(position)
+                    groups[found, function.home if at_home else None][side].append(position)
         for left, right in groups.values():
-            if not only_unique or len(left) == len(right) == 1:
+            if not unique or len(left) == len(right) == 1:
                 pairs.update(zip(left, right, strict=False))
                 taken.update(right[: len(left)])
 
@@ -63,7 +79,7 @@ def match_functions(before: Sequence[Placed], after: Sequence[Placed]) -> dict[i
             for (old, _), (new, _) in zip(before[left].links, after[right].links, strict=True):
                 if min(old, new) < 0 or old in pairs or new in taken:
                     continue
-                names = {before[old].name, after[new].name} - {None}
+                names = {before[old].stable_name, after[new].stable_name} - {None}
                 if len(names) < 2 and not (
                     same_code and before[old].print.code != after[new].print.code
                 ):
@@ -71,13 +87,17 @@ def match_functions(before: Sequence[Placed], after: Sequence[Placed]) -> dict[i
                     taken.add(new)
                     work.append((old, new))
 
-    pair_by(lambda function: function.name, only_unique=True)
-    pair_callees(same_code=True)
-    pair_by(lambda function: function.name and (function.name, function.print.digests))
-    pair_callees(same_code=True)
-    pair_by(lambda function: None if function.name else function.print.digests)
-    pair_callees(same_code=False)
-    pair_by(lambda function: function.name)
+    for at_home in (True, False):
+        pair_by(lambda f: f.name, at_home=at_home, unique=True)
+        pair_by(lambda f: f.stable_name, at_home=at_home, unique=True)
+        pair_callees(same_code=True)
+        pair_by(lambda f: f.name and (f.stable_name, f.print.digests), at_home=at_home)
+        pair_callees(same_code=True)
+        pair_by(lambda f: None if f.name else f.print.digests, at_home=at_home)
+        pair_callees(same_code=False)
+        pair_by(lambda f: f.stable_name, at_home=at_home)
+        if len(pairs) == min(len(before), len(after)):
+            break
     return dict(sorted(pairs.items()))
 
 

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
 
+from gfxflow.diffing.alignment import Change, Only, align, have_one_shape, lines_of
 from gfxflow.diffing.comparison import Pair
 from gfxflow.diffing.fingerprints import Placement
 from gfxflow.diffing.matching import Placed
@@ -15,6 +18,9 @@ SMALL_PAIRS_BUDGET = 500_000
 """The small functions are all evaluated if they have no more instructions than this."""
 BUDGET = 10_000
 """The instructions of other functions that one comparison evaluates, the shortest first."""
+ALIGNED_BUDGET = 50_000
+"""The instructions of functions with unchanged operations that are compared row by row."""
+_MOST_SETTINGS = 3
 
 Opener = Callable[[int, str], Placement]
 """Gives the code object with some source in the first build (0) or the second (1)."""
@@ -33,11 +39,34 @@ def judge_pairs(
         if budget < 0:
             reason = "there is too much code to evaluate; name this function, or ask for thorough"
             judgements[position] = Judgement(Status.CHANGED, reason)
+    alike = sorted((_length(pair), at) for at, pair in enumerate(pairs) if _has_same_ops(pair))
+    totals = zip(accumulate(length for length, _ in alike), alike, strict=True)
+    aligned = {at for total, (_, at) in totals if thorough or total <= ALIGNED_BUDGET}
     # In the builds' own order, so that each code object is opened once.
-    return [
-        found or _evaluate(pair, open_object, registers)
-        for pair, found in zip(pairs, judgements, strict=True)
-    ]
+    results = []
+    for position, (pair, found) in enumerate(zip(pairs, judgements, strict=True)):
+        judgement = found or _evaluate(pair, open_object, registers)
+        if position in aligned:
+            judgement = replace(judgement, only=_only(pair, open_object))
+        results.append(judgement)
+    return results
+
+
+def _has_same_ops(pair: Pair) -> bool:
+    if not (pair.before and pair.after) or set(pair.differences) - {"descriptor"} != {"code"}:
+        return False
+    return pair.before.print.ops == pair.after.print.ops
+
+
+def _only(pair: Pair, open_object: Opener) -> str | None:
+    before, after = (
+        lines_of(open_object(side, placed.source), placed.print.function) if placed else []
+        for side, placed in enumerate((pair.before, pair.after))
+    )
+    if not have_one_shape(before, after):
+        return None
+    kinds = {row.only for row in align(before, after) if row.change is not Change.SAME}
+    return "+".join(kind for kind in Only if kind in kinds) or None
 
 
 def _on_sight(pair: Pair) -> Judgement | None:
@@ -49,14 +78,20 @@ def _on_sight(pair: Pair) -> Judgement | None:
     if is_straight and ("code" in pair.differences or pair.differences == ("descriptor",)):
         return None
     if "code" not in pair.differences:
-        causes = {
-            "data": "the data that it points at",
-            "descriptor": "its descriptor or metadata",
-            "callees": "the code that it leads to",
-        }
-        what = " and ".join(causes[difference] for difference in pair.differences)
-        return Judgement(Status.CHANGED, f"its instructions are the same, but not {what}")
+        return Judgement(Status.CHANGED, _what_else_differs(pair))
     return Judgement(Status.CHANGED, "it has branches or calls")
+
+
+def _what_else_differs(pair: Pair) -> str:
+    fields = [change.field for change in pair.settings]
+    named = ", ".join(fields[:_MOST_SETTINGS]) + ", …" * (len(fields) > _MOST_SETTINGS)
+    causes = {
+        "data": "the data that it points at",
+        "descriptor": "its descriptor or metadata" + f" ({named})" * bool(named),
+        "callees": "the code that it leads to",
+    }
+    what = " and ".join(causes[difference] for difference in pair.differences)
+    return f"its instructions are the same, but not {what}"
 
 
 def _length(pair: Pair) -> int:
@@ -72,4 +107,7 @@ def _evaluate(pair: Pair, open_object: Opener, registers: Sequence[int] | None) 
         placement, function = open_object(side, placed.source), placed.print.function
         return Subject(placement.layout, function, placement.pointers(function))
 
-    return judge(subject(0, pair.before), subject(1, pair.after), registers)
+    found = judge(subject(0, pair.before), subject(1, pair.after), registers)
+    if found.reason and "code" not in pair.differences:
+        return replace(found, reason=f"{_what_else_differs(pair)}; {found.reason}")
+    return found

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.resources import resources
+from gfxflow.diffing.costs import FigureChange, total_spills
 from gfxflow.flow.registers.usage import registers_named
 from gfxflow.flow.structure.functions import FunctionKind
 from gfxflow.flow.structure.layout import Layout
@@ -29,7 +30,6 @@ class FunctionCost(NamedTuple):
 
 
 FIGURES = FunctionCost._fields[:-1]
-_LESS_IS_BETTER = ("sgprs", "vgprs", "agprs", "spills", "lds", "scratch")
 
 
 def function_resources(layout: Layout) -> Iterator[FunctionCost]:
@@ -46,28 +46,24 @@ def function_resources(layout: Layout) -> Iterator[FunctionCost]:
             yield FunctionCost(sgprs, vgprs, agprs, None, None, None, None, *extent)
             continue
         kernel = resources(KernelDescriptor(kernels[function.address]))
-        spills = [count for count in (kernel.sgpr_spills, kernel.vgpr_spills) if count is not None]
-        registers = kernel.sgprs, kernel.vgprs, kernel.agprs, sum(spills) if spills else None
+        spills = total_spills(kernel.sgpr_spills, kernel.vgpr_spills)
+        registers = kernel.sgprs, kernel.vgprs, kernel.agprs, spills
         yield FunctionCost(*registers, kernel.lds, kernel.scratch, kernel.occupancy, *extent)
 
 
-def _changes(before: FunctionCost, after: FunctionCost) -> Iterator[tuple[str, int, int]]:
+def _changes(before: FunctionCost, after: FunctionCost) -> Iterator[FigureChange]:
     for figure, old, new in zip(FIGURES, before, after, strict=False):
         if isinstance(old, int) and isinstance(new, int) and old != new:
-            yield figure, old, new
+            yield FigureChange(figure, old, new)
 
 
 def worse_figures(before: FunctionCost, after: FunctionCost) -> tuple[str, ...]:
     """Return the resources that a function needs more of, and ``occupancy`` if that fell."""
-    return tuple(
-        figure
-        for figure, old, new in _changes(before, after)
-        if (new > old and figure in _LESS_IS_BETTER) or (new < old and figure == "occupancy")
-    )
+    return tuple(change.figure for change in _changes(before, after) if change.is_worse)
 
 
 def changes_text(before: FunctionCost, after: FunctionCost) -> str:
-    return ", ".join(f"{figure} {old} → {new}" for figure, old, new in _changes(before, after))
+    return ", ".join(map(str, _changes(before, after)))
 
 
 def mix_change(before: FunctionCost, after: FunctionCost) -> dict[str, int]:

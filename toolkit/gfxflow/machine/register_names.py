@@ -16,6 +16,7 @@ _FILES = {
     "ttmp": (reg.TTMP0, reg.TTMP_COUNT),
 }
 _RANGE = re.compile(r"(s|v|a|ttmp)(?:([0-9]{1,4})|\[([0-9]{1,4}):([0-9]{1,4})\])")
+_IN_TEXT = re.compile(rf"\b{_RANGE.pattern}(?!\w)")
 _SPECIALS = {name: register for register, name in reg.SPECIAL_NAMES.items()}
 
 
@@ -36,6 +37,19 @@ def parse_registers(text: str) -> tuple[int, ...]:
         if first <= last < count:
             return tuple(range(base + first, base + last + 1))
     raise SelectionError(f"{text!r} is not a register; write it as v3, s[4:5], a0 or vcc")
+
+
+def without_register_numbers(text: str) -> str:
+    """Leave only the file and the width of each numbered register in an instruction's text.
+
+    >>> without_register_numbers("v[4:5], s7, 12, vcc")
+    'v#2, s#1, 12, vcc'
+    """
+
+    def blank(match: re.Match[str]) -> str:
+        return f"{match[1]}#{1 if match[2] else int(match[4]) - int(match[3]) + 1}"
+
+    return _IN_TEXT.sub(blank, text)
 
 
 def format_registers(registers: Iterable[int]) -> str:

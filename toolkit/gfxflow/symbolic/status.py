@@ -34,3 +34,5 @@ class Judgement:
     results: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     counterexample: Counterexample | None = None
+    only: str | None = None
+    """All that the instructions differ in, where that is little. It proves nothing."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.diffing.alignment import AlignedRow, Change, Line
+from gfxflow.diffing.alignment import AlignedRow, Change, Line, Only
 from gfxflow.symbolic.status import Judgement
 from gfxflow.view import page
 from gfxflow.view.scene import Box, Hue, Scene
@@ -25,6 +26,11 @@ MOST_ROWS = 200
 _CONTEXT = 3
 _COLUMN_WIDTH = 80
 _SIGNS = {Change.SAME: " ", Change.CHANGED: "|", Change.REMOVED: "<", Change.ADDED: ">"}
+_MARKS = {
+    Only.REGISTERS: ("r", "register numbers"),
+    Only.OFFSET: ("o", "an offset to the same place"),
+    Only.DESTINATION: ("d", "where a branch leads"),
+}
 _SIDES = (("before", Hue.RED, 31), ("after", Hue.GREEN, 32))
 _GAP = 12
 _LEGIBLE_SCALE = 0.7
@@ -48,6 +54,17 @@ def judgement_sentences(judgement: Judgement) -> list[str]:
     if judgement.assumptions:
         sentences.append(f"Assumed: {'; '.join(judgement.assumptions)}.")
     return sentences
+
+
+def mark_sentences(rows: Sequence[AlignedRow]) -> list[str]:
+    """Count the rows that differ in little, and say what their marks are."""
+    counts = Counter(row.only for row in rows)
+    parts = [f"{counts[k]:,} in {what} ({mark})" for k, (mark, what) in _MARKS.items() if counts[k]]
+    return [f"Rows that differ in one way only: {', '.join(parts)}."] if parts else []
+
+
+def _sign(row: AlignedRow) -> str:
+    return _MARKS[row.only][0] if row.only else _SIGNS[row.change]
 
 
 def _folded(rows: Sequence[AlignedRow]) -> Iterator[AlignedRow | int]:
@@ -79,7 +96,7 @@ def text_lines(rows: Sequence[AlignedRow], *, colour: bool) -> Iterator[str]:
             texts = [
                 f"\x1b[{side[2]}m{text}\x1b[0m" for text, side in zip(texts, _SIDES, strict=True)
             ]
-        yield f"{texts[0]} {_SIGNS[row.change]} {texts[1]}".rstrip()
+        yield f"{texts[0]} {_sign(row)} {texts[1]}".rstrip()
 
 
 def html_table(rows: Sequence[AlignedRow], most: int | None) -> str:
@@ -92,7 +109,7 @@ def html_table(rows: Sequence[AlignedRow], most: int | None) -> str:
         else:
             left = _html_cells(row, row.before, row.after, "gf-was")
             right = _html_cells(row, row.after, row.before, "gf-now")
-            lines.append(f"<tr>{left}<td>{escape(_SIGNS[row.change])}</td>{right}</tr>")
+            lines.append(f"<tr>{left}<td>{escape(_sign(row))}</td>{right}</tr>")
     if most is not None and len(shown) > most:
         lines.append(_remark(f"{len(shown) - most:,} more rows: see instructions() or save()"))
     head = '<tr><th colspan="3">before</th><th colspan="2">after</th></tr>'

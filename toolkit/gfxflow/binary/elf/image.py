@@ -27,6 +27,7 @@ _FIRST_VERSION, _LAST_VERSION = 3, 6
 _STT_AMDGPU_HSA_KERNEL = 10
 _RELRO_NAMES = (".got", ".data.rel.ro")
 _SECTION_ALIGNMENT = 256
+_LINKER = "Linker: "
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,17 @@ class Image:
     def imports(self) -> Mapping[int, str]:
         """In a `.o`, the addresses made up for undefined symbols, outside all sections."""
         return self._relocated.imports
+
+    @property
+    def compiler(self) -> str | None:
+        """The compiler that `.comment` names. For assembly there is only a linker."""
+        try:
+            section = self.elf.named(".comment")
+            data = bytes(self.elf.contents(section)) if section else b""
+        except FormatError:
+            return None
+        texts = filter(None, data.decode(errors="backslashreplace").split("\0"))
+        return min(texts, key=lambda text: text.startswith(_LINKER), default=None)
 
     @cached_property
     def lines(self) -> "LineTable":
