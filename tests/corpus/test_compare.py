@@ -7,9 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 import gfxflow
+from gfxflow.binary.assembler import assemble
 from gfxflow.corpus.naming import without_version
 from gfxflow.corpus.schema import OUTCOMES
-from tests.binary.builders import bundle, zipped
+from tests.binary.builders import bundle, kernel_text, zipped
 from tests.corpus.builds import built, tree, variant
 
 
@@ -202,3 +203,56 @@ def test_the_command_reports_and_gates(scan, run, tmp_path):
     )
     assert run("compare", old, tmp_path / "none").status == 2
     assert run("compare", old, new, "--json", "--markdown").status == 2
+
+
+@pytest.mark.parametrize("packed", [True, False])
+def test_renamed_folders_are_matched(packed, scan):
+    def build(version, first, second):
+        files = {f"p_{version}/x_{version}/a.co": first, f"p_{version}/lib.so": second}
+        return scan({"p-1-py3-none-any.whl": zipped(files)} if packed else files)
+
+    before = build("rocm7", built("proven"), library(("proven", "a"), ("proven", "b")))
+    after = build("rocm10", built("assumed"), library(("proven", "a"), ("proven", "b"))[:40])
+    assert [kind for kind, _ in changes(before, after)] == ["regression"] * 3
+
+
+def test_kernels_that_got_worse_are_reported_and_gated(scan, run, tmp_path):
+    def build(name, version, vgprs, scratch):
+        directives = f".amdhsa_private_segment_fixed_size {scratch}"
+        text = kernel_text(f"_ZN3lib2v{version}1kEv", vgprs=vgprs) + kernel_text("same")
+        data = assemble(text + kernel_text("spills", directives=directives), "gfx900")
+        scan({"k.co": data}).save(tmp_path / name)
+        return tmp_path / name
+
+    old, new = build("old", 1, 8, 32), build("new", 2, 128, 0)
+    found = gfxflow.compare(old, new)
+    assert found.changes.empty
+    assert list(zip(found.kernels.demangled, found.kernels.changes, strict=True)) == [
+        ("lib::v2::k()", "occupancy 10 → 2"),
+        ("spills", "scratch 32 → 0"),
+    ]
+    for report in (found.markdown(), run("compare", old, new).out):
+        assert "1 kernel worse and 1 better" in report and "occupancy 10 → 2 on gfx900" in report
+    rows = json.loads(run("compare", old, new, "--kernels", "--json").out)
+    assert [row["worse"] for row in rows] == [["occupancy"], []]
+    gates = ("regression", "change", "occupancy", "scratch")
+    assert [run("compare", old, new, "--fail-on", gate).status for gate in gates] == [0, 0, 1, 0]
+
+
+def test_no_gate_passes_on_what_was_not_compared(scan, run, tmp_path):
+    files = {"k.co": built("proven"), "notes.txt": b"no code"}
+    scan(files).save(tmp_path / "whole")
+    scan(files, *files).save(tmp_path / "part")
+    scan({}).save(tmp_path / "empty")
+    scan({"other.co": built("proven", "other")}).save(tmp_path / "other")
+    for before, after, named in [
+        ("whole", "part", "notes.txt: no AMD GPU code"),
+        ("empty", "empty", "build2: no AMD GPU code"),
+        ("whole", "other", "nothing matched"),
+    ]:
+        scans = tmp_path / before, tmp_path / after
+        gated, plain = run("compare", *scans, "--fail-on", "regression"), run("compare", *scans)
+        assert (gated.status, plain.status) == (1, 0)
+        assert named in gated.err and named in plain.err
+        assert named in gfxflow.compare(*scans).markdown()
+    assert plain.out.startswith("NOTHING MATCHED")

@@ -7,6 +7,7 @@ import pandas as pd
 from gfxflow.api.corpus import Corpus
 from gfxflow.api.records import Records
 from gfxflow.api.scanning import Folder
+from gfxflow.corpus import kernel_changes
 from gfxflow.corpus.schema import OUTCOMES
 from gfxflow.corpus.store import read_scan
 from gfxflow.corpus.transitions import Transition, TransitionKind, Transitions, transitions
@@ -57,6 +58,11 @@ class Comparison:
         return self._records(TransitionKind.REMOVED).frame()
 
     @property
+    def kernels(self) -> pd.DataFrame:
+        """A row for each kernel whose occupancy, spills, scratch or LDS changed."""
+        return self._kernel_records().frame()
+
+    @property
     def sha256(self) -> str:
         """The hash of every object's name and its two outcomes."""
         return self._found.sha256
@@ -75,21 +81,28 @@ class Comparison:
             "matched": found.matched,
             "with other bytes": found.rebuilt,
             "improvements": len(found.of_kind(TransitionKind.IMPROVEMENT)),
+            "kernels worse": sum(bool(row["worse"]) for row in found.kernels) or None,
             "added": len(found.of_kind(TransitionKind.ADDED)),
             "removed": len(found.of_kind(TransitionKind.REMOVED)),
         }
         matrix = self.transitions.loc[seen, seen].rename_axis("before ↓ after →")
+        verdict = count(regressions, "regression") if found.matched else "nothing matched"
         return page.card(
             "comparison",
             f"{found.before.label} → {found.after.label}",
+            page.paragraphs(found.gaps()[:_ROWS]),
             to_html(matrix) if seen else "",
             self._records().html(_ROWS, "change name before after reason"),
+            self._kernel_records().html(_ROWS, "demangled target changes"),
             badges=[
-                page.badge(count(regressions, "regression"), Hue.RED if regressions else Hue.GREEN)
+                page.badge(verdict, Hue.RED if regressions or not found.matched else Hue.GREEN)
             ],
             facts=facts,
-            hint="comparison.transitions  ·  comparison.changes  ·  comparison.markdown()",
+            hint="comparison.changes  ·  comparison.kernels  ·  comparison.markdown()",
         )
+
+    def _kernel_records(self) -> Records:
+        return Records(kernel_changes.COLUMNS, self._found.kernels)
 
     def _records(self, kind: TransitionKind | None = None) -> Records:
         changes = self._found.of_kind(kind) if kind else self._found.changes

@@ -6,10 +6,14 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
+from gfxflow.cli.gates import costs_lost, fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, writing
+from gfxflow.diffing.costs import COSTS
 
 if TYPE_CHECKING:
     from gfxflow.corpus.transitions import Transitions
+
+_MOST_KERNELS = 20
 
 
 @click.command()
@@ -17,49 +21,53 @@ if TYPE_CHECKING:
 @click.argument("after")
 @click.option(
     "--fail-on",
-    type=click.Choice(["regression", "change"]),
-    help="Exit with status 1 if an outcome got worse; or if any changed, came or went.",
+    type=click.Choice(["regression", "change", *COSTS]),
+    multiple=True,
+    help="Exit with status 1 if an outcome got worse; if any changed, came or went; or if a kernel "
+    "is worse in the resource that is named. May be repeated.",
 )
-@click.option(
-    "--markdown", is_flag=True, help="Print a report for a pull request, as -o X.md does."
-)
+@click.option("--kernels", is_flag=True, help="Print only the kernels that are worse or better.")
+@options.markdown
 @options.formats
 @options.output
 def command(
     before: str,
     after: str,
-    fail_on: str | None,
+    fail_on: tuple[str, ...],
+    kernels: bool,
     markdown: bool,
     form: str | None,
     output: str | None,
 ) -> int:
-    """Tell which objects changed outcome between two scans."""
+    """Tell which objects changed outcome between two scans, and which kernels got worse."""
+    from gfxflow.corpus import kernel_changes
     from gfxflow.corpus.store import read_scan
     from gfxflow.corpus.transitions import Transition, TransitionKind, transitions
     from gfxflow.view import comparison
 
-    if markdown and form:
-        raise click.UsageError(f"--markdown and --{form} exclude each other")
+    if markdown and kernels:
+        raise click.UsageError("--markdown and --kernels exclude each other")
+    markdown = options.wants_markdown(markdown, form, output)
     found = transitions(read_scan(before), read_scan(after))
     changes = Records(Transition._fields, [change._asdict() for change in found.changes])
-    if form:
+    if kernels:
+        text = "demangled target worse changes source"
+        print_table(Records(kernel_changes.COLUMNS, found.kernels), form, output, text)
+    elif form:
         print_table(changes, form, output)
     else:
         with writing(output) as write:
-            if markdown or (output or "").lower().endswith(".md"):
-                write(comparison.markdown(found))
-            else:
-                write(_text(found, changes, is_terminal(output)))
-    failing = {
-        None: (),
-        "regression": found.of_kind(TransitionKind.REGRESSION),
-        "change": found.changes,
-    }
-    return GATE_FAILED * bool(failing[fail_on])
+            colour = is_terminal(output)
+            write(comparison.markdown(found) if markdown else _text(found, changes, colour))
+    gates = {"regression": found.of_kind(TransitionKind.REGRESSION), "change": found.changes}
+    failing = {gate for gate, rows in gates.items() if rows} | costs_lost(found.kernels)
+    has_gaps = fails_on_gaps(found.gaps(), is_gated=bool(fail_on))
+    return GATE_FAILED * (has_gaps or bool(failing.intersection(fail_on)))
 
 
 def _text(found: Transitions, changes: Records, colour: bool) -> str:
     from gfxflow.view.comparison import headline, outcomes_seen
+    from gfxflow.view.costs import cost_groups, cost_headline
 
     parts = [f"{headline(found)}\n"]
     if seen := outcomes_seen(found):
@@ -70,4 +78,9 @@ def _text(found: Transitions, changes: Records, colour: bool) -> str:
         parts.append(as_text(Records([corner, *seen], rows), colour=colour))
     if changes.rows:
         parts.append(as_text(changes, "change before after reason name", colour=colour))
+    if found.kernels:
+        worse = cost_groups(found.kernels, worse=True)
+        lost = Records.of("demangled worse", [(g.name, g.text()) for g in worse[:_MOST_KERNELS]])
+        table = as_text(lost, colour=colour, indent="  ") if worse else ""
+        parts.append(f"{cost_headline(found.kernels)}; --kernels lists them all\n{table}")
     return "\n".join([*parts, f"transitions {found.sha256}\n"])

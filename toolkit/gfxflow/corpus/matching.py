@@ -5,7 +5,7 @@ shift when a source file is added to a library. Paths are matched from their end
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,12 +15,13 @@ from typing import Any
 from gfxflow.binary.containers.walk import SEPARATOR
 from gfxflow.corpus.naming import is_package, without_version
 from gfxflow.corpus.store import Scan
+from gfxflow.diffing.names import stable_names
+from gfxflow.diffing.objects import SourcePath, most_alike
+from gfxflow.machine.targets import TargetId
 
 COLUMNS = ["source", "name", "sha256", "target", "outcome", "reason", "message"]
 
-_FOLDER_SEPARATOR = re.compile(r"[/\\]")
-_REPEAT = re.compile(r"~\d+$")
-_TOO_COMMON = 64  # a kernel in more objects than this does not tell them apart
+_RENAMED = "/"  # stands for a folder that only one scan has
 
 Path = tuple[str, ...]
 
@@ -35,6 +36,15 @@ class Item:
     plain: Path  # the path without versions
     numbers: Path
     own: int
+    folders: frozenset[int]
+
+    @cached_property
+    def loose(self) -> Path:
+        """The plain path, with no names for the folders that the other scan lacks."""
+        return tuple(
+            _RENAMED if position in self.folders and part in self.side.lone_folders else part
+            for position, part in enumerate(self.plain)
+        )
 
 
 Pair = tuple[Item | None, Item | None]
@@ -44,49 +54,61 @@ class _Side:
     def __init__(self, scan: Scan, lone_files: bool) -> None:
         self._scan, self._lone_files = scan, lone_files
         self._plain = cache(without_version)
+        self.lone_folders: set[str] = set()
         self.items = list(map(self._item, scan.table("objects", COLUMNS).to_pylist()))
 
     def _item(self, row: Mapping[str, Any]) -> Item:
-        path, numbers = _split(row["source"])
-        name, inside = _split(row["name"])[0], _split(SEPARATOR + _steps(row["name"]))[0]
+        path, numbers, folders = SourcePath.of(row["source"])
+        name, inside = (SourcePath.of(s).parts for s in (row["name"], _steps(row["name"])))
         # A package is known by its members, and so is a file if each scan has just one.
         file = name[-len(inside) - 1] if len(name) > len(inside) else ""
         own = len(inside) if self._lone_files or (inside and is_package(file)) else len(name)
-        return Item(row, self, path, tuple(map(self._plain, path)), numbers, own)
+        return Item(row, self, path, tuple(map(self._plain, path)), numbers, own, folders)
+
+    def folders(self) -> set[str]:
+        """The names of the folders in its objects' identities."""
+        return {
+            item.plain[position]
+            for item in self.items
+            for position in item.folders
+            if position >= len(item.plain) - item.own
+        }
 
     @cached_property
-    def kernels(self) -> Mapping[str, list[str]]:
+    def kernels(self) -> Mapping[str, frozenset[str]]:
         names = defaultdict(list)
         for batch in self._scan.table("kernels", ["sha256", "name"]).to_batches():
             for sha256, name in zip(*batch.to_pydict().values(), strict=True):
                 names[sha256].append(name)
-        return names
+        stable = stable_names(name for held in names.values() for name in held)
+        return {sha256: frozenset(map(stable.__getitem__, held)) for sha256, held in names.items()}
 
 
 def _steps(name: str) -> str:
-    return name.partition(SEPARATOR)[2]
+    return SEPARATOR + name.partition(SEPARATOR)[2]
 
 
-def _split(source: str) -> tuple[Path, Path]:
-    file, *steps = source.split(SEPARATOR)
-    parts, numbers = _FOLDER_SEPARATOR.split(file), []
-    for step in steps:
-        if step.isdigit():
-            numbers.append(step)
-        else:
-            parts += _REPEAT.sub("", step).split("/")
-            numbers += _REPEAT.findall(step)
-    return tuple(filter(None, parts)), tuple(numbers)
+def _names_a_target(folder: str) -> bool:
+    words = re.findall(r"[a-z0-9]+", folder.lower())
+    return any(TargetId.parse(word).isa_version for word in words)
 
 
 def match(before: Scan, after: Scan) -> list[Pair]:
     """Pair the rows of two scans. An object that has no partner is paired with None."""
     kinds = [[given["kind"] for given in scan.manifest["inputs"]] for scan in (before, after)]
     lone_files = kinds == [["file"], ["file"]]
-    matcher = _Matcher(_Side(before, lone_files).items, _Side(after, lone_files).items)
-    matcher.by_path(least_depth=1)
-    matcher.by_container()
-    matcher.by_path(least_depth=0)
+    old, new = _Side(before, lone_files), _Side(after, lone_files)
+    for side, other in ((old, new), (new, old)):
+        # A folder for another GPU holds other code.
+        lone = side.folders() - other.folders()
+        side.lone_folders = {name for name in lone if not _names_a_target(name)}
+    matcher = _Matcher(old.items, new.items)
+    matcher.by_path(1, "path", "plain")
+    matcher.by_container("plain")
+    matcher.by_path(0, "path", "plain")
+    if old.lone_folders and new.lone_folders:
+        matcher.by_path(1, "loose")
+        matcher.by_container("loose")
     matcher.pair_equal(list(matcher.old), list(matcher.new), lambda item: item.row["sha256"])
     unmatched: Iterable[Pair] = chain(
         ((item, None) for item in matcher.old), ((None, item) for item in matcher.new)
@@ -100,11 +122,11 @@ class _Matcher:
         self.pairs: list[Pair] = []
         self._crowded: set[Item] = set()
 
-    def by_path(self, least_depth: int) -> None:
+    def by_path(self, least_depth: int, *spellings: str) -> None:
         """Pair objects whose paths end alike, the longest agreement first."""
         deepest = max((len(item.path) for item in chain(self.old, self.new)), default=0)
         for depth in range(deepest, least_depth - 1, -1):
-            for spelling in ("path", "plain"):
+            for spelling in spellings:
                 self._by_ending(depth, spelling)
 
     def _by_ending(self, depth: int, spelling: str) -> None:
@@ -149,26 +171,14 @@ class _Matcher:
             return
         self.pair_equal(old, new, lambda i: ((names := _kernels(i)) and (names, i.numbers)) or None)
         old, new = self._unpaired(old, new)
-        holders = defaultdict(list)
-        for position, item in enumerate(new):
-            for name in _kernels(item):
-                holders[name].append(position)
-        candidates = []
-        for position, item in enumerate(old):
-            names = _kernels(item)
-            shared = Counter(p for n in names if len(holders[n]) <= _TOO_COMMON for p in holders[n])
-            for other, count in shared.items():
-                likeness = count / len(names | _kernels(new[other]))
-                candidates.append((-likeness, position, other))
-        for _, position, other in sorted(candidates):
-            if old[position] in self.old and new[other] in self.new:
-                self._pair(old[position], new[other])
+        for position, other in most_alike([*map(_kernels, old)], [*map(_kernels, new)]):
+            self._pair(old[position], new[other])
 
-    def by_container(self) -> None:
+    def by_container(self, spelling: str) -> None:
         """Pair the objects of a container with its one row in the scan that could not open it."""
         found: list[tuple[Item, Item]] = [
-            *_contained(self.old, self.new),
-            *((old, new) for new, old in _contained(self.new, self.old)),
+            *_contained(self.old, self.new, spelling),
+            *((old, new) for new, old in _contained(self.new, self.old, spelling)),
         ]
         for old, new in dict.fromkeys(found):
             self._pair(old, new)
@@ -183,7 +193,7 @@ class _Matcher:
 
 
 def _kernels(item: Item) -> frozenset[str]:
-    return frozenset(item.side.kernels.get(item.row["sha256"], ()))
+    return item.side.kernels.get(item.row["sha256"], frozenset())
 
 
 def _groups(
@@ -198,20 +208,23 @@ def _groups(
     return [group for group in groups.values() if all(group)]
 
 
-def _contained(items: Iterable[Item], others: Iterable[Item]) -> Iterator[tuple[Item, Item]]:
+def _contained(
+    items: Iterable[Item], others: Iterable[Item], spelling: str
+) -> Iterator[tuple[Item, Item]]:
     """Each item that lies in a container which is an unread row among the others, with that row."""
     unread: dict[Path, list[Item]] = defaultdict(list)
     for other in others:
         if other.row["sha256"] is None:
-            unread[other.plain[len(other.plain) - other.own :]].append(other)
+            unread[getattr(other, spelling)[len(other.path) - other.own :]].append(other)
     depths = sorted({len(ending) for ending in unread}, reverse=True)
     for item in items if unread else ():
+        path = getattr(item, spelling)
         rows = [
             row
-            for end in range(len(item.plain) - 1, 0, -1)
+            for end in range(len(path) - 1, 0, -1)
             for depth in depths
             if depth <= end
-            for row in unread.get(item.plain[end - depth : end], ())
+            for row in unread.get(path[end - depth : end], ())
         ]
         if rows:
             yield item, max(rows, key=lambda row: row.numbers == item.numbers[: len(row.numbers)])

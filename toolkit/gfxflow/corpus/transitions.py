@@ -1,12 +1,14 @@
 """What became of each object between two scans."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gfxflow.corpus.gaps import empty_inputs
 from gfxflow.corpus.hashing import set_hash, value_hash
+from gfxflow.corpus.kernel_changes import kernel_changes
 from gfxflow.corpus.matching import Item, match
 from gfxflow.corpus.schema import OUTCOMES
 from gfxflow.corpus.store import Scan
@@ -41,10 +43,19 @@ class Transitions:
     changes: tuple[Transition, ...]
     rebuilt: int  # matched objects whose bytes differ
     sha256: str
+    kernels: Sequence[Mapping[str, Any]]  # of those objects, the ones whose costs changed
 
     @property
     def matched(self) -> int:
         return sum(self.matrix.values())
+
+    def gaps(self) -> list[str]:
+        """Say what was not compared."""
+        gaps = [f"{s.label}: {gap}" for s in (self.before, self.after) for gap in empty_inputs(s)]
+        if not self.matched:
+            labels = f"{self.before.label} and {self.after.label}"
+            gaps.insert(0, f"nothing matched, so nothing was compared: {labels} share no object")
+        return list(dict.fromkeys(gaps))
 
     def of_kind(self, kind: TransitionKind) -> list[Transition]:
         return [change for change in self.changes if change.change == kind]
@@ -52,20 +63,24 @@ class Transitions:
 
 def transitions(before: Scan, after: Scan) -> Transitions:
     matrix: Counter[tuple[str, str]] = Counter()
-    changes, hashes, rebuilt = [], [], 0
+    changes, hashes, rebuilt = [], [], []
     for old, new in match(before, after):
         change = _change(old, new)
         hashes.append(value_hash([change.name, change.before, change.after]))
         if old and new:
             matrix[old.row["outcome"], new.row["outcome"]] += 1
-            rebuilt += old.row["sha256"] != new.row["sha256"]
+            if old.row["sha256"] != new.row["sha256"]:
+                rebuilt.append((old, new))
         if change.before != change.after:
             changes.append(change)
     order = list(TransitionKind)
     changes.sort(
         key=lambda c: (order.index(TransitionKind(c.change)), c.name, c.source, c.source_before)
     )
-    return Transitions(before, after, matrix, tuple(changes), rebuilt, set_hash(hashes))
+    kernels = kernel_changes(before, after, rebuilt)
+    return Transitions(
+        before, after, matrix, tuple(changes), len(rebuilt), set_hash(hashes), kernels
+    )
 
 
 def _change(old: Item | None, new: Item | None) -> Transition:
