@@ -117,7 +117,9 @@ class FunctionDiff:
 
     def _text(self, *, colour: bool) -> str:
         heading = f"{shorten(demangle(self.name), 100)} on {self.target}: {self.status}"
-        lines = [heading, *(f"  {printable(sentence)}" for sentence in self._sentences()), ""]
+        sources = " → ".join(placed.source for _, placed in self._sides if placed)
+        sentences = [*self._sentences(), f"Source: {sources}"]
+        lines = [heading, *(f"  {printable(sentence)}" for sentence in sentences), ""]
         return "\n".join([*lines, *view.text_lines(self._rows, colour=colour)])
 
     def _sentences(self) -> list[str]:
@@ -132,8 +134,7 @@ class FunctionDiff:
                 ("Instruction mix", mix),
             )
             sentences += [f"{label}: {text}." for label, text in labelled if text]
-        sources = dict.fromkeys(placed.source for _, placed in self._sides if placed)
-        return [*sentences, *view.mark_sentences(self._rows), f"Source: {' → '.join(sources)}"]
+        return sentences + view.mark_sentences(self._rows)
 
     @cached_property
     def _rows(self) -> list[AlignedRow]:
