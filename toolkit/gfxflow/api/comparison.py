@@ -98,7 +98,7 @@ class Comparison:
                 page.badge(verdict, Hue.RED if regressions or not found.matched else Hue.GREEN)
             ],
             facts=facts,
-            hint="comparison.changes  ·  comparison.kernels  ·  comparison.markdown()",
+            hint="comparison.transitions  ·  comparison.changes  ·  comparison.markdown()",
         )
 
     def _kernel_records(self) -> Records:

@@ -71,7 +71,7 @@ def diff_card(diff: Diff) -> str:
         changed_settings(diff).html(_ROWS),
         badges=[page.badge(diff.verdict, STATUS_HUES[diff.verdict])],
         facts=facts,
-        hint="diff.functions  ·  diff.function(name)  ·  diff.markdown()",
+        hint="diff.functions  ·  diff.function(name)  ·  diff.function(name).draw()",
     )
 
 
