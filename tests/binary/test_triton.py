@@ -69,3 +69,50 @@ def test_only_triton_s_json_is_an_input(entry, run):
     assert run(*command).status == 2 and (entry / "k.json").read_text() == LAUNCH
     (entry / "k.json").write_text("")
     assert [run(*command) for _ in range(2)] == [(0, "", "")] * 2
+
+
+@pytest.fixture
+def other(entry, tmp_path):
+    return shutil.copytree(entry, tmp_path / "other" / "ABC")
+
+
+def test_diff_counts_the_lds_of_the_launch(entry, other, run):
+    (other / "k.json").write_text(LAUNCH.replace("32768", "65536"))
+    diff = gfxflow.diff(entry, other)
+    row = diff.functions.iloc[0]
+    assert (diff.verdict, row.changes) == ("changed", "lds 32768 → 65536, occupancy 2 → 1")
+    assert row.settings == "dynamic LDS 32768 → 65536"
+    assert "Triton 3.5.0" in diff.markdown()
+    assert "occupancy 2 → 1" in run("diff", entry, other, "-f", "k").out
+    assert run("diff", entry, other, "--fail-on", "occupancy").status == 1
+    assert run("diff", other, entry, "--fail-on", "occupancy").status == 0
+
+
+def test_entries_with_the_same_code_are_paired_by_their_launch(entry, tmp_path):
+    for folder, size in {"a/1": "1024", "a/2": "2048", "b/3": "2048", "b/4": "1024"}.items():
+        copy = shutil.copytree(entry, tmp_path / folder)
+        (copy / "k.json").write_text(LAUNCH.replace("32768", size))
+    assert gfxflow.diff(tmp_path / "a", tmp_path / "b").verdict == "identical"
+
+
+def test_diff_passes_no_gate_on_a_launch_that_it_lacks(entry, other, run):
+    (other / "k.json").write_text(LAUNCH[:-9])
+    status, _, err = run("diff", entry, other, "--fail-on", "changed")
+    assert status == 2 and "k.hsaco: the JSON beside it cannot be read" in err
+    (other / "k.json").unlink()
+    diff = gfxflow.diff(entry, other)
+    assert diff.verdict == "identical" and "dynamic LDS of 1 kernel" in diff.notes[0]
+    assert diff.functions.lds_change.tolist() == [0]
+    for narrowed in ([], ["-f", "k"]):
+        status, _, err = run("diff", entry, other, *narrowed, "--fail-on", "lds")
+        assert status == 1 and "dynamic LDS is not known" in err
+
+
+def test_either_form_of_an_entry_is_the_same_kernel(entry, other, run, tmp_path):
+    (other / "k.hsaco").unlink()
+    assert gfxflow.diff(entry, other).functions.status.tolist() == ["identical"]
+    (other / "k.amdgcn").write_text(kernel_source(granted=256))
+    for folder, out in ((entry, "before"), (other, "after")):
+        gfxflow.scan(folder, tmp_path / out, jobs=1)
+    report = run("compare", tmp_path / "before", tmp_path / "after").out
+    assert "0 added, 0 removed; 1 matched, 1 with other bytes" in report

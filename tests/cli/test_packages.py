@@ -106,6 +106,14 @@ def test_jobs_change_nothing(package, run, command):
     assert run(*command, package, "-j", 2) == alone
 
 
+def test_extract_and_diff_show_progress(package, run, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr("gfxflow.view.progress._QUIET_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "of 3 files" in run("extract", package, "-o", tmp_path_factory.mktemp("out")).err
+    assert "of 3 code objects" in run("diff", package, package).err
+
+
 def test_slow_work_shows_progress_on_a_terminal_alone(package, run, monkeypatch):
     monkeypatch.setattr("gfxflow.view.progress._QUIET_SECONDS", 0)
     quiet = run("summary", package)

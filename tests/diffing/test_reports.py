@@ -1,5 +1,6 @@
 """What a diff says of resources and settings, in its tables, its gates and its Markdown."""
 
+import re
 from functools import cache
 
 import pytest
@@ -142,3 +143,20 @@ def test_rows_that_differ_in_little_are_marked():
     assert marks(label="other") == (["", "", "", "destination", ""], "destination")
     text = str(gfxflow.diff(build(), build(a=3)).function("f"))
     assert "1 in register numbers (r)" in text and text.count(" r ") == 1
+
+
+def test_long_names_are_told_apart_and_select_their_function(run, tmp_path):
+    padding = "".join(f"Li{1000 + n}E" for n in range(30))
+    symbols = [f"_Z4sortI{padding}{kind}Evv" for kind in "fs"] + ["_Z4fillIN3lib4halfEEvv"]
+    for side, scratch in (("old", 0), ("new", 16)):
+        tree(
+            tmp_path / side, {f"{n}.co": kernel(s, scratch=scratch) for n, s in enumerate(symbols)}
+        )
+    builds = tmp_path / "old", tmp_path / "new"
+    diff = gfxflow.diff(*builds)
+    labels = re.findall(r"^\| `(.*?)` \| scratch", diff.markdown(), re.MULTILINE)
+    assert sorted(diff.function(label).name for label in labels) == sorted(symbols)
+    whole = max(diff.functions.demangled, key=len)
+    for form in ([], ["--markdown"]):
+        assert whole not in run("diff", *builds, *form).out
+        assert whole in run("diff", *builds, *form, "--wide").out

@@ -18,6 +18,7 @@ from gfxflow.binary.containers.triton import read_launch
 from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, split_source, walk
 from gfxflow.binary.elf.image import Image
 from gfxflow.errors import Error, SelectionError
+from gfxflow.machine.targets import oldest_first
 from gfxflow.view.text import count, listed, printable
 
 if TYPE_CHECKING:
@@ -66,8 +67,7 @@ class Binary:
     @property
     def targets(self) -> list[str]:
         """The targets that there is code for, oldest first."""
-        found = {entry.target for entry in self._entries if entry.target}
-        return [str(t) for t in sorted(found, key=lambda t: t.age_order)]
+        return oldest_first(entry.target for entry in self._entries if entry.target)
 
     def table(self) -> pd.DataFrame:
         """Return a row for each code object, and for bitcode, SPIR-V and damaged entries."""

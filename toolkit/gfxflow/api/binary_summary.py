@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gfxflow.api.kernels import declared_rows, unread
 from gfxflow.binary.containers.entry import EntryKind
-from gfxflow.binary.containers.triton import TritonLaunch
+from gfxflow.binary.elf.image import LINKER
 from gfxflow.binary.names import demangle_all
-from gfxflow.errors import Error
 from gfxflow.view.labels import name_labels
 from gfxflow.view.text import clip, count, printable
 
@@ -28,7 +27,6 @@ _MOST_COMPILERS = 5
 _LOW_SHARE = 4  # occupancy is low at this fraction of the target's most, or less
 _WIDTH = 100
 _INDENT = 15
-_LINKER = "Linker: "
 _WORST_COLUMNS = (
     *("source", "target", "name", "address", "spills", "scratch", "dynamic_stack"),
     *("occupancy", "occupancy_limit"),
@@ -134,7 +132,7 @@ def object_facts(obj: CodeObject, lds: int | None = None) -> ObjectFacts:
         place | row | {"share": row["occupancy"] / traits.waves_per_simd if traits else None}
         for row in declared_rows(obj, lds=lds)
     ]
-    return ObjectFacts(obj.target, len(obj.data), _compiler(obj), kernels, unread(obj, lds))
+    return ObjectFacts(obj.target, len(obj.data), obj._compiler, kernels, unread(obj, lds))
 
 
 def summarize(binary: Binary, objects: Sequence[ObjectFacts]) -> BinarySummary:
@@ -173,20 +171,6 @@ def _worst(ranked: Sequence[Row]) -> list[dict[str, Any]]:
     ]
 
 
-def _compiler(obj: CodeObject) -> str:
-    """Return the compiler that `.comment` names; for assembly there is only a linker."""
-    if isinstance(obj._triton, TritonLaunch) and obj._triton.version:
-        return f"Triton {obj._triton.version}"
-    elf = obj._image.elf
-    try:
-        data = bytes(elf.contents(section)) if (section := elf.named(".comment")) else b""
-    except Error:
-        data = b""
-    texts = [text for text in data.decode(errors="backslashreplace").split("\0") if text]
-    compilers = [text for text in texts if not text.startswith(_LINKER)]
-    return next(iter(compilers or texts), "unknown")
-
-
 def _targets(targets: Mapping[str, int]) -> str:
     """The counts are left out where all are equal."""
     if len(set(targets.values())) == 1:
@@ -197,7 +181,7 @@ def _targets(targets: Mapping[str, int]) -> str:
 def _compilers(compilers: Mapping[str, int], wide: bool) -> list[str]:
     shown: Counter[str] = Counter()
     for name, number in compilers.items():
-        short = clip(re.sub(r" \(.*", "", name).replace(_LINKER, "linker "), 40)
+        short = clip(re.sub(r" \(.*", "", name).replace(LINKER, "linker "), 40)
         shown[printable(name if wide else short)] += number
     texts = [f"{name} ({n:,})" if len(shown) > 1 else name for name, n in shown.most_common()]
     if wide or len(texts) <= _MOST_COMPILERS + 1:

@@ -8,11 +8,13 @@ from functools import cached_property
 
 from gfxflow.api.binary import Binary
 from gfxflow.api.code_object import CodeObject
+from gfxflow.api.kernels import dynamic_lds
 from gfxflow.binary.containers.entry import InputWarning
 from gfxflow.binary.containers.walk import Source
 from gfxflow.diffing.comparison import Build
 from gfxflow.diffing.fingerprints import DataPrint, ObjectPrint, Placement, fingerprint
 from gfxflow.errors import Error, SelectionError, UnsupportedError
+from gfxflow.view.progress import tracked
 from gfxflow.view.text import listed, printable
 
 
@@ -52,12 +54,15 @@ class OpenBuild:
     @cached_property
     def prints(self) -> Build:
         prints: dict[str, list[tuple[str, ObjectPrint]]] = {target: [] for target in self.targets}
-        for source, target in self._held:
+        for source, target in tracked(self._held, len(self._held), "code object"):
             obj = self.object(source)
+            if isinstance(obj._triton, Error):
+                raise Error(printable(f"{source}: {obj._triton}"))
             if obj.sha256 not in self._known:
                 self._known[obj.sha256] = self._fingerprint(obj)
-            self.compilers[obj._image.compiler or "unknown"] += 1
-            prints[target].append((source, self._known[obj.sha256]))
+            self.compilers[obj._compiler] += 1
+            launched = self._known[obj.sha256].launched_with(dynamic_lds(obj, None))
+            prints[target].append((source, launched))
         return prints
 
     def _fingerprint(self, obj: CodeObject) -> ObjectPrint:

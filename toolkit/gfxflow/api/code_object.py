@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
+from gfxflow.binary.containers.triton import TritonLaunch
 from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import Error, SelectionError
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
     from gfxflow.api.proof import Proof
-    from gfxflow.binary.containers.triton import TritonLaunch
     from gfxflow.flow.program import Program
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
@@ -56,6 +56,13 @@ class CodeObject:
     def data(self) -> bytes:
         """The ELF file."""
         return self._image.data
+
+    @property
+    def _compiler(self) -> str:
+        """Triton leaves only its linker's name in the file, and its own in the JSON."""
+        if isinstance(self._triton, TritonLaunch) and self._triton.version:
+            return f"Triton {self._triton.version}"
+        return self._image.compiler or "unknown"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the ELF file, whole or not at all. A file that it was read from is refused."""

@@ -29,7 +29,8 @@ from gfxflow.machine.register_names import parse_registers
 from gfxflow.machine.targets import TargetId
 from gfxflow.symbolic.status import Judgement
 from gfxflow.view import diff_report
-from gfxflow.view.text import count, listed, printable, shorten
+from gfxflow.view.labels import name_labels
+from gfxflow.view.text import NAME_WIDTH, count, listed, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,8 +109,11 @@ class Diff:
             for note in _notes(self._comparisons[number])
         )
 
-    def markdown(self) -> str:
-        """Return a report to paste into a pull request, with what got worse at the top."""
+    def markdown(self, *, wide: bool = False) -> str:
+        """Return a report to paste into a pull request, with what got worse at the top.
+
+        ``wide`` leaves the functions' names whole.
+        """
         labels = [diff_report.BuildLabel(b.source, _compilers(b)) for b in self._builds]
         return diff_report.markdown(
             [
@@ -122,7 +126,8 @@ class Diff:
                 )
                 for number, comparison in self._comparisons.items()
                 if number in self._shown
-            ]
+            ],
+            wide,
         )
 
     def function(self, name: str, target: str | None = None, build: int = 1) -> FunctionDiff:
@@ -272,7 +277,7 @@ def function_rows(
     for pair, judgement, name, plain in zip(
         pairs, judgements, names, demangle_all(names), strict=True
     ):
-        old, new = (side.print.resources if side else None for side in (pair.before, pair.after))
+        old, new = pair.costs
         figures: list[int | None] = []
         for figure in FIGURES:
             before, after = (getattr(side, figure, None) for side in (old, new))
@@ -293,6 +298,17 @@ def function_rows(
     return rows
 
 
+def launch_gaps(pairs: Sequence[Pair]) -> list[str]:
+    """Name the kernels whose LDS, and so occupancy, is known in one build only."""
+    return [
+        f"{side.source}: Triton's JSON is not beside it, so its dynamic LDS is not known"
+        for pair in pairs
+        if pair.lacks_a_launch
+        for side in (pair.before, pair.after)
+        if side and side.print.dynamic_lds is None
+    ]
+
+
 def _compilers(build: OpenBuild) -> tuple[str, ...]:
     return tuple(name for name, _ in build.compilers.most_common())
 
@@ -303,9 +319,12 @@ def _notes(comparison: BuildComparison) -> list[str]:
         notes.append(f"Only one build has code for {listed(comparison.lone_targets)}.")
     if comparison.data:
         names = demangle_all(dict.fromkeys(name for _, name in comparison.data))
-        notes.append(f"Data differs: {listed(dict.fromkeys(map(shorten, names)))}.")
+        notes.append(f"Data differs: {listed(dict.fromkeys(name_labels(names, NAME_WIDTH)))}.")
     if renamed := {pair.old_name for pair in comparison.pairs if pair.is_renamed}:
         notes.append(f"The version in the name of {count(len(renamed), 'function')} changed.")
+    if lacking := sum(pair.lacks_a_launch for pair in comparison.pairs):
+        kernels = count(lacking, "kernel")
+        notes.append(f"Only one build gives the dynamic LDS of {kernels}, so it is not counted.")
     if comparison.verdict is BuildVerdict.IDENTICAL and not comparison.same_bytes:
         notes.append("The code objects differ only in addresses, symbols, notes or debug data.")
     return notes

@@ -124,8 +124,8 @@ class FunctionDiff:
 
     def _sentences(self) -> list[str]:
         sentences = view.judgement_sentences(self._judgement)
-        if self._pair.before and self._pair.after:
-            old, new = self._pair.before.print.resources, self._pair.after.print.resources
+        old, new = self._pair.costs
+        if old and new:
             mix = ", ".join(f"{name} {change:+,}" for name, change in mix_change(old, new).items())
             labelled = (
                 ("Renamed from", demangle(self._pair.old_name or "")),

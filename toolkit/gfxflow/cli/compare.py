@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gfxflow.api.records import Records
-from gfxflow.cli import options
+from gfxflow.cli import names, options
 from gfxflow.cli.gates import costs_lost, fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, writing
 from gfxflow.diffing.costs import COSTS
@@ -27,6 +27,7 @@ _MOST_KERNELS = 20
     "is worse in the resource that is named. May be repeated.",
 )
 @click.option("--kernels", is_flag=True, help="Print only the kernels that are worse or better.")
+@names.wide
 @options.markdown
 @options.formats
 @options.output
@@ -57,8 +58,8 @@ def command(
         print_table(changes, form, output)
     else:
         with writing(output) as write:
-            colour = is_terminal(output)
-            write(comparison.markdown(found) if markdown else _text(found, changes, colour))
+            colour, wide = is_terminal(output), names.is_wide()
+            write(comparison.markdown(found, wide) if markdown else _text(found, changes, colour))
     gates = {"regression": found.of_kind(TransitionKind.REGRESSION), "change": found.changes}
     failing = {gate for gate, rows in gates.items() if rows} | costs_lost(found.kernels)
     has_gaps = fails_on_gaps(found.gaps(), is_gated=bool(fail_on))

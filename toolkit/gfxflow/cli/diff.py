@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gfxflow.api.records import Records
-from gfxflow.cli import options
+from gfxflow.cli import names, options
 from gfxflow.cli.gates import costs_lost, fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, tinted, warn, writing
 from gfxflow.diffing.costs import COSTS, cost_changes
-from gfxflow.view.text import printable, shorten
+from gfxflow.view.text import printable
 
 if TYPE_CHECKING:
     from gfxflow.api.diff import Diff
 
 _MOST_EXPLAINED = 10
+_NAME_WIDTH = 100
 _VERDICT_GATES = ("reordered", "changed")
+_LAUNCH_GATES = ("occupancy", "lds")
 
 
 @click.command()
@@ -40,6 +42,7 @@ _VERDICT_GATES = ("reordered", "changed")
 )
 @click.option("--thorough", is_flag=True, help="Evaluate straight-line code, however much differs.")
 @options.unfold
+@names.wide
 @options.markdown
 @options.formats
 @click.option(
@@ -61,7 +64,7 @@ def command(
     output: str | None,
 ) -> int:
     """Compare builds: what moved, what got worse, what computes something else."""
-    from gfxflow.api.diff import Diff, function_rows
+    from gfxflow.api.diff import Diff, function_rows, launch_gaps
 
     draws = not form and Path(output or "").suffix.lower() in (".svg", ".html")
     if len(sources) < 2:
@@ -82,13 +85,15 @@ def command(
                 warn(note)
         else:
             with writing(output) as write:
-                write(diff.markdown() if markdown else _report(diff, is_terminal(output)))
+                colour, wide = is_terminal(output), names.is_wide()
+                write(diff.markdown(wide=wide) if markdown else _report(diff, colour))
         # The verdict covers what was not compared; a gate on the functions' rows does not.
-        if set(fail_on).difference(_VERDICT_GATES) and fails_on_gaps(diff._gaps(), is_gated=True):
-            return GATE_FAILED
+        gaps = diff._gaps() if set(fail_on).difference(_VERDICT_GATES) else []
+        pairs = [pair for comparison in diff._comparisons.values() for pair in comparison.pairs]
     else:
         one = diff.function(function)
-        rows = function_rows([one._pair], [one._judgement], 1)
+        gaps, pairs = [], [one._pair]
+        rows = function_rows(pairs, [one._judgement], 1)
         verdict = "changed" if one.status != "identical" else "reordered" * one._pair.moved
         if form:
             print_table(Records(list(rows[0]), rows), form, output)
@@ -97,6 +102,10 @@ def command(
         else:
             with writing(output) as write:
                 write(one._text(colour=is_terminal(output)) + "\n")
+    if set(fail_on).intersection(_LAUNCH_GATES):
+        gaps += launch_gaps(pairs)
+    if fails_on_gaps(gaps, is_gated=True):
+        return GATE_FAILED
     return GATE_FAILED * bool(_failing(verdict, rows).intersection(fail_on))
 
 
@@ -138,8 +147,9 @@ def _report(diff: Diff, colour: bool) -> str:
         for row, judgement in zip(diff._function_records.rows, diff._judgements, strict=True)
         if judgement.counterexample
     ]
-    for row, judgement in different[:_MOST_EXPLAINED]:
-        parts.append(f"\n{shorten(row['demangled'], 100)} on {row['target']}:\n")
+    labels = names.fitted([row["demangled"] for row, _ in different], _NAME_WIDTH)
+    for (row, judgement), label in zip(different[:_MOST_EXPLAINED], labels, strict=False):
+        parts.append(f"\n{label} on {row['target']}:\n")
         parts += [f"  {printable(sentence)}\n" for sentence in judgement_sentences(judgement)]
     if len(different) > _MOST_EXPLAINED:
         parts.append("\nSee the other counterexamples with --function or --json.\n")

@@ -31,6 +31,7 @@ def command(
 ) -> int:
     """Write each code object in SOURCE to a file of its own."""
     from gfxflow.api.binary import Binary
+    from gfxflow.view.progress import tracked
 
     binary = Binary(source, target)
     entries = binary._entries
@@ -42,7 +43,8 @@ def command(
         entries = [entry for entry in entries if entry.source in kept]
     rows = []
     names = _Names(source)
-    for entry in (entry for entry in entries if not entry.error):
+    sound = [entry for entry in entries if not entry.error]
+    for entry in tracked(sound, len(sound), "file"):
         path = os.path.join(output, names.take(entry))
         try:
             data = entry.read()

@@ -56,5 +56,6 @@ def placed(rows: Sequence[Mapping[str, Any]], binary: Binary) -> tuple[list[dict
 
 
 def _place(row: Mapping[str, Any]) -> str:
-    """Return a row's source, less a last step that only repeats its target."""
-    return str(row["source"]).removesuffix(f"::{row['target']}")
+    from gfxflow.view.labels import without_target
+
+    return without_target(row["source"], row["target"])

@@ -16,7 +16,7 @@ from gfxflow.corpus.results import failure, refusal
 from gfxflow.corpus.schema import Cause, Outcome
 from gfxflow.corpus.store import destination
 from gfxflow.errors import Error, SelectionError
-from gfxflow.machine.targets import TargetId
+from gfxflow.machine.targets import TargetId, oldest_first
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -84,7 +84,7 @@ def run_scan(
 
 
 def _no_such_target(target: str, found: set[TargetId]) -> SelectionError:
-    choices = ", ".join(map(str, sorted(found, key=lambda each: each.age_order)))
+    choices = ", ".join(oldest_first(found))
     return SelectionError(printable(f"no code for target {target!r}; choose from {choices}"))
 
 

@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TypeAlias
 
-from gfxflow.diffing.fingerprints import Link, ObjectPrint
+from gfxflow.diffing.fingerprints import Fingerprint, Link, ObjectPrint
 from gfxflow.diffing.matching import (
     Placed,
     lay_end_to_end,
@@ -20,6 +20,7 @@ from gfxflow.diffing.matching import (
 )
 from gfxflow.diffing.names import stable_names, without_unit_id
 from gfxflow.diffing.objects import ObjectOutline, SourcePath, pair_objects
+from gfxflow.diffing.resources import FunctionCost, at_launch
 from gfxflow.diffing.setup import SettingChange, setting_changes
 from gfxflow.machine.targets import TargetId
 
@@ -76,7 +77,33 @@ class Pair:
         if not (self.before and self.after and "descriptor" in self.differences):
             return []
         old, new = self.before.print, self.after.print
-        return setting_changes((old.function.name, old.kernels), (new.function.name, new.kernels))
+        found = setting_changes((old.function.name, old.kernels), (new.function.name, new.kernels))
+        if not _launched_alike(old, new):
+            found.append(SettingChange("dynamic LDS", str(old.dynamic_lds), str(new.dynamic_lds)))
+        return found
+
+    @property
+    def lacks_a_launch(self) -> bool:
+        """Whether one build says what LDS its launch adds, and the other does not."""
+        return len({s.print.dynamic_lds is None for s in (self.before, self.after) if s}) > 1
+
+    @property
+    def costs(self) -> tuple[FunctionCost | None, FunctionCost | None]:
+        """Its figures before and after. Dynamic LDS counts on both sides or on neither."""
+
+        def cost(side: Placed | None) -> FunctionCost | None:
+            if side is None:
+                return None
+            each = side.print
+            if each.dynamic_lds is None or self.lacks_a_launch:
+                return each.resources
+            return at_launch(each.resources, each.kernels[0], each.dynamic_lds)
+
+        return cost(self.before), cost(self.after)
+
+
+def _launched_alike(old: Fingerprint, new: Fingerprint) -> bool:
+    return len({old.dynamic_lds, new.dynamic_lds} - {None}) < 2
 
 
 @dataclass(frozen=True)
@@ -154,7 +181,8 @@ def _outline(source: str, prints: ObjectPrint, stable: Mapping[str, str]) -> Obj
     names = frozenset(stable[name] for name in map(symbol_of, telling) if name)
     content = frozenset([*(f.digests for f in prints.functions), *(d.digest for d in prints.data)])
     size = sum(each.function.size for each in prints.functions)
-    return ObjectOutline(SourcePath.of(source).parts, names, content, size)
+    launch = frozenset(each.dynamic_lds for each in prints.functions)
+    return ObjectOutline(SourcePath.of(source).parts, names, content, size, launch)
 
 
 def _in_place(
@@ -187,7 +215,8 @@ def _pairs(
         same = {
             "code": old.print.code == new.print.code,
             "data": old.print.data == new.print.data,
-            "descriptor": old.print.setup == new.print.setup,
+            "descriptor": old.print.setup == new.print.setup
+            and _launched_alike(old.print, new.print),
             "callees": _translated(old.links, matches) == new.links,
         }
         differences = tuple(part for part, holds in same.items() if not holds)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,6 +50,8 @@ class Fingerprint:
     ops: bytes
     """Its operations alone."""
     kernels: tuple[Kernel, ...]
+    dynamic_lds: int | None = None
+    """The bytes of LDS that its launch adds, where that is known."""
 
     @property
     def digests(self) -> tuple[bytes, ...]:
@@ -68,6 +70,20 @@ class ObjectPrint:
     functions: tuple[Fingerprint, ...]
     data: tuple[DataPrint, ...]
     is_decoded: bool = True
+
+    def launched_with(self, dynamic_lds: Mapping[str, int]) -> ObjectPrint:
+        """Add what the file does not hold: the LDS that a launch adds, by the kernel's name."""
+        if not dynamic_lds:
+            return self
+        if not self.is_decoded:
+            launch = DataPrint("the LDS that a launch adds", digest(*dynamic_lds.items()), ())
+            return replace(self, data=(*self.data, launch))
+
+        def launched(each: Fingerprint) -> Fingerprint:
+            sizes = (dynamic_lds[k.name] for k in each.kernels if k.name in dynamic_lds)
+            return replace(each, dynamic_lds=max(sizes, default=None))
+
+        return replace(self, functions=tuple(map(launched, self.functions)))
 
 
 class Placement:

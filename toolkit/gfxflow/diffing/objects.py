@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from gfxflow.binary.containers.triton import as_binary
 from gfxflow.binary.containers.walk import SEPARATOR
 
 _FOLDER_SEPARATOR = re.compile(r"[/\\]")
@@ -29,6 +30,7 @@ class SourcePath(NamedTuple):
         SourcePath(parts=('x.whl', 'lib', 'x.so', 'gfx942'), numbers=('3',), folders=frozenset({1}))
         """
         file, *steps = source.split(SEPARATOR)
+        file = as_binary(file)
         paths, numbers = [_FOLDER_SEPARATOR.split(file)], []
         for step in steps:
             if _NUMBER.fullmatch(step):
@@ -46,12 +48,13 @@ class SourcePath(NamedTuple):
 
 
 class ObjectOutline(NamedTuple):
-    """``content`` is equal for objects that have the same code and data."""
+    """``content`` is equal for objects that have the same code and data, however launched."""
 
     file: tuple[str, ...]
     names: frozenset[str]
     content: Hashable
     size: int
+    launch: Hashable = None
 
 
 def pair_objects(before: Sequence[ObjectOutline], after: Sequence[ObjectOutline]) -> dict[int, int]:
@@ -77,7 +80,7 @@ def pair_objects(before: Sequence[ObjectOutline], after: Sequence[ObjectOutline]
 
     depths = range(max((len(each.file) for each in (*before, *after)), default=0), -1, -1)
     for depth in depths:
-        for fields in (("names", "content"), ("names",)):
+        for fields in (("names", "content", "launch"), ("names", "content"), ("names",)):
             for old, new in groups(depth, *fields):
                 for both in zip(_in_order(before, old), _in_order(after, new), strict=False):
                     pair(*both)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gfxflow.binary.elf.image import Kernel
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.resources import resources
 from gfxflow.diffing.costs import FigureChange, total_spills
@@ -49,6 +50,12 @@ def function_resources(layout: Layout) -> Iterator[FunctionCost]:
         spills = total_spills(kernel.sgpr_spills, kernel.vgpr_spills)
         registers = kernel.sgprs, kernel.vgprs, kernel.agprs, spills
         yield FunctionCost(*registers, kernel.lds, kernel.scratch, kernel.occupancy, *extent)
+
+
+def at_launch(cost: FunctionCost, kernel: Kernel, dynamic_lds: int) -> FunctionCost:
+    """Return a kernel's figures with the LDS that its launch adds."""
+    launched = resources(KernelDescriptor(kernel), dynamic_lds)
+    return cost._replace(lds=launched.lds + dynamic_lds, occupancy=launched.occupancy)
 
 
 def _changes(before: FunctionCost, after: FunctionCost) -> Iterator[FigureChange]:

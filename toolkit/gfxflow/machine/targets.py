@@ -1,6 +1,7 @@
 """Target IDs: a processor and the features that code was built for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -89,3 +90,8 @@ class TargetId:
         """The wave size of a processor that is known to have no other."""
         sizes = self.traits.wave_sizes if self.traits else ()
         return sizes[0] if len(sizes) == 1 else None
+
+
+def oldest_first(targets: Iterable[TargetId]) -> list[str]:
+    """Return the names of some targets, once each."""
+    return [str(target) for target in sorted(set(targets), key=lambda each: each.age_order)]

@@ -35,7 +35,7 @@ def outcomes_seen(found: Transitions) -> list[str]:
     return [outcome for outcome in OUTCOMES if any(outcome in pair for pair in found.matrix)]
 
 
-def markdown(found: Transitions) -> str:
+def markdown(found: Transitions, wide: bool = False) -> str:
     parts = ["### gfxflow compare", f"**{headline(found)}**"]
     if gaps := found.gaps()[:_MOST_GAPS]:
         lines = (f"> - {code(clip(printable(gap), 2 * _NAME_WIDTH))}" for gap in gaps)
@@ -45,7 +45,7 @@ def markdown(found: Transitions) -> str:
     if seen := outcomes_seen(found):
         rows = [[old, *(_matrix_cell(found, old, new) for new in seen)] for old in seen]
         parts.append(grid(["before ↓ after →", *seen], rows, align="--:"))
-    labels = function_labels(found.kernels)
+    labels = function_labels(found.kernels, wide)
     costs = cost_sections(found.kernels, labels)
     for kind, heading in _HEADINGS.items():
         if changes := found.of_kind(kind):

@@ -1,16 +1,15 @@
 """The kernels that lost or gained, each named once for all its targets."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from gfxflow.binary.containers.walk import SEPARATOR
 from gfxflow.diffing.costs import COSTS, FigureChange, cost_changes, has_lost
-from gfxflow.machine.targets import TargetId
+from gfxflow.machine.targets import TargetId, oldest_first
+from gfxflow.view.labels import name_labels, unscoped, without_target
 from gfxflow.view.markdown import code, folded, grid, words
-from gfxflow.view.text import clip, clip_start, count, listed, printable, shorten
+from gfxflow.view.text import clip, clip_start, count, listed, printable
 
 Row = Mapping[str, Any]
 Key = TypeVar("Key", bound=Hashable)
@@ -22,7 +21,6 @@ _MOST_TARGETS = 4
 _MOST_STEPS = 3  # of each figure
 _SECTIONS = (("Worse", True, 12), ("Better", False, 7))  # with the rows that fit one screen
 _SECTION_SIZE = 5_000
-_SCOPE = re.compile(r"\(anonymous namespace\)::|\b\w+::")
 
 
 class CostGroup(NamedTuple):
@@ -93,29 +91,30 @@ def cost_details(rows: Sequence[Row], labels: Mapping[str, str], size: int) -> l
     return [folded("The worse and the better, with their figures", table)] * bool(cells)
 
 
-def function_labels(rows: Iterable[Row]) -> dict[str, str]:
+def function_labels(rows: Iterable[Row], wide: bool = False) -> dict[str, str]:
     """Label each demangled name. It loses its scopes and parameters if it can spare them.
 
     >>> names = "void a::fill<std::complex<float>>(int*)", "b::k(int)", "b::k(float)"
     >>> list(function_labels({"demangled": name} for name in names).values())
     ['fill<complex<float>>', 'b::k(int)', 'b::k(float)']
     """
-    bare = {
-        name: _SCOPE.sub("", name).removeprefix("void ").partition("(")[0]
-        for name in dict.fromkeys(row["demangled"] for row in rows)
-    }
-    users = Counter(bare.values())
+    names = list(dict.fromkeys(row["demangled"] for row in rows))
+    if wide:
+        return {name: name for name in names}
+    bare = list(map(unscoped, names))
+    users = Counter(bare)
 
     def fits(text: str) -> bool:
         is_whole = text.count("<") == text.count(">")
         return users[text] == 1 and 0 < len(text) <= _LABEL_WIDTH and is_whole
 
-    return {n: text if fits(text) else shorten(n, _LABEL_WIDTH) for n, text in bare.items()}
+    labels = zip(names, bare, name_labels(names, _LABEL_WIDTH), strict=True)
+    return {name: text if fits(text) else label for name, text, label in labels}
 
 
 def targets_text(targets: Iterable[str]) -> str:
     """List targets once each, the oldest first."""
-    ordered = sorted(set(targets), key=lambda name: TargetId.parse(name).age_order)
+    ordered = oldest_first(map(TargetId.parse, set(targets)))
     return listed((clip(printable(name), _TARGET_WIDTH) for name in ordered), _MOST_TARGETS)
 
 
@@ -124,7 +123,7 @@ def targets_cell(rows: Iterable[Row]) -> str:
 
 
 def sources_cell(rows: Iterable[Row]) -> str:
-    sources = dict.fromkeys(row["source"].removesuffix(SEPARATOR + row["target"]) for row in rows)
+    sources = dict.fromkeys(without_target(row["source"], row["target"]) for row in rows)
     return listed((code(clip_start(printable(each), _SOURCE_WIDTH)) for each in sources), 1)
 
 

@@ -89,11 +89,11 @@ def short_source(source: str, build: str) -> str:
     return source.removeprefix(build).removeprefix(SEPARATOR).lstrip("/\\") or source
 
 
-def markdown(reports: Sequence[DiffReport]) -> str:
+def markdown(reports: Sequence[DiffReport], wide: bool = False) -> str:
     """Return a report for each later build. The details share what room a comment has left."""
     parts = []
     for report in reports:
-        labels = function_labels(report.rows)
+        labels = function_labels(report.rows, wide)
         first = _first_screen(report, labels)
         room = COMMENT_SIZE // len(reports) - sum(map(len, first))
         parts += [*first, *_details(report, labels, room)]

@@ -52,12 +52,21 @@ def name_labels(names: Sequence[str], width: int) -> list[str]:
     return [short[name] for name in names]
 
 
+def unscoped(name: str) -> str:
+    """Return a demangled name without scopes and parameters.
+
+    >>> unscoped("void a::fill<std::complex<float>>(int*)")
+    'fill<complex<float>>'
+    """
+    return _SCOPE.sub("", name).removeprefix("void ").partition("(")[0]
+
+
 def labelled(label: str, name: str) -> bool:
     """Whether a shortened name, or its tag alone, may stand for a demangled name."""
     if tag := _TAG.search(label):
         return tag[0] == _tag(name)
     if "…" not in label:
-        return False
+        return label == unscoped(name)
     if _lacks_parameters(label):
         return shorten(name, len(label)) == label
     at = 0  # a notebook's tables and pictures cut names short with no tag
@@ -66,6 +75,11 @@ def labelled(label: str, name: str) -> bool:
             return False
         at += len(word)
     return True
+
+
+def without_target(source: str, target: str | None) -> str:
+    """Return a source, less a last step that only repeats its target."""
+    return source.removesuffix(f"::{target}")
 
 
 def source_labels(sources: Sequence[str], width: int) -> list[str]:

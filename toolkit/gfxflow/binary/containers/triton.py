@@ -25,13 +25,18 @@ class TritonLaunch(NamedTuple):
     version: str | None
 
 
+def as_binary(path: str) -> str:
+    """The path of an entry's binary, given that of either form. Any other path stays as it is."""
+    return path.removesuffix(_ASSEMBLY) + _BINARY if path.endswith(_ASSEMBLY) else path
+
+
 def has_binary(node: TreeNode, target: TargetId) -> bool:
     """Whether a file of assembly lies beside its own binary, which is what gets launched."""
     file = node.part.content
     if not (isinstance(file, File) and file.path.endswith(_ASSEMBLY)):
         return False
     with suppress(Error):
-        binary = file_node(file.path.removesuffix(_ASSEMBLY) + _BINARY).content()
+        binary = file_node(as_binary(file.path)).content()
         return isinstance(binary, Leaf) and binary.target == target
     return False
 

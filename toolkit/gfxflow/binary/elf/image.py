@@ -27,7 +27,7 @@ _FIRST_VERSION, _LAST_VERSION = 3, 6
 _STT_AMDGPU_HSA_KERNEL = 10
 _RELRO_NAMES = (".got", ".data.rel.ro")
 _SECTION_ALIGNMENT = 256
-_LINKER = "Linker: "
+LINKER = "Linker: "
 
 
 @dataclass(frozen=True)
@@ -234,7 +234,7 @@ class Image:
         except FormatError:
             return None
         texts = filter(None, data.decode(errors="backslashreplace").split("\0"))
-        return min(texts, key=lambda text: text.startswith(_LINKER), default=None)
+        return min(texts, key=lambda text: text.startswith(LINKER), default=None)
 
     @cached_property
     def lines(self) -> "LineTable":
