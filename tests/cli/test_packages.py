@@ -1,12 +1,14 @@
 """Questions about a whole package: summary, kernels, their gates, jobs and progress."""
 
+import gzip
 import json
+import os
 import sys
 
 import pytest
 
 import gfxflow
-from tests.programs import one_kernel
+from tests.programs import kernel_source, one_kernel
 
 
 @pytest.fixture
@@ -121,3 +123,68 @@ def test_slow_work_shows_progress_on_a_terminal_alone(package, run, monkeypatch)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     watched = run("summary", package)
     assert quiet.err == "" and "of 3 code objects" in watched.err and watched.out == quiet.out
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("x.hsaco", bytes(4096), "zeros"),
+        ("x.co", b"\x7fEL", "truncated"),
+        ("x.hipfb", b"__CLANG_OFF", "truncated"),
+        ("x.hsaco", b"\n<!DOCTYPE html><p>Not found", "web page"),
+        ("x.hsaco.gz", gzip.compress(b"", mtime=0), "empty"),
+        ("x.amdgcn", b"", "empty"),
+        ("x.whl", b"", "empty"),
+        ("x.s", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_no_gate_passes_on_what_stands_for_code(package, run, name, data, cause):
+    gate = ["kernels", package, "--fail-if", "scratch > 0"]
+    (package / "another-language.co").write_text("define flow greeting")
+    assert run(*gate).status == 0
+    (package / name).write_bytes(data)
+    status, _, err = run(*gate)
+    assert status == 2 and name in err and cause in err
+
+
+def test_compare_passes_no_gate_on_kernels_that_were_not_read(package, run, tmp_path_factory):
+    before, after = (tmp_path_factory.mktemp("scan") / "out" for _ in range(2))
+    run("scan", package, "-o", before, "-j", 1)
+    (package / "heavy.co").write_bytes(b"")
+    run("scan", package, "-o", after, "-j", 1)
+    assert run("compare", before, before, "--fail-on", "spills").status == 0
+    status, _, err = run("compare", before, after, "--fail-on", "spills")
+    assert status == 1 and "heavy.co: the file is empty" in err
+
+
+@pytest.mark.parametrize("name", ["outer.inc", "inner.inc"])
+def test_what_assembly_includes_is_an_input(run, tmp_path, name):
+    texts = {"k.s": f'.include "outer.inc"\n{kernel_source()}', "inner.inc": ".set size, 1\n"}
+    texts["outer.inc"] = '.include "inner.inc"\n'
+    for file, text in texts.items():
+        (tmp_path / file).write_text(text)
+    status, _, err = run("ls", tmp_path / "k.s", "-o", tmp_path / name)
+    assert status == 2 and "will not replace" in err
+    assert (tmp_path / name).read_text() == texts[name]
+
+
+@pytest.mark.parametrize("command", ["extract", "scan"])
+def test_a_dash_is_no_folder(package, run, monkeypatch, command):
+    monkeypatch.chdir(package)
+    assert run(command, "lean.co", "-o", "-").status == 2 and not (package / "-").exists()
+
+
+def test_a_scan_says_that_it_cannot_read_a_pipe(run, tmp_path):
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w"):
+        for source in ("-", f"/dev/fd/{reader}"):
+            status, _, err = run("scan", source, "-o", tmp_path / "out")
+            assert status == 2 and "cannot read a pipe" in err
+
+
+@pytest.mark.parametrize("command", ["ls", "extract"])
+def test_a_lone_object_must_have_the_function_too(package, run, command):
+    arguments = [command, package / "lean.co", "-o", package / "out", "-f"]
+    assert "no function matches 'heavy'" in run(*arguments, "heavy").err
+    assert run(*arguments, "lean").status == 0

@@ -66,6 +66,13 @@ def refuse_input(path: str | os.PathLike[str]) -> None:
         raise Error(f"{os.fspath(path)}: will not replace it: it is {what}")
 
 
+def is_piped(path: str) -> bool:
+    """Whether a path stands for standard input, or for a pipe that this process was given."""
+    if path == STANDARD_INPUT:
+        return not os.path.lexists(path)
+    return _descriptor(path) is not None and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 def _descriptor(path: str | os.PathLike[str]) -> int | None:
     """The open file of this process that a path such as ``/dev/stdout`` stands for."""
     descriptors = {os.path.realpath(folder) for folder in ("/dev/fd", "/proc/self/fd")}

@@ -241,6 +241,18 @@ class Binary:
             raise self._refusal(f"no function matches {function!r}; choose from {names}")
         yield from (self._object(entry) for entry in self._code if entry.source in sources)
 
+    def _holding(self, function: str) -> list[str | Error]:
+        """Return the sources that have a function, and the errors of damaged objects."""
+        found: list[str | Error] = []
+        for each in self._select(function):
+            # A lone object is selected unseen, for the work on it to find the function.
+            if len(self._code) == 1 and isinstance(each, CodeObject):
+                symbols = [(name, name) for name in each._symbols(function)]
+                if not best_matches(function, symbols):
+                    each._matches(function)
+            found.append(each if isinstance(each, Error) else each.source)
+        return found
+
     def _only(self, function: str | int | None) -> CodeObject:
         if function is None and len(self._code) > 1:
             raise self._ambiguity([(entry.source, str(entry.target)) for entry in self._code])

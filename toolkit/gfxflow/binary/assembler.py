@@ -13,8 +13,10 @@ from functools import partial
 from pathlib import Path
 
 from gfxflow.binary.blobs import system_errors
+from gfxflow.binary.limits import MAX_ASSEMBLY_SIZE
 from gfxflow.binary.records import located, printable
 from gfxflow.errors import FormatError, SelectionError, UnsupportedError, missing_extra
+from gfxflow.files import note_input
 from gfxflow.machine.targets import TargetId
 from gfxflow.machine.traits import PROCESSORS, Family
 
@@ -26,6 +28,7 @@ MAX_OUTPUT = 1 << 30
 
 _INPUT = "input.s"
 _TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"([^"\n]*)"', re.MULTILINE | re.IGNORECASE)
+_INCLUDE = re.compile(r'\.(include|incbin)[ \t]*"([^"\n]+)"', re.IGNORECASE)
 _VERSION = re.compile(r"^[ \t]*\.amdhsa_code_object_version[ \t]+(\d+)", re.MULTILINE)
 _METADATA_VERSION = re.compile(r"^amdhsa\.version:\s*(?:-|\[)\s*1\s*(?:-|,)\s*(\d)", re.MULTILINE)
 _WAVE32 = re.compile(r"^[ \t]*\.amdhsa_wavefront_size32[ \t]+(\w+)", re.MULTILINE)
@@ -76,7 +79,9 @@ def assemble(
         command = ["clang", "-target", TRIPLE, f"-mcpu={known}", *_version_flags(text)]
         if known.traits and known.traits.family in Family.GFX11_UP and _REGISTER_HALF.search(text):
             command += _TRUE16
-        command += [f"-I{include.resolve()}"] if include else []
+        if include:
+            command.append(f"-I{include.resolve()}")
+            _note_included(text, include)
         command += ["-c", "-x", "assembler", _INPUT, "-o", "output.o"]
         failures = []
         for flags in _wave_flags(text, chosen):
@@ -90,6 +95,23 @@ def assemble(
         if failure := _run(["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder):
             raise FormatError(f"cannot link: {_explain(failure, text)}")
         return _marked((folder / "output").read_bytes(), chosen)
+
+
+def _note_included(text: str, folder: Path) -> None:
+    """The assembler reads these files itself, and no output may replace them."""
+    seen: set[str] = set()
+    pending = _INCLUDE.findall(text)
+    while pending:
+        directive, name = pending.pop()
+        with suppress(OSError, ValueError):
+            path = os.path.realpath(folder / name)
+            if path in seen or not os.path.isfile(path):
+                continue
+            seen.add(path)
+            note_input(path)
+            if directive.lower() == "include":
+                with open(path, encoding="utf-8", errors="surrogateescape") as stream:
+                    pending += _INCLUDE.findall(stream.read(MAX_ASSEMBLY_SIZE))
 
 
 def _respelled(chosen: TargetId, known: TargetId, directive: re.Match[str]) -> str:

@@ -42,6 +42,7 @@ def command(
 ) -> int:
     """Tell which objects changed outcome between two scans, and which kernels got worse."""
     from gfxflow.corpus import kernel_changes
+    from gfxflow.corpus.gaps import unread_objects
     from gfxflow.corpus.store import read_scan
     from gfxflow.corpus.transitions import Transition, TransitionKind, transitions
     from gfxflow.view import comparison
@@ -62,7 +63,10 @@ def command(
             write(comparison.markdown(found, wide) if markdown else _text(found, changes, colour))
     gates = {"regression": found.of_kind(TransitionKind.REGRESSION), "change": found.changes}
     failing = {gate for gate, rows in gates.items() if rows} | costs_lost(found.kernels)
-    has_gaps = fails_on_gaps(found.gaps(), is_gated=bool(fail_on))
+    gaps = found.gaps()
+    if set(fail_on).intersection(COSTS):
+        gaps += dict.fromkeys([*unread_objects(found.before), *unread_objects(found.after)])
+    has_gaps = fails_on_gaps(gaps, is_gated=bool(fail_on))
     return GATE_FAILED * (has_gaps or bool(failing.intersection(fail_on)))
 
 

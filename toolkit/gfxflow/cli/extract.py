@@ -25,7 +25,7 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_.+-]+")
 @options.target
 @options.function
 @options.formats
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder for the files.")
+@options.folder("The folder for the files.")
 def command(
     source: str, target: str | None, function: str | None, form: str | None, output: str
 ) -> int:
@@ -37,9 +37,9 @@ def command(
     entries = binary._entries
     failures = [entry.error for entry in entries if entry.error]
     if function is not None:
-        selected = list(binary._select(function))
+        selected = binary._holding(function)
         failures = [found for found in selected if isinstance(found, Error)]
-        kept = {found.source for found in selected if not isinstance(found, Error)}
+        kept = set(selected)
         entries = [entry for entry in entries if entry.source in kept]
     rows = []
     names = _Names(source)

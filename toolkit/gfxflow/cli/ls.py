@@ -16,7 +16,6 @@ def command(
     """List the code objects in SOURCE."""
     from gfxflow.api.binary import Binary
     from gfxflow.api.records import Records
-    from gfxflow.errors import Error
 
     binary = Binary(source, target)
     columns, rows = binary._records()
@@ -26,7 +25,7 @@ def command(
     if all(row["error"] for row in rows):
         return BAD_INPUT
     if function is not None:
-        kept = {obj.source for obj in binary._select(function) if not isinstance(obj, Error)}
+        kept = set(binary._holding(function))
         rows = [row for row in rows if row["source"] in kept]
     print_table(Records(columns, rows), form, output, "target kind size source")
     return 0

@@ -28,6 +28,17 @@ markdown = click.option(
 )
 
 
+def folder(text: str) -> Callable[[Command], Command]:
+    """Return ``-o DIR``."""
+
+    def check(ctx: click.Context, option: click.Parameter, path: str) -> str:
+        if path == "-":  # a folder of that name would hide standard input from later commands
+            raise click.BadParameter("a folder cannot go to standard output")
+        return path
+
+    return click.option("-o", "--output", metavar="DIR", required=True, callback=check, help=text)
+
+
 def wants_markdown(markdown: bool, form: str | None, output: str | None) -> bool:
     if markdown and form:
         raise click.UsageError(f"--markdown and --{form} exclude each other")

@@ -21,7 +21,7 @@ _MOST_PACKAGES_SHOWN = 40
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="DIR", required=True, help="The folder for the tables.")
+@options.folder("The folder for the tables.")
 @options.target
 @click.option(
     "-j",

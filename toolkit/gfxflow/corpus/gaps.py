@@ -5,7 +5,14 @@ from bisect import bisect_left
 
 from gfxflow.binary.containers.walk import SEPARATOR
 from gfxflow.corpus.hashing import listing_hash
+from gfxflow.corpus.schema import Outcome
 from gfxflow.corpus.store import Scan
+
+
+def unread_objects(scan: Scan) -> list[str]:
+    """Return a message for each row that is an error, and so has no kernels to compare."""
+    rows = scan.table("objects", ["source", "outcome", "message"]).to_pylist()
+    return [f"{r['source']}: {r['message']}" for r in rows if r["outcome"] == Outcome.ERROR]
 
 
 def empty_inputs(scan: Scan) -> list[str]:

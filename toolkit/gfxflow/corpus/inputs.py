@@ -15,6 +15,7 @@ from gfxflow.binary.containers.walk import SEPARATOR, NoCodeError, folder_files,
 from gfxflow.binary.records import printable
 from gfxflow.corpus.naming import is_package, package_name
 from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
+from gfxflow.files import is_piped
 
 
 class InputFile(NamedTuple):
@@ -94,6 +95,8 @@ def find_inputs(places: Iterable[tuple[str, str | None]]) -> list[Input]:
     inputs = set()
     for source, name in places:
         path, steps = split_source(source)
+        if is_piped(path):
+            raise Error(printable(f"{path}: a scan cannot read a pipe; save it to a file first"))
         if not os.path.lexists(path):
             raise Error(printable(f"{path or repr(path)}: No such file or directory"))
         path = str(PurePath(path))

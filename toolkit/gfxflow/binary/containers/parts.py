@@ -1,5 +1,6 @@
 """What every container's reader gives: its parts, by name."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ from gfxflow.binary.limits import BudgetError
 from gfxflow.errors import Error
 from gfxflow.machine.targets import TargetId
 
-_CODE_SUFFIXES = (".co", ".hsaco", ".hipfb", ".kpack")
+_CODE_SUFFIXES = (".co", ".hsaco", ".hipfb", ".kpack", ".amdgcn")
+_COMPRESSED = re.compile(r"\.(gz|xz|zst|bz2)$")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Part:
 
 def is_named_like_code(name: str) -> bool:
     """A name never says what a file is, but it may say what the file should have been."""
-    return name.lower().endswith(_CODE_SUFFIXES)
+    return _COMPRESSED.sub("", name.lower()).endswith(_CODE_SUFFIXES)
 
 
 def attempt(make: Callable[..., Blob], *arguments: object) -> Blob | Error:

@@ -35,7 +35,11 @@ _INTERMEDIATE = {
     b"\x07\x23\x02\x03": EntryKind.SPIRV,
 }
 _LFS_POINTER = b"version https://git-lfs."
-_HOLDER_NAME = re.compile(r"\.(a|o|so(\.\d+)*|dll|lib|obj|whl|deb|zip|tar|tgz|gz|xz|zst|vmfb)$")
+_WEB_PAGE = (b"<!doctype html", b"<html")
+_PACKAGE_SUFFIXES = (".whl", ".deb", ".vmfb")
+_HOLDER_NAME = re.compile(
+    r"\.(s|asm|a|o|so(\.\d+)*|dll|lib|obj|whl|deb|zip|tar|tgz|gz|xz|zst|vmfb)$"
+)
 _SOURCE_NAME = re.compile(r"\.(py|pyi|pyx|pxd|c|cc|cpp|cu|hip|h|hpp|cuh|inl|inc)$")
 _WORTH_KEEPING = 1 << 16  # smaller files are read again, so a quick rewrite is never missed
 _AWKWARD_IN_STEP = re.compile(r"%|^:|:$|:(?=:)|[^ -~]")
@@ -277,8 +281,15 @@ def _slot(*identity: object) -> list[TreeNode]:
 
 def _refuse_placeholder(name: str, head: bytes) -> None:
     """A failed build or a checkout without Git LFS leaves files that only stand for code."""
-    if not head and is_named_like_code(name):
+    if not head and (is_named_like_code(name) or name.endswith(_PACKAGE_SUFFIXES)):
         raise FormatError("the file is empty")
+    if is_named_like_code(name):
+        if not any(head):
+            raise FormatError("it starts with zeros, where a header should be")
+        if any(magic.startswith(head) for magic in (elf.MAGIC, *bundles.MAGICS, kpack.MAGIC)):
+            raise FormatError(f"it is truncated: it stops at {len(head):#x}, inside its header")
+        if head.lstrip().lower().startswith(_WEB_PAGE):
+            raise FormatError("it is a web page, as a failed download leaves")
     if head.startswith(_LFS_POINTER) and (is_named_like_code(name) or _HOLDER_NAME.search(name)):
         raise FormatError("it is a Git LFS pointer: fetch the file itself with `git lfs pull`")
 
