@@ -48,7 +48,11 @@ def test_the_magic_shows_graphs_and_the_proof(shell):
 
 @pytest.mark.parametrize(
     ("cell", "words"),
-    [("%%amdgpu\ns_nop 0", "takes a target"), ("%%amdgpu gfx942\ns_nop 0\ns_bogus", "line 3,")],
+    [
+        ("%%amdgpu\ns_nop 0", "takes a target"),
+        ("%%amdgpu gfx942\ns_nop 0\ns_bogus", "line 3,"),
+        ("%%amdgpu gfx942\ns_nop 0\nv_mov_b32 v0, V1", "line 3, column 15: V1 is no register"),
+    ],
 )
 def test_the_magic_explains_an_error_in_one_line(shell, cell, words):
     with capture_output() as shown:

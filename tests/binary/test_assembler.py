@@ -26,7 +26,17 @@ DECLARED = '\t.amdgcn_target "amdgcn-amd-amdhsa--gfx90a:xnack-"\n'
         (
             ".hidden f\ns_mov_b32 s0, f@rel32@lo",
             "gfx900",
-            "cannot link: undefined hidden symbol: f",
+            "line 2, column 15: cannot link: undefined hidden symbol: f",
+        ),
+        (
+            "s_nop 0 ; vv1\n/* vv1\n*/ .globl vv1\n  v_mov_b32 v0, vv1",
+            "gfx942",
+            "line 4, column 17: vv1 is no register and no defined symbol: v_mov_b32 v0, vv1$",
+        ),
+        (
+            ".globl f\nf: s_mov_b32 s0, f",
+            "gfx942",
+            "line 2, column 18: f is exported, .*f@rel32@lo",
         ),
         ("v_cmp_eq_u32 vcc, v0, v1\nnope", "gfx1030", "line 2, "),
     ],

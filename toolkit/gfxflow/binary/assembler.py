@@ -36,6 +36,9 @@ _REGISTER_HALF = re.compile(r"\bv(?:\d+|\[[^]\n]{1,80}\])\.[lh]\b")
 _TRUE16 = ["-Xclangas", "-target-feature", "-Xclangas", "+real-true16"]
 _FLAGS_OFFSET = 48  # of e_flags
 _DIAGNOSTIC = re.compile(r"^(?:(.*?):(\d+):(\d+): |.*?)(error|note): (.*)$", re.MULTILINE)
+_UNLINKABLE = re.compile(r"against symbol '(.*)'; recompile|undefined \w* ?symbol: (.*)")
+_COMMENT = re.compile(r'"[^"\n]*"|(/\*.*?\*/|(?:;|//|^[ \t]*#)[^\n]*)', re.MULTILINE | re.DOTALL)
+_DECLARATION = re.compile(r"\s*\.(?:globa?l|hidden|protected|weak|extern|type|size|macro)\b")
 
 
 def zig() -> str:
@@ -93,7 +96,7 @@ def assemble(
         if not link:
             return _marked((folder / "output.o").read_bytes(), chosen)
         if failure := _run(["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder):
-            raise FormatError(f"cannot link: {_explain(failure, text)}")
+            raise FormatError(_explain_linking(failure, text))
         return _marked((folder / "output").read_bytes(), chosen)
 
 
@@ -212,10 +215,35 @@ def _explain(printed: str, text: str) -> str:
     message: str = first[0][4]
     for file, line, column, _, _ in first:
         if file == _INPUT:
-            quoted = "".join(text.split("\n")[int(line) - 1 : int(line)])
-            message = f"line {line}, column {column}: {message}: {' '.join(quoted.split())[:120]}"
+            message = _placed(message, text, int(line), int(column))
             break
         if file and not file.startswith("<"):
             message = f"{file}, line {line}, column {column}: {message}"
             break
     return message + (f" (and {len(errors) - 1} more)" if len(errors) > 1 else "")
+
+
+def _explain_linking(printed: str, text: str) -> str:
+    """The assembler takes a mistyped register for a symbol, and only the linker objects to it."""
+    message = _explain(printed, text)
+    if (match := _UNLINKABLE.search(printed.partition("\n")[0])) is None:
+        return f"cannot link: {message}"
+    symbol = match[1] or match[2]
+    code = _COMMENT.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] else m[0], text)
+    name = rf"(?<![\w.$\\]){re.escape(symbol)}"
+    if not match[1]:
+        message = f"cannot link: {message}"
+    elif re.search(rf'{name}"?:', code):
+        message = f"{symbol} is exported, so write its address as {symbol}@rel32@lo and @hi"
+    else:
+        message = f"{symbol} is no register and no defined symbol"
+    use = re.compile(rf"{name}(?![\w.$:{'@' if match[1] else ''}])")
+    for number, line in enumerate(code.split("\n"), 1):
+        if not _DECLARATION.match(line) and (found := use.search(line)):
+            return _placed(printable(message), text, number, found.start() + 1)
+    return printable(message)
+
+
+def _placed(message: str, text: str, line: int, column: int) -> str:
+    quoted = "".join(text.split("\n")[line - 1 : line])
+    return f"line {line}, column {column}: {message}: {' '.join(quoted.split())[:120]}"
