@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from gfxflow.api.proof import Proof
 
 _ROWS = 8
-_KERNEL_COLUMNS = "demangled address sgprs vgprs agprs lds scratch occupancy"
+_KERNEL_COLUMNS = (
+    "demangled address sgprs vgprs agprs sgpr_spills vgpr_spills lds scratch occupancy"
+)
 
 
 def code_object_card(obj: CodeObject) -> str:

@@ -15,13 +15,14 @@ import pyarrow as pa
 
 from gfxflow.api.scanning import Folder, scan_into, tally
 from gfxflow.api.summary import Summary, summary
+from gfxflow.binary.names import demangle_all
 from gfxflow.corpus import summaries
 from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
 from gfxflow.corpus.schema import TABLES
 from gfxflow.corpus.store import Scan, read_scan, save_scan
 from gfxflow.errors import SelectionError
 from gfxflow.view import page
-from gfxflow.view.table import Table, to_html
+from gfxflow.view.table import Table, to_html, with_addresses
 from gfxflow.view.text import listed, printable
 
 _WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -55,22 +56,22 @@ class Corpus:
     @cached_property
     def functions(self) -> pd.DataFrame:
         """A row for each function of each distinct object."""
-        return self._table("functions")
+        return self._table("functions", "name")
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
         """A row for each kernel, with its resources and occupancy."""
-        return self._table("kernels")
+        return self._table("kernels", "name")
 
     @cached_property
     def sites(self) -> pd.DataFrame:
         """A row for each call, return and indirect jump."""
-        return self._table("sites")
+        return self._table("sites", "function")
 
     @cached_property
     def problems(self) -> pd.DataFrame:
         """A row for each reachable fault that is no site, such as an undecodable word."""
-        return self._table("problems")
+        return self._table("problems", "function")
 
     @cached_property
     def opcodes(self) -> pd.DataFrame:
@@ -80,7 +81,7 @@ class Corpus:
     @cached_property
     def findings(self) -> pd.DataFrame:
         """What ``check()`` finds in each object."""
-        return self._table("findings")
+        return self._table("findings", "kernel")
 
     def outcomes(self, by: str = "target") -> Summary:
         """Count the objects of each outcome, by ``"target"`` or ``"package"``."""
@@ -89,7 +90,7 @@ class Corpus:
 
     def reasons(self) -> Summary:
         """Rank the reasons why objects are unresolved, unsupported or in error."""
-        table = summaries.reasons(self.objects, self.sites, self.problems)
+        table = summaries.reasons(self.objects, self._table("sites"), self._table("problems"))
         return summary(table, "reasons", "Why objects fail")
 
     def instruction_mix(self, by: str = "target") -> Summary:
@@ -100,17 +101,17 @@ class Corpus:
     def resources(self, resource: str = "vgprs", by: str = "target") -> Summary:
         """Give the quantiles of a resource over the kernels, such as ``"lds"`` or ``"scratch"``."""
         _choose("resource", resource, summaries.RESOURCES)
-        table = summaries.resources(self.objects, self.kernels, resource, _grouping(by))
+        table = summaries.resources(self.objects, self._table("kernels"), resource, _grouping(by))
         return summary(table, "spread", f"Kernels' {resource} by {by}")
 
     def occupancy(self, by: str = "target") -> Summary:
         """Count the kernels at each number of waves per SIMD."""
-        table = summaries.occupancy(self.objects, self.kernels, _grouping(by))
+        table = summaries.occupancy(self.objects, self._table("kernels"), _grouping(by))
         return summary(table, "grid", f"Kernels by waves per SIMD and {by}")
 
     def largest_kernels(self, n: int = 10) -> Summary:
         """List the kernels with the most bytes of code."""
-        table = summaries.largest_kernels(self.objects, self.kernels, n)
+        table = summaries.largest_kernels(self.objects, self._table("kernels"), n)
         return summary(table, "kernels", "The largest kernels")
 
     def coverage(self) -> Summary:
@@ -145,7 +146,8 @@ class Corpus:
             hint="corpus.objects  ·  corpus.outcomes()  ·  corpus.reasons()  ·  corpus.sizes()",
         )
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _table(self, name: str, symbols: str = "") -> pd.DataFrame:
+        """Return a stored table, with the demangled names of its column ``symbols`` at the end."""
         stored, columns = self._scan.table(name), {}
         for column, spelled in TABLES[name].items():
             values = stored[column]
@@ -155,7 +157,11 @@ class Corpus:
             else:
                 gaps = _WITH_GAPS if spelled.endswith("?") else {}
                 columns[column] = values.to_pandas(types_mapper=gaps.get)
-        return Table(columns)
+        if symbols:
+            distinct = columns[symbols].dropna().unique()
+            names = columns[symbols].map(dict(zip(distinct, demangle_all(distinct), strict=True)))
+            columns["demangled"] = names.astype(columns[symbols].dtype)
+        return with_addresses(Table(columns))
 
 
 def scan(

@@ -88,4 +88,5 @@ def function_diff_card(diff: FunctionDiff, most_rows: int | None) -> str:
         ],
         hint=".instructions()  ·  .draw()  ·  .counterexample  ·  .before  ·  .after"
         * bool(most_rows),
+        for_page=most_rows is None,
     )

@@ -12,7 +12,7 @@ from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.registers import members, register_name
 from gfxflow.symbolic.notes import formula_notes
-from gfxflow.view.table import Table
+from gfxflow.view.table import Table, with_addresses
 
 _CONTROLS = [control.name.lower().replace("_", "-") for control in Control]
 
@@ -34,7 +34,7 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
     targets = code.branch_targets(np.arange(start, stop))
     ids, reads, writes = registers_touched(layout, start, stop)
     names = cache(lambda registers: tuple(map(register_name, members(registers))))
-    return Table(
+    table = Table(
         {
             "address": code.address[chosen],
             "size": code.size[chosen].astype(np.int64),
@@ -54,6 +54,7 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
             "writes": np.fromiter(map(names, writes), object, len(writes))[ids],
         }
     )
+    return with_addresses(table)
 
 
 def _functions(layout: Layout, start: int, stop: int) -> "np.ndarray[Any, Any]":

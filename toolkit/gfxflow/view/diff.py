@@ -112,7 +112,7 @@ def html_table(rows: Sequence[AlignedRow], most: int | None) -> str:
             lines.append(f"<tr>{left}<td>{escape(_sign(row))}</td>{right}</tr>")
     if most is not None and len(shown) > most:
         lines.append(_remark(f"{len(shown) - most:,} more rows: see instructions() or save()"))
-    head = '<tr><th colspan="3">before</th><th colspan="2">after</th></tr>'
+    head = "<tr><th></th><th>before</th><th></th><th></th><th>after</th></tr>"  # exports drop spans
     body = "\n".join(lines)
     return f'<style>{stylesheet("diff.css")}</style><table class="gf-diff">{head}\n{body}</table>'
 

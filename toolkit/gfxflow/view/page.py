@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import chain, repeat
 
+from gfxflow.view.portable import portable
 from gfxflow.view.scene import VERDICT_HUES, Hue
 from gfxflow.view.text import escape, shorten
 from gfxflow.view.theme import VERDICT_SIGNS, adaptive, stylesheet
@@ -55,10 +56,11 @@ def card(
     badges: Iterable[str] = (),
     facts: Mapping[str, object] | None = None,
     hint: str = "",
+    for_page: bool = False,
 ) -> str:
     """Return a heading, figures and a hint at what to try, around ``parts``.
 
-    ``parts`` and ``badges`` are HTML; the rest is text.
+    ``parts`` and ``badges`` are HTML; the rest is text. Only ``for_page`` keeps style sheets.
     """
     figures = "".join(
         f"<div><b>{f'{value:,}' if isinstance(value, int) else escape(str(value))}</b> "
@@ -66,7 +68,7 @@ def card(
         for label, value in (facts or {}).items()
         if value is not None
     )
-    return (
+    markup = (
         f'<div class="gf gf-card"><style>{stylesheet("card.css")}</style>'
         f'<div class="gf-head"><span class="gf-kind">{escape(kind)}</span> '
         f"<b>{name(title, 90)}</b> {' '.join(badges)}</div>"
@@ -75,3 +77,4 @@ def card(
         + (f'<div class="gf-hint">{escape(hint)}</div>' if hint else "")
         + "</div>"
     )
+    return markup if for_page else portable(markup)
