@@ -10,9 +10,10 @@ dependencies:
   - jupyterlab >=4.2
   - matplotlib-base >=3.9
   - msgpack-python >=1.0
-  - networkx >=3.3
+  - networkx >=3.4
   - numpy >=2.0
   - pandas >=2.2
+  - pillow >=10
   - pyarrow >=16
   - pyelftools >=0.31
   - pygraphviz >=2.0

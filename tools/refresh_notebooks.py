@@ -24,8 +24,6 @@ def execute(path: Path) -> nbformat.NotebookNode:
     for cell in notebook.cells:
         for output in cell.get("outputs", []):
             data = output.get("data", {})
-            if "image/svg+xml" in data:
-                data.pop("text/html", None)  # the same picture, which browsers would strip
             if data.pop(_WIDGET, None):
                 data["text/plain"] += "\nRun the notebook to use it."
     return notebook

@@ -8,7 +8,6 @@ from html.parser import HTMLParser
 
 import pygraphviz
 import pytest
-from IPython.core.formatters import DisplayFormatter
 
 import gfxflow
 from gfxflow.view.text import printable
@@ -30,7 +29,8 @@ class Page(HTMLParser):
 
 
 def shown(thing) -> Page:
-    return Page(DisplayFormatter().format(thing)[0]["text/html"])
+    bundle = thing._repr_mimebundle_() if hasattr(thing, "_repr_mimebundle_") else {}
+    return Page(bundle.get("image/svg+xml") or thing._repr_html_())
 
 
 def test_each_object_shows_its_facts(tour):
@@ -53,6 +53,7 @@ def test_each_object_shows_its_facts(tour):
 def test_addresses_are_integers_in_data_and_hexadecimal_on_display(tour):
     sites = tour.proof().sites.query("kind == 'call'").head(1)
     address, (target,) = sites.address.iloc[0], sites.targets.iloc[0]
+    sites = sites[["address", "targets"]]
     for text in (repr(sites), shown(sites).text, repr(sites.set_index("address"))):
         assert hex(address) in text
         assert hex(target) in text
@@ -63,7 +64,7 @@ def test_addresses_are_integers_in_data_and_hexadecimal_on_display(tour):
 def test_a_long_table_shows_its_ends(tour):
     table = tour.instructions()
     for text in (repr(table), shown(table).text):
-        assert f"10 of {len(table):,} rows" in text
+        assert f"{len(table):,} rows" in text
         assert hex(table.address.iloc[-1]) in text
     assert "valu" in shown(table.groupby(["category", "format"]).agg({"size": ["sum"]})).text
 

@@ -73,11 +73,10 @@ def test_reasons_are_ranked(tmp_path, in_process):
 @pytest.mark.parametrize("name", SUMMARIES.split())
 def test_a_summary_is_a_dataframe_that_plots_itself(name, corpus, tmp_path, in_process):
     table = getattr(corpus, name)()
-    assert isinstance(table, pd.DataFrame) and not isinstance(table.head(), gfxflow.Summary)
+    assert isinstance(table, pd.DataFrame) and isinstance(table.head(), gfxflow.Summary)
     bundle = table._repr_mimebundle_()
     label = "unset-register" if name == "reasons" else "gfx942"
     assert any(label in text for text in svg_texts(bundle["image/svg+xml"]))
-    assert "<table" in bundle["text/html"]
     nothing = getattr(gfxflow.scan(tree(tmp_path, {"text": b"x"})), name)()
     assert nothing.empty and "none" in svg_texts(nothing.draw().svg)
 

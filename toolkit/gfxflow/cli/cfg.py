@@ -25,7 +25,8 @@ from gfxflow.cli.output import warn, writing
     "-o",
     "--output",
     metavar="FILE",
-    help="An .svg or .dot file, or an interactive .html page. Without it, SVG is printed.",
+    help="An .svg, .png or .dot picture, an interactive .html page, or the graph as .graphml or "
+    ".json. Without it, SVG is printed.",
 )
 def command(
     source: str,
@@ -72,6 +73,6 @@ def command(
             write(explorer_page(chosen, whole, graph, scene))
         return  # what the page folds, a click opens
     else:
-        picture(scene).save(output)
+        picture(scene, graph).save(output)
     for note in scene.notes:
         warn(note)

@@ -142,6 +142,8 @@ def _stacked(
 def _bars(
     title: str, labels: Sequence[str], values: Sequence[int], hues: Sequence[str], label: str
 ) -> Picture:
+    if len(values) > MOST_ROWS:
+        title += f" (the first {MOST_ROWS} of {len(values):,})"
     labels, values, hues = labels[:MOST_ROWS], values[:MOST_ROWS], hues[:MOST_ROWS]
 
     def draw(axes: "Axes") -> None:

@@ -103,9 +103,10 @@ def pressure_plot(title: str, pressure: "pd.DataFrame", peak: int) -> Picture:
     def draw(axes: "Axes") -> None:
         from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
-        addresses = pressure["address"].to_numpy()
+        ordered = pressure.sort_values("address")
+        addresses = ordered["address"].to_numpy()
         for column, label, hue, dashes in _PRESSURE_LINES:
-            live = pressure[column].to_numpy()
+            live = ordered[column].to_numpy()
             if column != "agprs" or live.any():
                 look = {"color": colour(hue), "linestyle": dashes, "drawstyle": "steps-post"}
                 axes.plot(addresses, live, label=f"{label} (peak {live.max()})", lw=1.3, **look)  # type: ignore[arg-type]
