@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
-from gfxflow.api.selection import MOST_SOURCES, best_matches, is_address, name_choices
+from gfxflow.api.selection import MOST_SOURCES, best_matches, is_address, name_choices, selector
 from gfxflow.binary.containers.entry import EntryKind, FoundObject, InputWarning
 from gfxflow.binary.containers.triton import read_launch
 from gfxflow.binary.containers.walk import IN_MEMORY, SEPARATOR, Source, split_source, walk
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gfxflow.api.binary_summary import BinarySummary
+    from gfxflow.api.function import Function
 
 Result = TypeVar("Result")
 
@@ -313,13 +314,13 @@ def open(source: Source, target: str | None = None) -> Binary:
 
 
 def load(
-    source: Source, target: str | None = None, function: str | int | None = None
+    source: Source, target: str | None = None, function: Function | str | int | None = None
 ) -> CodeObject:
     """Return the one code object that is for ``target`` and has ``function``.
 
     With none or several, raise a `SelectionError` that lists the choices.
     """
-    return Binary(source, target)._only(function)
+    return Binary(source, target)._only(selector(function))
 
 
 def assemble(text: str, target: str | None = None) -> CodeObject:

@@ -7,7 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
-from gfxflow.api.selection import best_matches, function_choices, is_address, parse_address
+from gfxflow.api.selection import (
+    best_matches,
+    function_choices,
+    is_address,
+    parse_address,
+    selector,
+)
 from gfxflow.binary.containers.triton import TritonLaunch
 from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.names import demangle_all
@@ -82,23 +88,23 @@ class CodeObject:
         warn_of(unread(self, lds))
         return records.frame()
 
-    def arguments(self, kernel: str | int | None = None) -> pd.DataFrame:
+    def arguments(self, kernel: Function | str | int | None = None) -> pd.DataFrame:
         """Return a row for each argument of the kernels that match, or of all."""
         from gfxflow.api.kernels import argument_records
 
-        return argument_records(self, kernel).frame()
+        return argument_records(self, selector(kernel, self)).frame()
 
-    def descriptors(self, kernel: str | int | None = None) -> pd.DataFrame:
+    def descriptors(self, kernel: Function | str | int | None = None) -> pd.DataFrame:
         """Return a row for each descriptor field of the kernels that match, or of all."""
         from gfxflow.api.kernels import descriptor_records
 
-        return descriptor_records(self, kernel).frame()
+        return descriptor_records(self, selector(kernel, self)).frame()
 
-    def directives(self, kernel: str | int | None = None) -> str:
+    def directives(self, kernel: Function | str | int | None = None) -> str:
         """Return the same descriptors as ``.amdhsa_kernel`` blocks, ready to assemble."""
         from gfxflow.api.kernels import directives
 
-        return directives(self, kernel)
+        return directives(self, selector(kernel, self))
 
     def check(self, *, lds: int | None = None) -> pd.DataFrame:
         """Return a row for each fault in the kernels' descriptors, metadata or register use."""
@@ -140,8 +146,9 @@ class CodeObject:
 
         return note_records(self._image).frame()
 
-    def function(self, name: str | int) -> Function:
+    def function(self, name: Function | str | int) -> Function:
         """Return a function by its symbol, a unique part of its name, or an address inside it."""
+        name = selector(name, self)
         matches = self._matches(name)
         if len(matches) > 1:
             choices = function_choices(matches)
@@ -158,10 +165,13 @@ class CodeObject:
         """Return where each call, return and indirect jump can go."""
         return self._proof
 
-    def explore(self, function: str | int | None = None) -> Explorer:
+    def explore(self, function: Function | str | int | None = None) -> Explorer:
         """Return an interactive view for a notebook, open at a function or an address."""
         from gfxflow.api.explorer import Explorer
+        from gfxflow.api.function import Function
 
+        if isinstance(function, Function):
+            function = self.function(function)  # it may be another object's
         return Explorer(self, function)
 
     def __reduce__(self) -> tuple[type[CodeObject], tuple[object, ...]]:

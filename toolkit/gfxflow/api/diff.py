@@ -10,7 +10,7 @@ from gfxflow.api.binary import Binary
 from gfxflow.api.builds import OpenBuild
 from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
-from gfxflow.api.selection import best_matches, name_choices
+from gfxflow.api.selection import best_matches, name_choices, selector
 from gfxflow.binary.containers.walk import Source
 from gfxflow.binary.names import demangle_all
 from gfxflow.diffing.comparison import (
@@ -35,6 +35,7 @@ from gfxflow.view.text import NAME_WIDTH, count, listed, printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gfxflow.api.function import Function
     from gfxflow.api.function_diff import FunctionDiff
 
 Comparable = Source | CodeObject | Binary
@@ -130,10 +131,13 @@ class Diff:
             wide,
         )
 
-    def function(self, name: str, target: str | None = None, build: int = 1) -> FunctionDiff:
+    def function(
+        self, name: Function | str, target: str | None = None, build: int = 1
+    ) -> FunctionDiff:
         """Return one function side by side, by its symbol or a unique part of its name."""
         from gfxflow.api.function_diff import FunctionDiff
 
+        name = str(selector(name))
         if build not in self._comparisons:
             raise self._refusal(f"no build {build}; choose from 1 to {len(self._builds) - 1}")
         pairs = [

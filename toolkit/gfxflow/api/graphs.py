@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import networkx as nx
 import numpy as np
 
-from gfxflow.api.selection import best_matches, parse_address
+from gfxflow.api.selection import best_matches, parse_address, selector
 from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.errors import SelectionError
 from gfxflow.flow.structure import calls, cfg, loops
@@ -41,12 +41,15 @@ class Graph(_DiGraph):
     def draw(self, *, unfold: bool = False) -> Picture:
         """Return the picture. A big graph is folded or cut, and says so, unless ``unfold``."""
         try:
-            return picture(self._scene(unfold))
+            return picture(self._scene(unfold), self)
         except KeyError:  # a user has added nodes or edges that lack the usual attributes
-            return picture(graphs.plain_scene(self, unfold=unfold))
+            return picture(graphs.plain_scene(self, unfold=unfold), self)
 
     def save(self, path: str | os.PathLike[str], *, unfold: bool = False) -> None:
-        """Write the picture as ``.svg``, ``.html`` or ``.dot``."""
+        """Write the picture, or the whole graph as ``.graphml`` or ``.json``.
+
+        A picture is ``.svg``, ``.png``, ``.html`` or ``.dot``.
+        """
         self.draw(unfold=unfold).save(path)
 
     def around(self, node: Any, size: int = 15) -> Self:
@@ -85,6 +88,7 @@ class Graph(_DiGraph):
 
 class CallGraph(Graph):
     def around(self, node: Any, size: int = 15) -> Self:
+        node = selector(node)
         if node not in self:
             matches = best_matches(str(node), [(name, name) for name in self])
             if len(matches) != 1:

@@ -13,6 +13,8 @@ from gfxflow.view.labels import labelled, name_labels
 from gfxflow.view.text import bare_name, listed, printable
 
 if TYPE_CHECKING:
+    from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.function import Function
     from gfxflow.flow.structure.functions import FunctionSpan
 
 Item = TypeVar("Item")
@@ -20,6 +22,22 @@ Item = TypeVar("Item")
 MOST_SOURCES = 4
 _MOST_NAMES = 12
 _NAME_WIDTH = 72
+
+
+class ExactName(str):
+    """A symbol that stands for itself, and never for a part of a longer name."""
+
+    def __str__(self) -> str:
+        return self
+
+
+def selector(wanted: Function | Item, obj: CodeObject | None = None) -> Item | str | int:
+    """Return what selects a `Function`: its address in its own object, and elsewhere its symbol."""
+    from gfxflow.api.function import Function
+
+    if not isinstance(wanted, Function):
+        return wanted
+    return wanted.address if obj and obj.sha256 == wanted._owner.sha256 else ExactName(wanted.name)
 
 
 def parse_address(value: object, where: str) -> int:
@@ -41,7 +59,8 @@ def best_matches(wanted: str, named: Sequence[tuple[str, Item]]) -> list[Item]:
     In order: the symbol itself, the demangled name, that name without its parameters and perhaps
     its scopes, a part of the demangled name, a part of the symbol, a name as it was shortened.
     """
-    if exact := [item for name, item in named if name == wanted]:
+    exact = [item for name, item in named if name == wanted]
+    if exact or isinstance(wanted, ExactName):
         return list(dict.fromkeys(exact))
     texts = demangle_all(name for name, _ in named)
     partial = [(text, item) for text, (_, item) in zip(texts, named, strict=True) if wanted in text]
