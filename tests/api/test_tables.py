@@ -20,6 +20,7 @@ from gfxflow.view.table import Table
 from tests.programs import hostile_bytes
 
 FORMAT_1 = Path(__file__).parents[1] / "corpus" / "format-1"
+CALLS_OUT = "s_mov_b64 s[0:1], 0x7000\ns_swappc_b64 s[4:5], s[0:1]\ns_setpc_b64 s[30:31]"
 KEY_KINDS = ("string", "boolean")
 
 
@@ -58,7 +59,7 @@ def tables(tour):
         "binary": gfxflow.open("sample:tour"),
         "obj": tour,
         "fn": tour.function("matmul"),
-        "external": gfxflow.load("sample:fallthrough"),
+        "external": gfxflow.assemble(CALLS_OUT, "gfx942"),
         "bad": gfxflow.load("sample:bad-descriptor"),
         "hostile": gfxflow.load(hostile_bytes()),
         "diff": gfxflow.diff("sample:bitop3-O0", "sample:bitop3-O2"),
@@ -265,7 +266,7 @@ def test_every_table_goes_to_parquet_and_json(tables):
                 assert stored[str(name)].to_pylist() == column.tolist(), text
                 assert [record[str(name)] for record in records] == column.tolist(), text
         pd.testing.assert_frame_equal(pd.DataFrame(table), before)
-    sites = tables["external.proof().sites"]
+    sites = pd.concat([tables["external.proof().sites"], tables["obj.proof().sites"]])
     stored = pd.read_parquet(io.BytesIO(sites.to_parquet())).external
     assert {type(item) for cell in sites.external for item in cell} == {str, int}
     spelled = [[i if isinstance(i, str) else hex(i) for i in cell] for cell in sites.external]

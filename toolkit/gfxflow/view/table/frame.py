@@ -112,6 +112,8 @@ class Table(_Marked, pd.DataFrame):
     def __setattr__(self, name: str, value: Any) -> None:
         old = labels_of(self) if name == "columns" and marks_of(self) else None
         super().__setattr__(name, value)
+        if name == "_marks":  # pandas 2 keeps the Series that it has given out
+            vars(self).get("_item_cache", {}).clear()
         if old is not None:
             self._marks = relabelled(self._marks, old, labels_of(self))
 
