@@ -42,7 +42,7 @@ def notebook(tour, tmp_path_factory):
     corpus = gfxflow.Corpus.read(Path(__file__).parent / "corpus" / "format-1")
     changed = gfxflow.diff("sample:bitop3-O0", "sample:bitop3-O2").function("select_bits")
     tables = [
-        tour.kernels(),
+        gfxflow.open("sample:tour").kernels(),
         corpus.kernels,
         gfxflow.load("sample:bad-descriptor").check(),
         tour.functions().head(1).assign(name=NAME),

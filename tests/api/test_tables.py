@@ -68,7 +68,7 @@ def tables(tour):
         "comparison": gfxflow.compare(corpus, gfxflow.Corpus.read(FORMAT_1)),
     }
     members = {
-        "binary": "table()",
+        "binary": "table() kernels() grep(category='branch') grep(calls='*') grep('none')",
         "obj": "kernels() functions() instructions() arguments() descriptors() check() sections() "
         "symbols() relocations() notes() proof().sites proof().problems",
         "fn": "instructions() loops() pressure() bitwise()",
@@ -141,6 +141,7 @@ def test_every_shown_number_is_in_the_data(tables, tour):
         tables["obj.functions()"],
         tables["obj.kernels()"][["name", "address", "vgprs", "occupancy_limit", "scratch"]],
         tables["fn.instructions()"][["address", "size", "op", "category"]].head(12),
+        tables["fn.instructions()"].dropna(subset="target")[["block", "target", "op", "control"]],
         tables["fn.pressure()"].head(8),
         tables["fn.loops()"][["header", "depth", "parent", "reducible", "valu"]],
         tables["obj.proof().sites"][["address", "function", "kind", "verdict", "targets"]].head(9),
@@ -200,7 +201,7 @@ def test_an_address_and_a_distance_make_an_address(tour):
 
 
 def test_each_table_shows_its_addresses_in_hexadecimal(tables):
-    names = r"address.*|header|parent|block|blocker|loop"
+    names = r"address.*|header|parent|block|blocker|loop|target"
     with pd.option_context("display.max_columns", None):
         for text, table in tables.items():
             grid = Grid(table.head(20))
@@ -246,9 +247,18 @@ def test_max_colwidth_can_show_a_whole_name(tour):
         assert name in Grid(tour.kernels()).column("demangled")
 
 
+def test_long_names_can_be_told_apart():
+    names = [
+        f"void library::detail::{'deeply::' * 6}sort<{kind}>(int*)" for kind in ("int", "half")
+    ]
+    table = Table({"demangled": names})
+    for text in (repr(table), " ".join(Grid(table).column("demangled"))):
+        assert "sort<int>" in text and "sort<half>" in text
+
+
 def test_the_columns_that_matter_are_not_left_out(tables):
     with pd.option_context("display.max_columns", 20):
-        headings = Grid(tables["obj.kernels()"]).rows[0]
+        headings = Grid(tables["binary.kernels()"]).rows[0]
     assert {"vgpr_spills", "scratch", "occupancy", "..."} <= set(headings)
     assert len(headings) == 1 + 20 + 1
     findings = tables["bad.check()"]
@@ -326,6 +336,8 @@ def test_a_function_is_accepted_wherever_its_name_is(tour):
         assert obj.arguments(saxpy).equals(obj.arguments("saxpy"))
         assert obj.descriptors(saxpy).equals(obj.descriptors("saxpy"))
         assert obj.directives(saxpy) == obj.directives("saxpy")
+    calls = gfxflow.open("sample:tour").grep
+    assert calls(calls=tour.function("relu")).equals(calls(calls="relu"))
     assert list(tour.call_graph().around(saxpy, 1)) == [saxpy.name]
     assert gfxflow.load("sample:tour", "gfx1100", saxpy).sha256 == other.sha256
     assert gfxflow.diff("sample:order-1", "sample:order-2").function(saxpy).name == saxpy.name

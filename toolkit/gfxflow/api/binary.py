@@ -95,7 +95,7 @@ class Binary:
     def grep(
         self,
         op: str | None = None,
-        calls: str | None = None,
+        calls: Function | str | None = None,
         category: str | None = None,
         in_loop: bool = False,
     ) -> pd.DataFrame:
@@ -106,7 +106,8 @@ class Binary:
         from gfxflow.api.grep import COLUMNS, InstructionSearch
         from gfxflow.api.jobs import with_place
 
-        search = partial(with_place, InstructionSearch(op, calls, category, in_loop).records)
+        wanted = InstructionSearch(op, selector(calls), category, in_loop)
+        search = partial(with_place, wanted.records)
         rows = [row for records in self._results(search) for row in records.rows]
         return Records(["source", "target", *COLUMNS], rows).frame()
 

@@ -137,7 +137,7 @@ class Diff:
         """Return one function side by side, by its symbol or a unique part of its name."""
         from gfxflow.api.function_diff import FunctionDiff
 
-        name = str(selector(name))
+        name = selector(name)
         if build not in self._comparisons:
             raise self._refusal(f"no build {build}; choose from 1 to {len(self._builds) - 1}")
         pairs = [

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.api.records import Records
+from gfxflow.api.selection import ExactName
 from gfxflow.binary.elf.image import SymbolKind
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
@@ -149,6 +150,8 @@ def _may_call(obj: CodeObject, glob: str) -> bool:
 
 
 def _fitting(glob: str, symbols: Iterable[str]) -> set[str]:
+    if isinstance(glob, ExactName):
+        return {symbol for symbol in symbols if symbol == glob}
     symbols = sorted(symbols)
     return {
         s for s, name in zip(symbols, demangle_all(symbols), strict=True) if _fits(glob, s, name)

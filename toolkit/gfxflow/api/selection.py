@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, overload
 
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import SelectionError
@@ -31,6 +31,10 @@ class ExactName(str):
         return self
 
 
+@overload
+def selector(wanted: Function | Item) -> Item | str: ...
+@overload
+def selector(wanted: Function | Item, obj: CodeObject) -> Item | str | int: ...
 def selector(wanted: Function | Item, obj: CodeObject | None = None) -> Item | str | int:
     """Return what selects a `Function`: its address in its own object, and elsewhere its symbol."""
     from gfxflow.api.function import Function

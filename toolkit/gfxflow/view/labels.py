@@ -69,7 +69,7 @@ def labelled(label: str, name: str) -> bool:
         return label == unscoped(name)
     if _lacks_parameters(label):
         return shorten(name, len(label)) == label
-    at = 0  # a notebook's tables and pictures cut names short with no tag
+    at = 0  # a notebook's pictures and card titles cut names short with no tag
     for word in re.findall(r"\w+", label):
         if (at := name.find(word, at)) < 0:
             return False

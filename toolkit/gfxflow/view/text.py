@@ -111,6 +111,11 @@ def listed(items: Iterable[str], limit: int = 6, separator: str = ", ") -> str:
     return separator.join(items)
 
 
+def is_address_column(column: object) -> bool:
+    """Whether integers are addresses in this column of a table that gfxflow has just made."""
+    return column in ADDRESS_COLUMNS or column == "target"  # a GPU's is text, and a branch's is not
+
+
 def cell(column: object, value: object) -> str:
     """Return the text of a table's cell. A long sequence is cut short."""
     if value is None:
@@ -119,8 +124,7 @@ def cell(column: object, value: object) -> str:
         if column == "bits" and len(value) == 2:
             return f"{value[0]}:{value[1]}"
         return listed([cell(column, item) for item in value]) if value else ""
-    # A GPU target is text, and a branch's is an address.
-    if (column in ADDRESS_COLUMNS or column == "target") and isinstance(value, _INTEGERS):
+    if isinstance(value, _INTEGERS) and is_address_column(column):
         return f"{int(value):#x}"
     if isinstance(value, float):
         return "" if value != value else f"{value:.6g}"

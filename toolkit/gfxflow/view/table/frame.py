@@ -20,7 +20,7 @@ from gfxflow.view.table.marks import (
     relabelled,
     without,
 )
-from gfxflow.view.text import ADDRESS_COLUMNS
+from gfxflow.view.text import is_address_column
 
 Frame = TypeVar("Frame", bound="Table")
 
@@ -145,7 +145,7 @@ class Table(_Marked, pd.DataFrame):
 
 def with_addresses(frame: Frame) -> Frame:
     """Mark the address columns of a new table of gfxflow's, whose column names are its own."""
-    for label in ADDRESS_COLUMNS.intersection(frame.columns):
+    for label in filter(is_address_column, frame.columns):
         frame._mark([label], AddressMark.on(frame[label]))
     return frame
 
@@ -164,5 +164,5 @@ def _series(column: str, values: list[Any]) -> pd.Series[Any]:
             return pd.Series(values)
         except UnicodeEncodeError:  # a path that is not UTF-8 fits no Arrow string
             return pd.Series(values, dtype=object)
-    counts = kinds == {int, type(None)} and column not in ADDRESS_COLUMNS
+    counts = kinds == {int, type(None)} and not is_address_column(column)
     return pd.Series(values, dtype="Int64" if counts else object)

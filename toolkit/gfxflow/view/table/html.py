@@ -15,8 +15,8 @@ import pandas as pd
 from gfxflow.view import page
 from gfxflow.view.portable import portable
 from gfxflow.view.scene import STATUS_HUES, Hue
-from gfxflow.view.table.plain import ends, readable
-from gfxflow.view.text import clip, clip_start, count, escape, listed, shorten
+from gfxflow.view.table.plain import cut, ends, readable
+from gfxflow.view.text import count, escape, listed
 from gfxflow.view.theme import VERDICT_SIGNS, stylesheet
 
 # A column's name chooses only how its text is set and cut, never how a number is spelled.
@@ -96,7 +96,7 @@ def _index(shown: pd.DataFrame) -> list[list[str]]:
         own = _name(name)
         above[-1] = f"{own} ↓ {above[-1]} →" if own and above[-1] else own or above[-1]
         texts = _texts(pd.Series(shown.index.get_level_values(number)), is_card=False)
-        cells = [_hover(text, _cut(name, text, _width())) for text in texts]
+        cells = list(map(_hover, texts, cut(name, texts, _width())))
         heads = [
             f'<td class="gf-text gf-heading"><strong>{escape(text)}</strong></td>' for text in above
         ]
@@ -116,14 +116,14 @@ def _column(shown: pd.DataFrame, position: int, is_card: bool) -> list[str]:
     width, crowded = _width(), shown.shape[1] > _CROWDED
     if width == _DEFAULT_WIDTH:  # until the user sets one, each kind of text has its own
         width = _own_width(label, shown.columns[position + 1 :][:1].tolist(), crowded)
-    short = [_cut(label, text, width) for text in texts]
-    style = _style(label, values, short)
+    short = cut(label, texts, width)
+    style = _style(label, values, short, crowded)
     heads = label if isinstance(shown.columns, pd.MultiIndex) else [label]
     side = "gf-number" if style == "gf-number" else "gf-left"
     cells = [f'<td class="{side} gf-heading">{_heading(str(h), crowded)}</td>' for h in heads]
-    for text, cut, missing in zip(texts, short, values.isna(), strict=True):
+    for text, part, missing in zip(texts, short, values.isna(), strict=True):
         is_state = label in _STATE_COLUMNS and text.isalpha() and not missing
-        content = _badge(cut) if is_state else _hover(text, cut)
+        content = _badge(part) if is_state else _hover(text, part)
         cells.append(f'<td class="{style}{" gf-missing" * missing}">{content}</td>')
     return cells
 
@@ -155,20 +155,11 @@ def _own_width(label: Hashable, following: Sequence[Hashable], crowded: bool) ->
     if label in _PROSE_COLUMNS or str(label).startswith(("text", "field")):
         return None
     if label == "sha256" or (crowded and following == ["demangled"]):
-        return 11
-    return 36 if crowded and label == "source" else _DEFAULT_WIDTH
+        return 10
+    return 26 if crowded and label == "source" else _DEFAULT_WIDTH
 
 
-def _cut(label: Hashable, text: str, width: int | None) -> str:
-    if width is None or len(text) <= width:
-        return text
-    if label == "source":
-        return clip_start(text, max(width, 2))
-    is_name = "(" in text and width >= 20 and label not in _PROSE_COLUMNS | _CODE_COLUMNS
-    return shorten(text, width) if is_name else clip(text, max(width, 1))
-
-
-def _style(label: Hashable, values: pd.Series[Any], texts: list[str]) -> str:
+def _style(label: Hashable, values: pd.Series[Any], texts: list[str], crowded: bool) -> str:
     if values.dtype.kind != "O":
         return "gf-number"
     longest = max(map(len, texts), default=0)
@@ -176,8 +167,8 @@ def _style(label: Hashable, values: pd.Series[Any], texts: list[str]) -> str:
         return "gf-text gf-code"
     if label in _PROSE_COLUMNS and longest > 40:
         return "gf-prose"
-    if 24 < longest <= _DEFAULT_WIDTH:
-        return "gf-name" if longest > 36 else "gf-name gf-narrow"
+    if (14 if crowded else 24) < longest <= _DEFAULT_WIDTH:
+        return "gf-name" if longest > 30 else "gf-name gf-narrow"
     return "gf-text"
 
 

@@ -8,14 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gfxflow.view.labels import name_labels, source_labels
 from gfxflow.view.table.marks import SEQUENCES, Key, holds_addresses, is_number, labels_of
-from gfxflow.view.text import printable
+from gfxflow.view.text import clip, clip_start, printable
+
+_NAME_COLUMNS = ("demangled", "function", "function_demangled")
+_LEAST_LABEL = 20  # characters
 
 
 def frame_text(frame: pd.DataFrame) -> str:
     if pd.get_option("display.large_repr") == "info":
         return repr(pd.DataFrame(frame))
     shown = readable(frame, _enough_rows(len(frame)))
+    width = pd.get_option("display.max_colwidth")
+    for position, (label, column) in enumerate(shown.items()):
+        is_named = label in (*_NAME_COLUMNS, "source") and set(map(type, column)) == {str}
+        # pandas keeps a text's start, which many names share.
+        if width and is_named and column.str[: width - 4].nunique() < column.nunique():
+            shown.isetitem(position, np.array(cut(label, list(column), width - 1), object))
     before, found, after = repr(shown).rpartition(f"\n[{len(shown)} rows x ")
     return f"{before}\n[{len(frame)} rows x {after}" if found else after
 
@@ -29,6 +39,18 @@ def series_text(series: pd.Series[Any]) -> str:
     limits = {name: pd.get_option(f"display.{name}") for name in ("max_rows", "min_rows")}
     # The last line has the name, the length and the true dtype.
     return f"{shown.to_string(**limits)}\n{text.splitlines()[-1]}"
+
+
+def cut(label: Hashable, texts: list[str], width: int | None) -> list[str]:
+    """Fit a column's texts to a width, keeping what tells names and sources apart."""
+    if width is None or all(len(text) <= width for text in texts):
+        return texts
+    if width >= _LEAST_LABEL and label == "source":
+        tails = [clip_start(text, width) for text in texts]
+        return tails if len(set(tails)) == len(set(texts)) else source_labels(texts, width)
+    if width >= _LEAST_LABEL and label in _NAME_COLUMNS:
+        return name_labels(texts, width)
+    return [clip(text, max(width, 1)) for text in texts]
 
 
 def ends(length: int, count: int) -> list[int]:
