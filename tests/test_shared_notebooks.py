@@ -13,10 +13,10 @@ from playwright.sync_api import expect
 from traitlets.config import Config
 
 import gfxflow
-from tests.test_browser import lab, page, pytestmark  # noqa: F401
+from tests.test_browser import browser, lab, page, pytestmark  # noqa: F401
 
 NAME = "a$b$c"
-PICTURES = 4
+PICTURES = 5
 
 
 def notebook_of(things, folder):
@@ -49,7 +49,7 @@ def notebook(tour, tmp_path_factory):
         tour.proof().sites.groupby(["kind", "verdict"])[["address"]].agg(["min", "count"]),
     ]
     relu = tour.function("relu")
-    pictures = [relu.cfg(), relu.pressure(), corpus.outcomes(), changed.draw()]
+    pictures = [relu.cfg(), relu.pressure(), corpus.outcomes(), changed.draw(), relu.explore()]
     things = [*tables, tour, relu, tour.proof(), changed, *pictures]
     return notebook_of(things, tmp_path_factory.mktemp("ipython"))
 

@@ -52,7 +52,7 @@ def serve(notebook: Path, *, port: int | None, browser: bool) -> int:
 
 
 def _write(path: Path, content: str) -> None:
-    """Write a notebook and mark it as trusted, without which its pictures would not show."""
+    """Write a notebook and mark it as trusted, without which its cards have no colours."""
     import nbformat
     from nbformat.sign import NotebookNotary
 
