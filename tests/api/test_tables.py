@@ -80,7 +80,7 @@ def tables(tour):
         "same": "functions",
         "corpus": "objects functions kernels sites problems opcodes findings outcomes() reasons() "
         "coverage() sizes() instruction_mix() resources() occupancy() largest_kernels()",
-        "comparison": "transitions changes",
+        "comparison": "transitions changes kernels",
     }
     texts = [f"{owner}.{member}" for owner, listed in members.items() for member in listed.split()]
     return {text: eval(text, names) for text in texts}
