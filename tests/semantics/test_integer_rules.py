@@ -13,9 +13,9 @@ from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, VGPR0
 from gfxflow.semantics.assignments import LaneMask
 from gfxflow.semantics.expressions import Op
 from gfxflow.semantics.folding import fold
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
-from gfxflow.semantics.rules import scalar, vector
+from gfxflow.semantics.rules.lane import scalar, vector
 from gfxflow.symbolic.algebra.concrete import Run
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import TermOp, Terms, parts_of
@@ -121,7 +121,7 @@ def test_rules_give_the_references_values(target):
     rng = random.Random(target)
     for _, text, function in (case for case in CASES if case.target == target):
         instruction, setting = decoded(target)[text]
-        meaning = meaning_of(instruction, setting)
+        meaning = plain_meaning(instruction, setting)
         for _ in range(60):
             registers = draw(rng)
             wanted = function(given := sources(text, registers, setting.wave_size))
@@ -135,7 +135,7 @@ def test_rules_give_the_references_values(target):
 def test_worked_values(text, a, b, c, carry, wanted):
     (target,) = {case.target for case in CASES if case.text == text}
     registers = holding({0: 0, 4: a, 6: b, 8: c}, carry)
-    assert tuple(results(meaning_of(*decoded(target)[text]), registers)[0][:2]) == wanted
+    assert tuple(results(plain_meaning(*decoded(target)[text]), registers)[0][:2]) == wanted
 
 
 def test_every_integer_rule_has_a_reference():
@@ -164,7 +164,7 @@ def interpreted(instruction, setting, constants):
     state.write(dict(enumerate(state.masks.ballot(initial(CARRY_IN), 2), CARRY_IN)))
     if instruction.op.startswith("s_"):
         state.write({register: initial(register) for register in (EXEC_LO, EXEC_HI)})
-    meaning = meaning_of(instruction, setting)
+    meaning = plain_meaning(instruction, setting)
     execute(state, meaning, instruction.mnemonic)
     found = {}
     for place, _, _ in meaning.assignments:
@@ -189,7 +189,7 @@ def test_terms_have_the_values_of_the_rules(target):
             def choose(term, registers=registers):
                 return registers[int(term.value)]
 
-            for place, wanted in folded(meaning_of(instruction, setting), registers).items():
+            for place, wanted in folded(plain_meaning(instruction, setting), registers).items():
                 for term in found[place] if wanted is not None else ():
                     run = RunWithUnknowns(parts_of([term]), choose)
                     assert all(t.least <= value <= t.most for t, value in run.values.items()), text

@@ -11,7 +11,7 @@ from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import span
 from gfxflow.semantics import assignments as places
 from gfxflow.semantics.expressions import Op
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import INDEX_BITS, SKIP_BIT, Mode, Setting
 from tests.isa.test_vectors import VECTORS
 
@@ -95,7 +95,7 @@ def describe(place, value):
 
 def touched(instruction, setting):
     """Check the types in a meaning, and return the registers that it reads and writes."""
-    meaning = meaning_of(instruction, setting)
+    meaning = plain_meaning(instruction, setting)
     reads, writes = meaning.opaque_reads, 0
     for place, value, _ in meaning.assignments:
         registers, own, fits = describe(place, value)
@@ -159,7 +159,7 @@ def test_under_vskip_no_vector_instruction_surely_writes():
     for instruction in found:
         compare(instruction, setting)
         if not instruction.op.startswith("s_"):
-            for place, value, _ in meaning_of(instruction, setting).assignments:
+            for place, value, _ in plain_meaning(instruction, setting).assignments:
                 assert isinstance(place, places.SomeOf | places.Bytes), instruction.text
                 assert value.op is Op.UNKNOWN
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from gfxflow.semantics.footprint import footprint
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.symbolic import slices
 from gfxflow.symbolic.algebra import tables
 from gfxflow.symbolic.chains import chains_of, find_chains
@@ -68,7 +68,7 @@ def test_a_slice_gives_the_chains_of_its_whole_block(start, monkeypatch):
         for offset, setting in enumerate(settings if steps else []):
             instruction = subject.code.at(block.start + offset)
             bitwise = steps[offset].bitwise if offset in steps else slices.Bitwise.NO
-            meaning, touched = meaning_of(instruction, setting), footprint(instruction, setting)
+            meaning, touched = plain_meaning(instruction, setting), footprint(instruction, setting)
             found[offset] = slices.SliceStep(meaning, instruction.mnemonic, bitwise, touched.writes)
         return found
 

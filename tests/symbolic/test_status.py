@@ -7,7 +7,7 @@ import random
 import pytest
 
 import gfxflow
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.symbolic.algebra import z3_solver as solver
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Terms
@@ -112,7 +112,7 @@ def test_any_instruction_is_carried_out_or_declined(target):
     layout = functions({"f": f".long {words}"}, target)._layout
     subject, declined = Subject(layout, layout.functions[0]), 0
     for index, setting in enumerate(subject.settings(0, len(layout.code))):
-        terms, meaning = Terms(), meaning_of(subject.code.at(index), setting)
+        terms, meaning = Terms(), plain_meaning(subject.code.at(index), setting)
         try:
             execute(initial_state(subject, terms, Normalizer(terms), ()), meaning, "it")
         except Undecided:

@@ -32,11 +32,21 @@ def counted_by(counter: str, traits: Traits) -> tuple[Counter, ...]:
     return (*_MEMORY, Counter.STORE) if counts_stores else _COUNTED[counter]
 
 
+def counter_limits(traits: Traits) -> Mapping[str, int]:
+    """Return the counters that a wave can wait on, and how many operations fill each."""
+    if fields := WAIT_FIELDS.get(traits.tables or ""):
+        limits = {name: most for name, _, most in fields(0)}
+        return limits | {"vscnt": _PAIRED_MASK} if traits.store_counter else limits
+    return dict.fromkeys(("loadcnt", "storecnt", "dscnt"), _PAIRED_MASK) | {"kmcnt": 31}
+
+
 def wait_counts(instruction: Instruction, traits: Traits) -> Mapping[str, int]:
     """Return how many operations each counter may still hold after an instruction.
 
     A counter that it is not sure to wait for is left out: so is one whose count is in a register.
     """
+    if instruction.op == "s_wait_idle":
+        return dict.fromkeys(counter_limits(traits), 0)
     immediate = instruction.operands.get("imm")
     _, wait, *names = [*instruction.op.split("_"), ""]
     if immediate is None or immediate.value is None or wait not in ("wait", "waitcnt"):

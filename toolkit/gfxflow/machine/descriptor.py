@@ -29,10 +29,16 @@ _USER_SGPRS = {
     "flat_scratch_init": 2,
     "private_segment_size": 1,
 }
-_FLOAT_MODE = (
-    *(f"FLOAT_{mode}_MODE_{width}" for mode in ("ROUND", "DENORM") for width in ("32", "16_64")),
-    *("ENABLE_DX10_CLAMP", "ENABLE_IEEE_MODE", "FP16_OVFL"),
-)
+# With the place of each in the MODE register.
+_FLOAT_MODE = {
+    "FLOAT_ROUND_MODE_32": 0,
+    "FLOAT_ROUND_MODE_16_64": 2,
+    "FLOAT_DENORM_MODE_32": 4,
+    "FLOAT_DENORM_MODE_16_64": 6,
+    "ENABLE_DX10_CLAMP": 8,
+    "ENABLE_IEEE_MODE": 9,
+    "FP16_OVFL": 23,
+}
 
 
 class Descriptor:
@@ -90,6 +96,21 @@ class Descriptor:
     def user_sgprs(self) -> dict[str, int]:
         """What is enabled in the first SGPRs, in order, and how many each takes."""
         return {name: n for name, n in _USER_SGPRS.items() if self[f"ENABLE_SGPR_{name.upper()}"]}
+
+    @property
+    def system_sgprs(self) -> list[str]:
+        """What is enabled in the SGPRs that follow, one each."""
+        names = [*(f"workgroup_id_{axis}" for axis in "xyz"), "workgroup_info"]
+        enabled = [name for name in names if self[f"ENABLE_SGPR_{name.upper()}"]]
+        has_offset = (
+            self["ENABLE_PRIVATE_SEGMENT"] and self.family not in Family.ARCHITECTED_SCRATCH
+        )
+        return [*enabled, "private_segment_wave_offset"] if has_offset else enabled
+
+    @property
+    def mode_register(self) -> int:
+        """What a wave's MODE register starts with."""
+        return sum(self[name] << bit for name, bit in _FLOAT_MODE.items())
 
     @property
     def float_mode(self) -> tuple[int, ...]:

@@ -151,6 +151,8 @@ _direction = _by_pattern(
 _own_counter = _by_pattern(
     {
         "tensor_": Counter.TENSOR,
+        "global_inv": Counter.LOAD,
+        "global_wb|buffer_wbl2": Counter.STORE,
         r"(global|cluster)_\w*async|ds_atomic_async": Counter.ASYNC,
         "image_(sample|gather|get_lod|msaa)": Counter.SAMPLE,
         "image_bvh": Counter.BVH,

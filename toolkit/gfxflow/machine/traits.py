@@ -75,6 +75,11 @@ class Traits:
     signed_vector_offset: bool = False
     """Whether the VGPR that a global access adds to a scalar base is signed."""
 
+    fnuz_floats: bool = False
+    """Whether fp8 and bf8 have one zero and no infinity, and so differ from the OCP's formats."""
+    packed_scalars_repeat: bool = False
+    """Whether packed f32 takes both halves from one SGPR or constant."""
+
     mode_write_sets_banks: bool = False
     mode_write_varies: bool = False
     """Whether that holds on only some of the processors that a generic target's code runs on."""
@@ -92,6 +97,11 @@ class Traits:
     def architected_scratch(self) -> bool:
         """Whether the hardware sets up FLAT_SCRATCH, so that the stack needs no resource."""
         return self.family in Family.ARCHITECTED_SCRATCH
+
+    @property
+    def ieee_mode(self) -> bool:
+        """Whether MODE has the IEEE and DX10_CLAMP bits."""
+        return self.family not in Family.GFX12_UP
 
     @property
     def grants_all_sgprs(self) -> bool:
@@ -112,8 +122,8 @@ _GFX90A = replace(
     packed_workitem_ids=True,
     preload_prologue=True,
 )
-_GFX942 = replace(_GFX90A, family=Family.GFX94)
-_GFX950 = replace(_GFX942, lds_per_workgroup=160 << 10, lds_block=1280)
+_GFX942 = replace(_GFX90A, family=Family.GFX94, fnuz_floats=True)
+_GFX950 = replace(_GFX942, lds_per_workgroup=160 << 10, lds_block=1280, fnuz_floats=False)
 _RDNA = Traits(
     Family.GFX10,
     "gfx10",
@@ -146,6 +156,7 @@ _GFX1251 = replace(
     clusters=True,
     d16_keeps_other_half=False,
     signed_vector_offset=True,
+    packed_scalars_repeat=True,
 )
 _GFX1250 = replace(_GFX1251, mode_write_sets_banks=True)
 _GFX125_GENERIC = replace(_GFX1250, mode_write_varies=True)

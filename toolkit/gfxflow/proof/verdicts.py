@@ -24,7 +24,7 @@ from gfxflow.proof.solver.discovery import BACK_TO_CALLER, Landing, destinations
 from gfxflow.proof.solver.engine import key_of
 from gfxflow.proof.solver.procedures import Procedure
 from gfxflow.semantics.expressions import Op
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 
 
 class _Answer:
@@ -92,7 +92,7 @@ def _kind(analysis: Analysis, index: int, answer: _Answer) -> SiteKind:
         return SiteKind.RETURN
     # With no known value to go by, the pair that the convention returns through decides.
     jump = analysis.facts.code.at(index)
-    target = meaning_of(jump, analysis.facts.setting(index)).target
+    target = plain_meaning(jump, analysis.facts.setting(index)).target
     is_usual = target is not None and (target.op, target.value) == (Op.READ, RETURN_ADDRESS)
     return (
         SiteKind.RETURN if is_usual and not (answer.targets or answer.external) else SiteKind.JUMP

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
 from gfxflow.machine.operations import Space
@@ -13,8 +14,8 @@ from gfxflow.semantics.expressions import Expr, Op, constant
 class Address:
     """``base + index * scale + offset``, once each of the three is a multiple of ``alignment``.
 
-    ``base`` has 64 bits, but 32 for scratch and buffers. A buffer's is added after the
-    ``resource`` has spread the rest over the lanes.
+    ``base`` has 64 bits, but 32 for scratch, LDS and buffers. What a ``resource`` makes of the
+    parts and of a ``record`` number is for `buffers.buffer_access` to say.
     """
 
     space: Space
@@ -25,10 +26,11 @@ class Address:
     signed_index: bool = False
     alignment: int = 1
     resource: Expr | None = None
+    record: Expr | None = None
 
     @property
     def parts(self) -> tuple[Expr, ...]:
-        return tuple(part for part in (self.base, self.index, self.resource) if part is not None)
+        return tuple(filter(None, (self.base, self.index, self.resource, self.record)))
 
     def load(self, width: int) -> Expr:
         return Expr(Op.LOAD, width, self.parts, self)
@@ -85,6 +87,19 @@ class Bytes:
 
 
 @dataclass(frozen=True, slots=True)
+class Atomic:
+    """Memory that each lane in turn replaces with a ``function`` of its `Op.ARGUMENT` values.
+
+    Those are what it held, and then the equal parts of the assigned value.
+    """
+
+    address: Address
+    function: Expr
+    old: Registers | None
+    """Where what it held goes."""
+
+
+@dataclass(frozen=True, slots=True)
 class HardwareField:
     """Bits of a hardware register, numbered as ``s_setreg`` does.
 
@@ -101,16 +116,44 @@ class HardwareField:
 
 
 @dataclass(frozen=True, slots=True)
+class GridBarrier:
+    """A barrier between workgroups. The value is its number, and how many other waves meet."""
+
+
+@dataclass(frozen=True, slots=True)
 class ProgramCounter:
     """Where control goes on."""
 
 
-Place: TypeAlias = Registers | LaneMask | OneLane | SomeOf | Bytes | HardwareField | ProgramCounter
+Place: TypeAlias = (
+    Registers
+    | LaneMask
+    | OneLane
+    | SomeOf
+    | Bytes
+    | Atomic
+    | HardwareField
+    | GridBarrier
+    | ProgramCounter
+)
 
 MODE_REGISTER = 1
 SCRATCH_BASE_REGISTERS = (20, 21)
+APERTURES_REGISTER = 15
+"""SH_MEM_BASES: the top 16 bits of the scratch aperture, and above them those of LDS."""
+CLOCK = "clock"
 CLUSTER_FIELD = HardwareField(28, 6, 4)
 """The part of IB_STS2 that is 0 unless the kernel is launched in clusters."""
+
+
+class Event(Enum):
+    """What an instruction does to the wave itself."""
+
+    END = auto()
+    TRAP = auto()
+    SLEEP = auto()  # it waits for another wave
+    ARRIVE = auto()  # at the workgroup's barrier
+    WAIT = auto()  # until all the workgroup's waves have arrived
 
 
 class Assignment(NamedTuple):
@@ -130,6 +173,7 @@ class Meaning(NamedTuple):
     """Whether those reads may reach lanes that exec does not enable."""
     side_effect: str | None = None
     """What else it does, such as "uses LDS". None if the assignments say all."""
+    events: tuple[Event, ...] = ()
 
     @property
     def target(self) -> Expr | None:

@@ -23,8 +23,10 @@ class Op(StrEnum):
     CONSTANT = auto()  # value
     READ = auto()  # the registers from value on
     PC = auto()  # the address of the next instruction
-    HARDWARE = auto()  # the aperture that value names, or the `HardwareField` that it is
-    UNKNOWN = auto()  # anything
+    LANE = auto()  # this lane's number
+    HARDWARE = auto()  # the aperture or clock that value names, or the `HardwareField` that it is
+    UNKNOWN = auto()  # anything; but args[0], if there is one and a value must be picked
+    ARGUMENT = auto()  # number value of an atomic's function
 
     EXTRACT = auto()  # the bits of args[0] from bit value on
     INSERT = auto()  # args[0] with args[1] in it from bit value on
@@ -43,12 +45,13 @@ class Op(StrEnum):
     OR = auto()
     XOR = auto()
     NOT = auto()
-    TABLE = (
-        auto()
-    )  # each bit is the bit of value whose index the args' bits spell, the first on top
+    TABLE = auto()  # each bit is that of value whose index the args' bits spell, the first on top
     SHL = auto()  # a count is taken modulo the width
     SHR = auto()
     SAR = auto()
+    COUNT_ONES = auto()
+    LEADING_ZEROS = auto()  # the width, for 0
+    REVERSE = auto()
     UMIN = auto()
     UMAX = auto()
     SMIN = auto()
@@ -58,15 +61,17 @@ class Op(StrEnum):
     SLT = auto()
     SELECT = auto()  # args[1] if args[0] else args[2]
 
+    FLOAT = auto()  # value, a `FloatOperation`, under the wave's floating-point mode
     APPLY = auto()  # a function of the args and the floating-point mode that has only a name, value
     LOAD = auto()  # from value, an `Address`, of which the args are the parts
 
     MASK_BIT = auto()  # this lane's bit of the mask args[0]
     IN_LANE = auto()  # args[0] in lane args[1], modulo the wave size, whatever exec is
     FIRST_LANE = auto()  # args[0] in the first active lane, or in lane 0 if there is none
-    COUNT_BELOW = (
-        auto()
-    )  # how many lanes below this one have a bit in args[0], word value of a mask
+    COUNT_BELOW = auto()  # the lanes below this one with a bit in args[0], word value of a mask
+    FROM_LANE = auto()  # like IN_LANE, but each lane names another
+    TO_LANE = auto()  # args[0] of the last active lane whose args[1] names this one, or else 0
+    MATRIX = auto()  # value, a `MatrixProduct`, of the three args in all lanes
 
 
 class Expr:
@@ -148,7 +153,16 @@ class Expr:
             return constant(self.value >> low, width)
         if self.op is Op.READ and not (low | width) % 32:
             return read(self.value + low // 32, width // 32)
+        if self.op is Op.READ and self.width > 64 and low % 32 + width <= 32:
+            return read(self.value + low // 32).bits(low % 32, width)
         return Expr(Op.EXTRACT, width, (self,), low)
+
+    def fields(self, width: int) -> list[Expr]:
+        """Cut the value into equal parts, the lowest first."""
+        return [self.bits(low, width) for low in range(0, self.width, width)]
+
+    def from_lane(self, lane: Expr) -> Expr:
+        return Expr(Op.FROM_LANE, self.width, (self, lane))
 
     def with_bits(self, low: int, part: Expr) -> Expr:
         return Expr(Op.INSERT, self.width, (self, part), low)
@@ -176,6 +190,11 @@ def unknown(width: int = 32) -> Expr:
     return Expr(Op.UNKNOWN, width)
 
 
+def unsure(likely: Expr) -> Expr:
+    """Return a value that the manuals leave open. No proof may rest on the likely one."""
+    return Expr(Op.UNKNOWN, likely.width, (likely,))
+
+
 def concat(*parts: Expr) -> Expr:
     return Expr(Op.CONCAT, sum(part.width for part in parts), parts)
 
@@ -185,3 +204,4 @@ def as_signed(value: int, width: int) -> int:
 
 
 NEXT_PC = Expr(Op.PC, 64)
+LANE = Expr(Op.LANE, 32)

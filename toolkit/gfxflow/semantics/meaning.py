@@ -11,6 +11,7 @@ Registers(first=128, count=1) = carry(s1, s2, scc)
 """
 
 import re
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 
 from gfxflow.isa.instruction import AccessKind, Instruction
@@ -31,32 +32,52 @@ from gfxflow.semantics.expressions import unknown
 from gfxflow.semantics.footprint import Footprint, footprint, is_vector, may_be_skipped
 from gfxflow.semantics.modes import INDEX_BITS, Setting
 from gfxflow.semantics.operands import NoRule, Operands, Rule
-from gfxflow.semantics.rules import control, memory, scalar, uninterpreted, vector
+from gfxflow.semantics.rules import lane
+from gfxflow.semantics.rules.lane import control, memory
 
-_RULES = scalar.RULES | vector.RULES | control.RULES
 # These change no value. What s_set_vgpr_msb does is part of each later instruction's setting.
 _IDLE = re.compile(r"s_(wait_|waitcnt|nop|delay_alu|clause|setprio|sleep|set_vgpr_msb)|v_nop")
 _DEALLOCATE_VGPRS = "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
 _ARITHMETIC_UNITS = (Unit.SALU, Unit.VALU, Unit.MATRIX)
+_BEYOND_ONE_LANE = frozenset({"dpp", "idxen", "lds"})
+
+
+def meaning_of(instruction: Instruction, setting: Setting) -> Meaning:
+    """Return all that an instruction does, in a setting of which nothing is unknown."""
+    from gfxflow.semantics.rules import wave  # the analyses of one lane start sooner without
+
+    assert setting.wave_size and not setting.mode.unknown
+    if may_be_skipped(instruction, setting):
+        return Meaning()
+    if instruction.parts:
+        return _together(meaning_of, instruction, setting)
+    if (events := wave.events_of(instruction)) is not None:
+        return Meaning(events=events)
+    if (assignments := _by_rule(wave.rules_for(instruction.op), instruction, setting)) is not None:
+        return Meaning(tuple(assignments))
+    if _is_as_written(instruction, setting) and _BEYOND_ONE_LANE.isdisjoint(instruction.modifiers):
+        return plain_meaning(instruction, setting)
+    if (assignments := _by_rule(lane.rules_for(instruction.op), instruction, setting)) is not None:
+        return Meaning(tuple(assignments))
+    return opaque_meaning(instruction, setting)
 
 
 @lru_cache(maxsize=1 << 14)
-def meaning_of(instruction: Instruction, setting: Setting) -> Meaning:
+def plain_meaning(instruction: Instruction, setting: Setting) -> Meaning:
+    """Return the meaning for an interpreter of one lane's registers, stack and global memory.
+
+    An instruction that takes more to follow, such as LDS, other lanes or an index, is opaque.
+    """
     if instruction.parts and setting.wave_size == 64:
         return Meaning()  # dual issue is for wave32 alone
     if instruction.parts and not may_be_skipped(instruction, setting):
-        x, y = (meaning_of(part, setting) for part in instruction.parts)
-        return Meaning(x.assignments + y.assignments, x.opaque_reads | y.opaque_reads)
+        return _together(plain_meaning, instruction, setting)
     if _changes_no_value(instruction.op) or instruction.text == _DEALLOCATE_VGPRS:
         return Meaning()
-    touched = footprint(instruction, setting)
-    for rule in _rules_for(instruction.op) if _is_as_written(instruction, setting) else ():
-        operands = Operands(instruction, setting)
-        try:
-            assignments = rule(operands)
-        except NoRule:
-            continue
-        if not operands.unapplied:
+    if _is_as_written(instruction, setting) and _BEYOND_ONE_LANE.isdisjoint(instruction.modifiers):
+        assignments = _by_rule(lane.rules_for(instruction.op), instruction, setting)
+        if assignments is not None:
+            touched = footprint(instruction, setting)
             return Meaning((*assignments, *_unassigned(instruction, touched, assignments)))
     return opaque_meaning(instruction, setting)
 
@@ -79,10 +100,26 @@ def _changes_no_value(op: str) -> bool:
     return bool(_IDLE.match(op))
 
 
-@cache
-def _rules_for(op: str) -> tuple[Rule, ...]:
-    """The most exact first."""
-    return tuple(filter(None, (_RULES.get(op), memory.rule_for(op), uninterpreted.rule_for(op))))
+def _together(
+    meaning: Callable[[Instruction, Setting], Meaning], instruction: Instruction, setting: Setting
+) -> Meaning:
+    x, y = (meaning(part, setting) for part in instruction.parts)
+    return Meaning(x.assignments + y.assignments, x.opaque_reads | y.opaque_reads)
+
+
+def _by_rule(
+    rules: Iterable[Rule], instruction: Instruction, setting: Setting
+) -> list[Assignment] | None:
+    """Apply the first rule that holds."""
+    for rule in rules:
+        operands = Operands(instruction, setting)
+        try:
+            assignments = rule(operands)
+        except NoRule:
+            continue
+        if not operands.unapplied:
+            return assignments
+    return None
 
 
 def _is_as_written(instruction: Instruction, setting: Setting) -> bool:

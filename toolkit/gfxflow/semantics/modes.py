@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.instructions import Instructions
-from gfxflow.machine.operations import Role
+from gfxflow.machine.operations import Role, operation
 from gfxflow.machine.registers import M0
 from gfxflow.machine.traits import Traits
 from gfxflow.semantics.assignments import MODE_REGISTER, HardwareField
@@ -24,9 +24,11 @@ INDEXED_DESTINATION = 8 << INDEX_SHIFT
 SKIP_BIT = 1 << 12
 
 # Bits of the MODE register.
-_BANK_SHIFT = 12
-_INDEXING = 1 << 27
-_VSKIP = 1 << 28
+BANK_FIELD = HardwareField(MODE_REGISTER, 12, 8)
+INDEXING_FIELD = HardwareField(MODE_REGISTER, 27, 1)
+VSKIP_FIELD = HardwareField(MODE_REGISTER, 28, 1)
+_INDEXING, _VSKIP = 1 << INDEXING_FIELD.low, 1 << VSKIP_FIELD.low
+INDEXED_ROLES_SHIFT = 12  # in m0
 
 
 class Mode(NamedTuple):
@@ -53,7 +55,7 @@ class Setting(NamedTuple):
     """0 where it is unknown."""
     mode: Mode = Mode()
     m0: int | None = None
-    """For an indexed move, where it is known."""
+    """For an indexed move and under GPR indexing, where it is known."""
 
 
 class When(Enum):
@@ -75,6 +77,22 @@ class ModeChange(NamedTuple):
         kept = ~self.written
         new = Mode(old.value & kept | self.mode.value, old.unknown & kept | self.mode.unknown)
         return new.join(old) if self.when is When.PERHAPS else new
+
+
+def depends_on_m0(instruction: Instruction, mode_register: int, traits: Traits) -> bool:
+    """Return whether m0 decides which registers an instruction means."""
+    is_indexing = traits.gpr_indexing and bool(mode_register & _INDEXING)
+    return is_indexing or operation(instruction.op).role is Role.INDEXED_MOVE
+
+
+def setting_of(traits: Traits, wave_size: int, mode_register: int, m0: int | None) -> Setting:
+    """Return the setting of a wave whose registers are known, m0 where `depends_on_m0`."""
+    bits = _banks_in(mode_register) if traits.vgpr_banks else 0
+    if traits.gpr_indexing and mode_register & _INDEXING:
+        bits |= (m0 or 0) >> INDEXED_ROLES_SHIFT << INDEX_SHIFT & INDEX_BITS
+    if traits.vskip and mode_register & _VSKIP:
+        bits |= SKIP_BIT
+    return Setting(traits, wave_size, Mode(bits), m0)
 
 
 def mode_changes(code: Instructions) -> dict[int, ModeChange]:
@@ -145,5 +163,5 @@ def _mode_write(field: HardwareField, source: int | None, traits: Traits) -> Mod
 
 def _banks_in(mode_register: int) -> int:
     """MODE has the destination's bank first, where ``s_set_vgpr_msb`` has it last."""
-    banks = mode_register >> _BANK_SHIFT & BANK_BITS
+    banks = mode_register >> BANK_FIELD.low & BANK_BITS
     return banks >> 2 | (banks & 3) << 6

@@ -25,7 +25,7 @@ from gfxflow.machine.registers import (
 from gfxflow.semantics.assignments import Assignment, LaneMask, Meaning, OneLane, Registers
 from gfxflow.semantics.expressions import Expr, Op, unknown
 from gfxflow.semantics.footprint import footprint
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
 from gfxflow.semantics.rules.bitwise import bitwise_ops, comparison_ops
 from gfxflow.symbolic.evaluation.logic import BITWISE, as_table
@@ -151,7 +151,7 @@ def _effect(
     instruction: Instruction, setting: Setting, writes: int, later: _Demand, is_candidate: bool
 ) -> _Effect:
     """Cut an instruction's meaning down to what is bitwise, or is read later."""
-    meaning = meaning_of(instruction, setting)
+    meaning = plain_meaning(instruction, setting)
     kept, kills, bitwise = [], 0, Bitwise.NO
     for place, value, masked in meaning.assignments:
         if isinstance(place, Registers | LaneMask):

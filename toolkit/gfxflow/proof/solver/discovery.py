@@ -30,7 +30,7 @@ from gfxflow.proof.solver.domain.values import (
 from gfxflow.proof.solver.engine import Node, Steps, key_of
 from gfxflow.proof.solver.equations import calls, reaching
 from gfxflow.proof.solver.procedures import Procedure, Way
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 
 
 class Landing(NamedTuple):
@@ -137,7 +137,7 @@ def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[
 def _target_rule(facts: CodeFacts, index: int, instruction: Instruction) -> Row:
     """Return a site's target in terms of the registers before it."""
     setting = facts.setting(index)
-    target = meaning_of(instruction, setting).target
+    target = plain_meaning(instruction, setting).target
     if target is None or (facts.is_patched(index) and instruction.control != Control.CALL):
         return OVERWRITTEN, OVERWRITTEN
     return tuple(words_of(target, setting, Lookups(next_pc=facts.paths.address_after(index))))

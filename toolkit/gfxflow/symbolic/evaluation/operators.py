@@ -129,8 +129,15 @@ def _select(values: Evaluator, expr: Expr) -> list[Term]:
 
 
 def _apply(values: Evaluator, expr: Expr) -> list[Term]:
-    args = tuple(word for arg in expr.args for word in values.words(arg))
-    name, bounds = (*expr.value, values.state.float_mode), (0, min((1 << expr.width) - 1, WORD))
+    """Leave a function uninterpreted: all that is known is that it gives one result."""
+    args = tuple(
+        word
+        for arg in expr.args
+        for word in (values.words(arg) if arg.width >= 32 else [values.unsigned(arg)])
+    )
+    what = expr.value or (expr.op,)
+    name = (*what, expr.width, *[arg.width for arg in expr.args], values.state.float_mode)
+    bounds = 0, min((1 << expr.width) - 1, WORD)
     return [
         values.terms.make(TermOp.APPLY, args, (*name, n), bounds) for n in range(_word_count(expr))
     ]
@@ -170,7 +177,7 @@ _BY_WORDS: dict[Op, Callable[[Evaluator, Expr], list[Term]]] = {
     Op.INSERT: _insert,
     Op.CONCAT: _concat,
     Op.SELECT: _select,
-    Op.APPLY: _apply,
+    **dict.fromkeys((Op.APPLY, Op.FLOAT, Op.COUNT_ONES, Op.LEADING_ZEROS, Op.REVERSE), _apply),
     Op.LOAD: _load,
     Op.MASK_BIT: lambda values, expr: [values.state.masks.bit(values.words(expr.args[0]))],
     Op.IN_LANE: _in_lane,

@@ -18,9 +18,9 @@ from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.registers import EXEC_HI, SCC, register_name
 from gfxflow.semantics.assignments import Meaning
 from gfxflow.semantics.expressions import Op
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
-from gfxflow.semantics.rules.control import ends_plainly
+from gfxflow.semantics.rules.lane.control import ends_plainly
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Term, TermOp, Terms
 from gfxflow.symbolic.evaluation import entry
@@ -66,7 +66,7 @@ class Subject:
             raise Undecided("runs past its end")
         last = start + int(changes[0])
         closing = code.at(last)
-        target = meaning_of(closing, self.settings(last, last + 1)[0]).target
+        target = plain_meaning(closing, self.settings(last, last + 1)[0]).target
         may_return = closing.control is Control.JUMP and target and target.op is Op.READ
         if not (ends_plainly(closing) if self.kernel else may_return):
             raise Undecided(_OBSTACLES.get(closing.control, f"ends in {closing.mnemonic}"))
@@ -137,14 +137,14 @@ def final_state(
     state.trusts_alignment = trust_alignment
     for index, setting in enumerate(settings, indices.start):
         instruction = code.at(index)
-        execute(state, meaning_of(instruction, setting), instruction.mnemonic)
+        execute(state, plain_meaning(instruction, setting), instruction.mnemonic)
         if index in pointers:
             register, pointee = pointers[index]
             bounds = 0, entry.last_address(code.traits)
             pointer = terms.make(TermOp.APPLY, (), ("address", pointee), bounds)
             state.write(dict(enumerate(split(pointer, 2), register)))
     closing = code.at(indices[-1])
-    jump = meaning_of(closing, last_setting)
+    jump = plain_meaning(closing, last_setting)
     if subject.kernel is None and not _returns(state, jump, closing.mnemonic):
         raise Undecided("ends in a jump that is not its return")
     return state

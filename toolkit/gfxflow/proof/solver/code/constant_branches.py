@@ -17,7 +17,7 @@ from gfxflow.proof.solver.domain.values import WORD
 from gfxflow.semantics.assignments import Registers
 from gfxflow.semantics.expressions import Expr, Op
 from gfxflow.semantics.folding import fold
-from gfxflow.semantics.meaning import meaning_of
+from gfxflow.semantics.meaning import plain_meaning
 
 _WINDOW = 8
 """How many instructions before a branch may make its condition."""
@@ -85,14 +85,14 @@ def _decide(facts: CodeFacts, first: int, branch: int) -> Decision | None:
         writer = facts.def_use.last(facts.def_use.writing((register,)), first, index)
         if writer < first or facts.is_patched(writer):
             return None
-        meaning = meaning_of(facts.code.at(writer), facts.setting(writer, facts.any_mode))
+        meaning = plain_meaning(facts.code.at(writer), facts.setting(writer, facts.any_mode))
         for place, expr, _ in meaning.assignments:
             if type(place) is Registers and 0 <= (word := register - place.first) < place.count:
                 value = fold(expr, partial(value_before, writer))
                 return None if value is None else value >> 32 * word & WORD
         return None
 
-    target = meaning_of(facts.code.at(branch), facts.setting(branch)).target
+    target = plain_meaning(facts.code.at(branch), facts.setting(branch)).target
     if target is None or facts.is_patched(branch):
         return None
     taken = fold(target.args[0], partial(value_before, branch))

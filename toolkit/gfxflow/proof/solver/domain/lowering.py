@@ -44,6 +44,7 @@ from gfxflow.semantics.modes import Setting
 Words = list[Value]
 
 _WORDWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
+_FOLLOWED = OPERATORS.keys() - {Op.SEXT, Op.COUNT_ONES, Op.LEADING_ZEROS, Op.REVERSE}
 _CARRIES = (Op.CARRY, Op.BORROW)
 _STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
 _AND_TABLE = 0b1000
@@ -195,7 +196,7 @@ class _Lowering:
                 return self._load(expr.value, count)
             case Op.ZEXT:
                 return [*self.words(args[0]), 0][:count]
-            case Op.SEXT:
+            case Op.SEXT if not expr.width % 32:
                 return self._sign_extended(args[0])[:count]
             case Op.EXTRACT:
                 return [self._field(expr)]
@@ -206,7 +207,7 @@ class _Lowering:
                 return [compute(op, (flag, *pair)) for pair in zip(*arms, strict=True)]
             case Op.TABLE if (expr.value, len(args), expr.width) == (_AND_TABLE, 2, 32):
                 op = Op.AND
-        if op not in OPERATORS or args[0].width % 32:
+        if op not in _FOLLOWED or args[0].width % 32:
             raise _NotFollowed
         operands = list(map(self.words, args))
         if args[0].width == 32 or op in _WORDWISE:

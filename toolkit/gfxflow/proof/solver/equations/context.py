@@ -16,7 +16,7 @@ from gfxflow.proof.solver.equations import calls, frames, reaching
 from gfxflow.proof.solver.procedures import Procedure
 from gfxflow.semantics.assignments import Meaning
 from gfxflow.semantics.footprint import is_vector
-from gfxflow.semantics.meaning import meaning_of, opaque_meaning
+from gfxflow.semantics.meaning import opaque_meaning, plain_meaning
 from gfxflow.semantics.modes import INDEX_BITS, Mode, Setting, When
 
 _NO_LOOKUPS = (Lookups(),)
@@ -35,7 +35,7 @@ def effects_at(procedure: Procedure, index: int) -> Steps[Sequence[Effect]]:
     steps = (yield from _constants(procedure, index, M0)) if is_indexed else (None,)
     effects = []
     for setting in (facts.setting(index, mode, m0) for mode in modes for m0 in steps):
-        meaning = (opaque_meaning if is_patched else meaning_of)(instruction, setting)
+        meaning = (opaque_meaning if is_patched else plain_meaning)(instruction, setting)
         options = yield from _lookups(procedure, index, meaning, setting)
         is_alone = options is _NO_LOOKUPS and not (has_mode or is_indexed or change or is_patched)
         for lookups in options:

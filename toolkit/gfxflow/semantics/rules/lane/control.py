@@ -18,8 +18,7 @@ def _label(o: Operands) -> Expr:
 
 
 def _is_empty(o: Operands, mask: int) -> Expr:
-    words = o.setting.wave_size // 32
-    return read(mask, words).eq(0) if words else unknown(1)
+    return o.wave_mask(mask).eq(0) if o.setting.wave_size else unknown(1)
 
 
 def _branch_if(condition: Callable[[Operands], Expr]) -> Rule:

@@ -9,7 +9,7 @@ from gfxflow.machine.registers import EXEC_HI, EXEC_LO, MODE, VGPR0
 from gfxflow.semantics.assignments import Assignment, Registers
 from gfxflow.semantics.expressions import Expr, Op
 from gfxflow.semantics.operands import NoRule, Operands, Rule
-from gfxflow.semantics.rules.vector import compare
+from gfxflow.semantics.rules.lane.vector import compare
 
 # Not the sums with a carry in: each lane takes another bit of the same mask.
 _PURE = re.compile(
@@ -19,8 +19,6 @@ _PURE = re.compile(
 )
 _PER_LANE_MODIFIERS = SDWA | {"neg", "abs", "sext", "clamp", "omod"}
 _PER_LANE_MODIFIERS |= {"op_sel", "op_sel_hi", "neg_hi", "neg_lo"}
-_SAME_OPERATION = {f"v_{name}_f32": "v_fma_f32" for name in ("fmac", "fmamk", "fmaak")}
-_SAME_OPERATION["v_fmac_f64"] = "v_fma_f64"
 
 
 @cache
@@ -39,7 +37,7 @@ def _apply(o: Operands) -> list[Assignment]:
     # Packed and 16-bit operations may spread a constant otherwise than a register's bits.
     narrow = "16" in instruction.op or "_pk_" in instruction.op
     name = (
-        _SAME_OPERATION.get(instruction.op, instruction.op).replace("cmpx", "cmp"),
+        instruction.op.replace("cmpx", "cmp"),
         tuple(sorted(instruction.modifiers.items())),
         tuple((narrow and operand.register is None, operand.half) for operand in operands),
     )
