@@ -9,6 +9,7 @@ dependencies:
   - click >=8.2
   - jupyterlab >=4.2
   - matplotlib-base >=3.9
+  - ml_dtypes >=0.5
   - msgpack-python >=1.0
   - networkx >=3.4
   - numpy >=2.0

@@ -29,6 +29,10 @@ class SelectionError(Error):
     """A target, function or address matches nothing, or more than one thing."""
 
 
+class RunError(Error):
+    """A kernel cannot be run as asked, or has gone wrong on the emulator."""
+
+
 def missing_extra(feature: str, extra: str) -> UnsupportedError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return UnsupportedError(

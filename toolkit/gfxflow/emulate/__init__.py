@@ -1,0 +1,1 @@
+"""Runs machine code on the CPU: an interpreter of semantics/ on NumPy arrays of waves and lanes."""

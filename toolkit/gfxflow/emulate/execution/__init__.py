@@ -1,0 +1,1 @@
+"""The state of running waves, and how they are stepped."""

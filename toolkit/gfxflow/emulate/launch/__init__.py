@@ -1,0 +1,1 @@
+"""What a runtime does: loading, passing arguments, and setting waves up."""
