@@ -9,7 +9,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.errors import Error, FormatError, SelectionError, UnsupportedError
+from gfxflow.errors import Error, FormatError, RunError, SelectionError, UnsupportedError
 
 if TYPE_CHECKING:
     from gfxflow import samples
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph, ValueGraph
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
+    from gfxflow.api.running import Run, WaveRegisters
     from gfxflow.api.summary import Summary
     from gfxflow.symbolic.status import Counterexample
     from gfxflow.view.picture import Picture
@@ -52,10 +53,13 @@ __all__ = [
     "Picture",
     "Pressure",
     "Proof",
+    "Run",
+    "RunError",
     "SelectionError",
     "Summary",
     "UnsupportedError",
     "ValueGraph",
+    "WaveRegisters",
     "assemble",
     "compare",
     "diff",
@@ -80,6 +84,7 @@ _HOMES = {
     "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph", "ValueGraph"),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
+    "api.running": ("Run", "WaveRegisters"),
     "api.summary": ("Summary",),
     "symbolic.status": ("Counterexample",),
     "view.picture": ("Picture",),

@@ -28,6 +28,7 @@ except ImportError:
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.running import Run
 
 _KEPT_FUNCTIONS = 4  # whose analyses wait for a step back
 _PATIENCE = 0.5  # seconds for which an analysis may hold up other requests
@@ -37,7 +38,8 @@ class Explorer(anywidget.AnyWidget):
     """A widget to search functions, walk their graphs, and follow values and calls.
 
     ``address`` is the selected instruction, or None; setting it goes there. ``shade`` is
-    ``none``, ``pressure``, ``depth`` or ``class``. Both can be observed, as in any widget.
+    ``none``, ``pressure``, ``depth`` or ``class``, and for a run ``executions`` or ``idle``.
+    Both can be observed, as in any widget.
     """
 
     _esm = explorer.script()
@@ -52,7 +54,9 @@ class Explorer(anywidget.AnyWidget):
     # An answer is state too, so that it arrives together with the changes that it reports.
     _answer: Any = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, owner: CodeObject, start: Function | str | int | None = None) -> None:
+    def __init__(
+        self, owner: CodeObject, start: Function | str | int | None = None, run: Run | None = None
+    ) -> None:
         functions = owner._layout.functions
         if not functions:
             raise owner._refusal("there is no function to explore")
@@ -63,7 +67,9 @@ class Explorer(anywidget.AnyWidget):
         first = start if isinstance(start, Function) else owner.function(start)
         super().__init__(_function_count=len(functions))
         self._owner = owner
-        self._views_of = lru_cache(_KEPT_FUNCTIONS)(FunctionViews)
+        self._views_of = lru_cache(_KEPT_FUNCTIONS)(
+            lambda function: FunctionViews(function, run.cfg(function) if run else None)
+        )
         views = self._views_of(first)
         self._show(views, views.parts[WHOLE])
         self.on_msg(self._on_request)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
     from gfxflow.api.pressure import Pressure
+    from gfxflow.api.running import Run, WaveRegisters
     from gfxflow.flow.structure import functions
     from gfxflow.symbolic.chains import Chain
 
@@ -101,6 +103,45 @@ class Function:
 
         where = f"{self._owner.source}: {shorten(self.demangled)}"
         return check_formula(self._chains, formula, address, register, where)
+
+    def run(
+        self,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        args: Sequence[object] = (),
+        *,
+        lds: int = 0,
+        variables: Mapping[str, object] | None = None,
+        loads: str = "early",
+        max_steps: int | None = None,
+    ) -> Run:
+        """Run a kernel on the CPU, for ``grid`` workgroups of ``block`` work-items.
+
+        An array among ``args`` is a buffer, and is changed in place. ``None`` is a null pointer,
+        a NumPy scalar or ``bytes`` goes by value, a Python number takes its argument's size, and
+        a tuple is a struct. ``lds`` is the bytes of dynamic LDS, and ``variables`` sets the
+        object's own by name. With ``loads="late"``, a missing wait changes the result.
+        """
+        from gfxflow.api.running import run_kernel
+
+        return run_kernel(self, grid, block, args, lds, variables, loads, max_steps)
+
+    def call(
+        self,
+        *,
+        variables: Mapping[str, object] | None = None,
+        loads: str = "early",
+        max_steps: int | None = None,
+        **registers: object,
+    ) -> WaveRegisters:
+        """Run a device function on one wave, as in ``fn.call(v0=range(64), s4=7)``.
+
+        A vector register takes one value or one for each lane. A value that is wider than a
+        register goes on into the next, and ``(array,)`` is a pointer.
+        """
+        from gfxflow.api.running import call_function
+
+        return call_function(self, registers, variables, loads, max_steps)
 
     def explore(self) -> Explorer:
         """Return the interactive view of the code object, open at this function."""

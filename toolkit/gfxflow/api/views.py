@@ -62,6 +62,22 @@ class FunctionViews:
             Amounts("pressure", "Register pressure", vectors, "{} live", Hue.RED, contrast=2),
             Amounts("depth", "Loop depth", depths, "loop depth {}", Hue.AMBER),
             Classes("class", "Instruction class", classes),
+            *self._profile_shadings(),
+        ]
+
+    def _profile_shadings(self) -> list[Shading[Any]]:
+        graph = self.parts.whole
+        if "hottest" not in graph.graph:
+            return []
+        runs, idle = {}, {}
+        for block in map(graph.nodes.__getitem__, self.parts.blocks):
+            columns = (block[name] for name in ("addresses", "executions", "active_lanes"))
+            for address, executions, lanes in zip(*columns, strict=True):
+                if executions:
+                    runs[address], idle[address] = executions, round(graph.graph["lanes"] - lanes)
+        return [
+            Amounts("executions", "Executions", runs, "ran {:,} times", Hue.RED, contrast=0.5),
+            Amounts("idle", "Idle lanes", idle, "{} idle", Hue.PURPLE),
         ]
 
     @cached_property

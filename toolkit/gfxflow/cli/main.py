@@ -29,6 +29,7 @@ COMMANDS = (
     "compare",
     "diff",
     "bitwise",
+    "run",
     "extract",
     "lab",
 )

@@ -2,7 +2,8 @@
 
 It takes the graph of `flow.cfg`, whose blocks also carry ``addresses``, ``text`` and
 ``categories`` (one item an instruction), ``verdict`` (of the closing site), ``loop`` (the header
-of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``formulas``.
+of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``formulas``. After a
+run they have ``executions`` and ``active_lanes``.
 """
 
 from collections import Counter, defaultdict
@@ -49,6 +50,7 @@ _STUB_HUES = {
 }
 _TEXT_WIDTH = 76
 _MOST_OPS = 3  # that a fold names
+_HOT, _WARM = 0.5, 0.1  # shares of the most that a block ran
 
 Node = Mapping[str, Any]
 
@@ -161,10 +163,22 @@ def block_box(graph: "nx.DiGraph[Any]", address: int, most: int | None = None) -
         hue = Hue.AMBER
     elif block["entry"]:
         badge, hue = "entry", Hue.BLUE
+    style = "" if block["reachable"] else "faded"
+    if "executions" in block:
+        badge, hue, style = _profiled(graph, [block])
     label = "" if block["entry"] else block.get("demangled", "")
     title = f"{address:#x}  {shorten(label, 32)}".rstrip()
-    style = "" if block["reachable"] else "faded"
     return Box(address, title, tuple(rows), badge, hue, style, label, address, (address,))
+
+
+def _profiled(graph: "nx.DiGraph[Any]", blocks: Sequence[Node]) -> tuple[str, Hue, str]:
+    """Return the badge, hue and style that say how often the hottest of some blocks ran."""
+    executions, lanes = max((block["executions"][0], block["active_lanes"][0]) for block in blocks)
+    if not executions:
+        return "never ran", Hue.GREY, "faded"
+    share = executions / graph.graph["hottest"]
+    hue = Hue.RED if share >= _HOT else Hue.AMBER if share >= _WARM else Hue.BLUE
+    return f"{count(executions, 'run')} · {lanes:.3g} lanes", hue, ""
 
 
 def _kept(length: int, most: int, focus: int | None) -> list[int]:
@@ -219,6 +233,9 @@ def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
     badge, hue = "folded", Hue.GREY
     if all(block.get("loop") is not None for block in blocks):
         badge, hue = "folded loop" if fold.loop else "in loop · folded", Hue.AMBER
+    if "executions" in blocks[0]:
+        ran, hue, _ = _profiled(graph, blocks)
+        badge = f"folded · {'up to ' * (hue is not Hue.GREY)}{ran}"
     title = f"{start:#x} …"
     return Box(fold.blocks[0], title, tuple(rows), badge, hue, "folded", "", start, fold.blocks)
 
