@@ -44,16 +44,17 @@ def cut(value: Array, width: int) -> Array:
 def joined(words: Sequence[Array]) -> Array:
     if len(words) == 1:
         return words[0]
-    low, high = words
-    pair = np.empty((*np.broadcast_shapes(low.shape, high.shape), 2), "<u4")
-    pair[..., 0], pair[..., 1] = low, high
-    return pair.view("<u8")[..., 0]
+    low, high = words if words[0].shape == words[1].shape else np.broadcast_arrays(*words)
+    pair = low.astype("<u8", order="C")
+    pair.view("<u4")[..., 1::2] = high
+    return pair
 
 
 def split(value: Array) -> list[Array]:
-    if value.dtype == np.uint64:
-        return [value.astype(np.uint32), (value >> 32).astype(np.uint32)]
-    return [value.astype(np.uint32, copy=False)]
+    if value.dtype != np.uint64:
+        return [value.astype(np.uint32, copy=False)]
+    words = np.ascontiguousarray(value, "<u8").view("<u4")
+    return [words[..., ::2], words[..., 1::2]]
 
 
 def integer_operator(expr: Expr) -> Operator:

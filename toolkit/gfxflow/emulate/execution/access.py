@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +33,14 @@ class _Piece(NamedTuple):
     offsets: Array
     positions: Array | slice
 
-    def items(self, size: int) -> Array:
-        """Return the array as numbers of a size that start at every byte."""
-        return np.ndarray(len(self.data) - size + 1, f"<u{size}", self.data.data, strides=(1,))
+    def items(self, size: int) -> tuple[Array, Array, int]:
+        """Return the array as numbers of a size, each lane's index, and the indices to a word."""
+        if np.bitwise_or.reduce(self.offsets) % size or size < 4:
+            count = len(self.data) - size + 1
+            return np.ndarray(count, f"<u{size}", self.data.data, strides=(1,)), self.offsets, 4
+        # Aligned items are moved several times as fast.
+        items = np.frombuffer(self.data.data, f"<u{size}", len(self.data) // size)
+        return items, self.offsets >> size.bit_length() - 1, 1
 
 
 class MemoryAccess:
@@ -54,7 +60,7 @@ class MemoryAccess:
         self._shape = (cohort.shape[0], 1) if space is Space.SCALAR else cohort.shape
         self._pc = cohort.pc
         self._watching: list[Array] = []
-        addresses, positions = self._flat(addresses), np.arange(self._shape[0] * self._shape[1])
+        addresses, positions = self._flat(addresses), _counting(self._shape[0] * self._shape[1])
         if lanes is not None:
             positions = np.flatnonzero(self._flat(lanes))
             addresses = addresses[positions]
@@ -66,33 +72,35 @@ class MemoryAccess:
 
     def load(self) -> list[Array]:
         """Return the words, which are 0 in the other lanes."""
-        words = []
-        for start in range(0, self._size, 4):
-            word = np.zeros(self._shape[0] * self._shape[1], np.uint32)
-            for piece in self._pieces:
-                word[piece.positions] = piece.items(min(self._size, 4))[start:][piece.offsets]
-            words.append(word.reshape(self._shape))
-        return words
+        words = np.zeros((-(-self._size // 4), self._shape[0] * self._shape[1]), np.uint32)
+        for piece in self._pieces:
+            items, indices, step = piece.items(min(self._size, 4))
+            for number, word in enumerate(words):
+                word[piece.positions] = items[number * step :][indices]
+        return list(words.reshape(-1, *self._shape))
 
     def store(self, words: list[Array], waves: Array | None = None) -> None:
         """Write the words, perhaps only for some of the waves."""
         for piece in self._pieces:
-            items = piece.items(min(self._size, 4))
+            items, indices, step = piece.items(min(self._size, 4))
             kept = slice(None) if waves is None else self._flat(waves[:, None])[piece.positions]
             for number, word in enumerate(words):
-                items[4 * number :][piece.offsets[kept]] = self._flat(word)[piece.positions][kept]
+                items[number * step :][indices[kept]] = self._flat(word)[piece.positions][kept]
         self._note_stores(is_atomic=False)
 
     def update(self, function: Callable[..., Array], *operands: Array) -> Array:
         """Apply an atomic function lane by lane, and return what each lane found."""
         found = np.zeros(self._shape[0] * self._shape[1], f"u{self._size}")
         for piece in self._pieces:
-            items, positions = piece.items(self._size), np.arange(len(found))[piece.positions]
+            (items, indices, _), positions = (
+                piece.items(self._size),
+                _counting(len(found))[piece.positions],
+            )
             if len(misaligned := np.flatnonzero(piece.offsets % self._size)):
                 raise self._fault("at an address that is not aligned", positions[misaligned[0]])
             values = [self._flat(operand)[positions] for operand in operands]
-            for turn in _turns(piece.offsets):
-                offsets = piece.offsets[turn]
+            for turn in _turns(indices):
+                offsets = indices[turn]
                 found[positions[turn]] = old = items[offsets]
                 items[offsets] = function(old, *[value[turn] for value in values]).ravel()
         self._note_stores(is_atomic=True)
@@ -113,11 +121,11 @@ class MemoryAccess:
         return Fault(f"it {verb} {what} {where}", int(position) * lanes // self._shape[1], address)
 
     def _locate(self, addresses: Array, positions: Array) -> Iterator[_Piece]:
-        shape, lane = self._cohort.batch.shape, positions % self._shape[1]
+        shape, last_lane = self._cohort.batch.shape, self._shape[1] - 1
         if self._space is Space.LDS:
             yield self._in_lds(addresses, positions)
         elif self._space is Space.SCRATCH:
-            yield self._in_own_stack(addresses, lane, positions)
+            yield self._in_own_stack(addresses, positions & last_lane, positions)
         elif addresses.max() < STACK_WINDOW:
             yield from self._in_global(addresses, positions)
         else:
@@ -130,7 +138,7 @@ class MemoryAccess:
                 yield self._in_lds(addresses[in_lds] & _LOW_WORD, positions[in_lds])
             if in_stack.any():
                 inside = addresses[in_stack]
-                owner = inside >> _LANE_SHIFT & 31 if has_lane else lane[in_stack]
+                owner = inside >> _LANE_SHIFT & 31 if has_lane else positions[in_stack] & last_lane
                 offsets = inside & (1 << _LANE_SHIFT) - 1
                 yield self._in_own_stack(offsets, owner, positions[in_stack])
             if in_window.any():
@@ -206,6 +214,11 @@ class MemoryAccess:
                 self._waves(positions).tolist(), positions.tolist(), strict=True
             ):
                 batch.stores.append(Store(self._pc, first + wave, position % lanes, is_atomic))
+
+
+@lru_cache(maxsize=8)
+def _counting(length: int) -> Array:
+    return np.arange(length)
 
 
 def _turns(offsets: Array) -> list[Array]:
