@@ -86,6 +86,7 @@ class MemoryAccess:
             kept = slice(None) if waves is None else self._flat(waves[:, None])[piece.positions]
             for number, word in enumerate(words):
                 items[number * step :][indices[kept]] = self._flat(word)[piece.positions][kept]
+        self._cohort.batch.memory_changes += 1
         self._note_stores(is_atomic=False)
 
     def update(self, function: Callable[..., Array], *operands: Array) -> Array:
@@ -102,7 +103,8 @@ class MemoryAccess:
             for turn in _turns(indices):
                 offsets = indices[turn]
                 found[positions[turn]] = old = items[offsets]
-                items[offsets] = function(old, *[value[turn] for value in values]).ravel()
+                items[offsets] = new = function(old, *[value[turn] for value in values]).ravel()
+                self._cohort.batch.memory_changes += bool((new != old).any())
         self._note_stores(is_atomic=True)
         return found.reshape(self._shape)
 

@@ -16,6 +16,7 @@ from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.execution.evaluation import Refused
 from gfxflow.emulate.execution.late import LateLoads
 from gfxflow.emulate.execution.memory import Fault
+from gfxflow.emulate.execution.repetition import RepetitionWatch
 from gfxflow.emulate.execution.steps import Step, step_of
 from gfxflow.emulate.execution.waves import Batch, Cohort, Order, WaveShape
 from gfxflow.isa.instruction import Control, Instruction
@@ -77,7 +78,7 @@ class Scheduler:
         self._at_barrier: list[Cohort] = []
         self._arrivals, self._passages = np.zeros((2, batch.size), np.int64)
         self._at_grid_barriers: dict[int, list[Cohort]] = defaultdict(list)
-        self._jumps = 0
+        self._jumps, self._watch = 0, RepetitionWatch(batch)
 
     def run(self, pc: int, mode: int) -> None:
         batch = self._batch
@@ -93,10 +94,10 @@ class Scheduler:
                 except Fault as fault:
                     raise WaveFault(fault, cohort.came_from, cohort) from None
         for cohort, *_ in self._at_grid_barriers.values():
-            cause = "it waits for ever: too few waves arrive, or too few fit into memory at once"
+            cause = "it is deadlocked: too few waves arrive, or fit into memory at once"
             raise WaveFault(Fault(cause), cohort.came_from, cohort)
         for cohort in self._at_barrier:
-            cause = "it waits for ever: a wave of its workgroup never arrives at the barrier"
+            cause = "it is deadlocked: a wave of its workgroup never arrives at the barrier"
             raise WaveFault(Fault(cause), cohort.came_from, cohort)
 
     def _enqueue(self, cohort: Cohort) -> None:
@@ -109,6 +110,12 @@ class Scheduler:
 
     def _wake(self) -> bool:
         resting, self._resting = self._resting, []
+        if resting and self._progress.max_steps is None and not self._late:
+            places = [(each.pc, each.mode, each.numbers.tobytes()) for each in resting]
+            barriers = self._arrivals.tobytes(), self._passages.tobytes()
+            if self._watch.repeats((places, barriers, self._jumps % _TURN)):
+                cause = "it loops for ever, past any step limit: nothing changes any more"
+                raise WaveFault(self._stuck(cause), resting[0].came_from, resting[0])
         for cohort in resting:
             self._enqueue(cohort)
         return bool(resting)
@@ -183,14 +190,17 @@ class Scheduler:
     def _check_limit(self, cohort: Cohort) -> None:
         most = self._progress.max_steps
         if most is None:
-            cause = f"its wave has run {MOST_STEPS_OF_A_WAVE:,} instructions; max_steps allows more"
+            cause = f"its wave has run {MOST_STEPS_OF_A_WAVE:,} steps, the limit without max_steps"
         elif self._progress.steps > most:
             cause = f"the run has reached its limit of {most:,} steps"
         else:
             return
+        raise self._stuck(cause)
+
+    def _stuck(self, cause: str) -> Fault:
         if waiting := sum(len(each.numbers) for each in self._at_barrier):
             cause += f". Waves that wait at a barrier, perhaps in a deadlock: {waiting:,}"
-        raise Fault(cause)
+        return Fault(cause)
 
     def _jump(self, cohort: Cohort, target: Array) -> bool:
         kept = (1 << self._batch.shape.traits.pc_bits) - 4

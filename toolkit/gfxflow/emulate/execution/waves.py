@@ -60,6 +60,8 @@ class Batch:
         self._vectors: dict[int, Array] = {}
         self.lds = _filled(len(groups) * shape.lds_bytes, fill)
         self.scratch = _filled(self.size * shape.lanes * shape.scratch_bytes, fill)
+        self.memory_changes = 0
+        """How many stores and atomics may have changed any memory."""
         self.watched: int | None = None
         """The address of a byte whose ``stores`` are noted."""
         self.stores: list[Store] = []
