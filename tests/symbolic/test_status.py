@@ -33,7 +33,7 @@ CASES = {
     "first_lane": ("v_readfirstlane_b32 s4, v1; v_mov_b32 v0, s4", "v_mov_b32 v0, v1", "changed", "v_readfirstlane"),
     "dpp": ("v_mov_b32_dpp v0, v1 row_shr:1", "v_mov_b32 v0, v1", "changed", "v_mov_b32"),
     "negated": ("v_cndmask_b32 v0, -v1, -v1, s[4:5]", "v_xor_b32 v0, 0x80000000, v1", "equivalent"),
-    "clamped": ("v_add_u32 v0, v0, v1 clamp", "v_add_u32 v0, v0, v1", "changed", "sameness"),
+    "clamped": ("v_add_u32 v0, v0, v1 clamp", "v_add_u32 v0, v0, v1", "different"),
     "masked": ("v_cmp_lt_u32 vcc, v0, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v0, v1; s_mov_b64 exec, s[4:5]", "v_max_u32 v0, v0, v1", "equivalent"),
     "masked_wrongly": ("v_cmp_lt_u32 vcc, v0, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v0, v1; s_mov_b64 exec, s[4:5]", "v_mov_b32 v0, v1", "different"),
     "float_moved": ("v_mul_f32 v3, v0, v1; v_add_f32 v0, v3, v2", "v_mul_f32 v0, v0, v1; v_add_f32 v0, v0, v2", "equivalent"),
