@@ -3,6 +3,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The sizes of the emulator's sweeps.
+ENCODINGS ?= 4
+PROGRAMS ?= 2000
+PACKAGES ?=
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
@@ -48,9 +52,12 @@ tables: $(VENV)/.dev ## generate the decoder's tables and test vectors from LLVM
 	$(BIN)/python -m tools.tables $(ARGS)
 	$(BIN)/python -m tools.vectors
 
-conformance: $(VENV)/.dev ## compare the decoder with LLVM 22; ARGS=--whole-corpus for all of it
+conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
 	$(BIN)/python -m tools.conformance $(ARGS)
 	$(BIN)/python -m tools.kernel_oracles
+	$(BIN)/python -m tools.pseudocode --rounds $(ENCODINGS) --jobs 2
+	$(BIN)/python -m tools.random_kernels --programs $(PROGRAMS) --jobs 2
+	$(BIN)/python -m tools.known_answers $(PACKAGES)
 
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)

@@ -1,4 +1,6 @@
-"""What each integer instruction computes, written from the manuals' descriptions on plain numbers.
+"""What integer instructions compute, written from the manuals' descriptions on plain numbers.
+
+AMD's pseudocode witnesses every opcode. These add SDWA, halves, constants and gfx1250.
 
 The sources a, b and c are in registers 4, 6 and 8, and the destination d in register 0. The
 carry k is SCC or a bit of s[10:11], and e is exec. A function gives the destination's value, or
@@ -214,13 +216,7 @@ for unit in "sv":
     for name, f in {
         "mul_hi_u32": lambda x: x.a * x.b // 2**32,
         "mul_hi_i32": lambda x: signed(x.a) * signed(x.b) // 2**32,
-        "min_u32": lambda x: min(x.a, x.b),
-        "max_u32": lambda x: max(x.a, x.b),
-        "min_i32": lambda x: min(x.a, x.b, key=signed),
-        "max_i32": lambda x: max(x.a, x.b, key=signed),
         "bfm_b32": lambda x: (2 ** (x.a % 32) - 1) * 2 ** (x.b % 32),
-        "add_i32": lambda x: x.a + x.b,
-        "sub_i32": lambda x: x.a - x.b,
     }.items():
         case(f"{unit}_{name}", f"{unit}d {unit}a {unit}b", f)
     pairs = " ".join(unit.upper() + role for role in "dab")
@@ -229,8 +225,6 @@ for unit in "sv":
     case(f"{unit}_mul_u64", pairs, lambda x: x.a * x.b, "gfx1250")
 for n in range(5):
     case("v_lshl_add_u64", f"Vd Va {n} Vc", lambda x, n=n: x.a * 2**n + x.c)
-    if n:
-        case(f"s_lshl{n}_add_u32", "sd sa sb", lambda x, n=n: x.a * 2**n + x.b)
 for name in ("and", "or", "xor", "xnor"):
     case(f"v_{name}_b32", "vd va vb", lambda x, name=name: LOGIC[name](x.a, x.b))
 for table in (0, 0x40, 0x96, 0xCA):
@@ -260,7 +254,6 @@ case("s_sext_i32_i8", "sd sa", lambda x: signed(x.a, 8))
 case("s_sext_i32_i16", "sd sa", lambda x: signed(x.a, 16))
 case("s_pack_ll_b32_b16", "sd sa sb", lambda x: x.a % 2**16 + x.b * 2**16)
 case("s_movk_i32", "sd 0x8001", lambda x: -0x7FFF)
-case("s_addk_i32", "sd 0x8001", lambda x: x.d - 0x7FFF)
 case("s_mulk_i32", "sd 0x8001", lambda x: x.d * -0x7FFF)
 case("s_cmovk_i32", "sd 0x8001", lambda x: -0x7FFF if x.k else x.d)
 case("s_mov_b64", "Sd -2", lambda x: 2**64 - 2)
@@ -301,7 +294,6 @@ for name, f in {
     "u64_u32": lambda x: x.a * x.b + x.c,
     "i64_i32": lambda x: signed(x.a) * signed(x.b) + x.c,
 }.items():
-    case(f"v_mad_{name}", "Vd s[2:3] va vb Vc", f)
     case(f"v_mad_nc_{name}", "Vd va vb Vc", f, "gfx1250")
 case(
     "v_dual_mov_b32 v9, v9 :: v_dual_bitop2_b32",

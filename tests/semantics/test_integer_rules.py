@@ -2,33 +2,34 @@
 
 import random
 import re
+from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
 import pytest
 
 import gfxflow
-from gfxflow.isa.decoder import decode
+from gfxflow.isa.tables.loading import load_tables
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SCC, VGPR0
-from gfxflow.semantics.assignments import LaneMask
+from gfxflow.semantics.assignments import LaneMask, Registers
 from gfxflow.semantics.expressions import Op
 from gfxflow.semantics.folding import fold
 from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
-from gfxflow.semantics.rules.lane import scalar, vector
 from gfxflow.symbolic.algebra.concrete import Run
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import TermOp, Terms, parts_of
 from gfxflow.symbolic.evaluation.machine import execute
 from gfxflow.symbolic.evaluation.state import State
+from tests.emulate.pseudocode.encodings import encodings
 from tests.semantics.references import CASES, WORD
 
 EDGES = (0, 1, 2, 4, 5, 31, 32, 33, 63, 64, 0x7F, 0x80, 0x8000, 0xFFFE, 0x800000, 0x080004)
 EDGES += (0x1F0001, 0x0C080B07, 2**31 - 1, 2**31, WORD - 1, WORD)
 FLAG, CARRY_IN = 2, 10
 WORD_NUMBERS = (0, 1, 4, 5, 6, 7, 8, 9)
-# Those that move values between lanes or register files, or reach the hardware's own registers.
-NOT_ARITHMETIC = re.compile(r"v_(accvgpr|\w+lane|mbcnt)|s_([sg]etreg|round_mode|denorm_mode)")
+BEYOND_FOLDING = {Op.FLOAT, Op.APPLY, Op.LOAD, Op.PC, Op.HARDWARE, Op.LANE, Op.MASK_BIT}
+BEYOND_FOLDING |= {Op.IN_LANE, Op.FIRST_LANE, Op.COUNT_BELOW}
 
 # From the manuals' pseudocode: the text, a, b, c, the carry in, and the result with its flag.
 WORKED = [
@@ -138,15 +139,6 @@ def test_worked_values(text, a, b, c, carry, wanted):
     assert tuple(results(plain_meaning(*decoded(target)[text]), registers)[0][:2]) == wanted
 
 
-def test_every_integer_rule_has_a_reference():
-    targets = ("gfx803", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250")
-    real = {op for target in targets for op in decode(target, [(0, bytes(4))]).op_names}
-    found = [decoded(case.target)[case.text][0] for case in CASES]
-    covered = {part.op for each in found for part in each.parts or (each,)}
-    left = (real & {*scalar.RULES, *vector.RULES}) - covered
-    assert [op for op in sorted(left) if not NOT_ARITHMETIC.match(op)] == []
-
-
 class RunWithUnknowns(Run):
     def _value(self, term, args):
         return 0 if term.op is TermOp.UNKNOWN else super()._value(term, args)
@@ -194,3 +186,29 @@ def test_terms_have_the_values_of_the_rules(target):
                     run = RunWithUnknowns(parts_of([term]), choose)
                     assert all(t.least <= value <= t.most for t, value in run.values.items()), text
                     assert run.values[term] == wanted, (text, registers)
+
+
+@pytest.mark.parametrize(("target", "lanes"), [("gfx950", 64), ("gfx1250", 32)])
+def test_so_have_those_of_every_other_integer_rule(target, lanes):
+    rng, setting, tried = random.Random(target), Setting(load_tables(target).traits, lanes), 0
+    for names, instances in encodings(target, lanes, rng):
+        is_wanted = re.match("[sv]_(?!dual|cmpx|.*mma|.*fma|.*_b?f(16|32|64))", names[0])
+        if not (instruction := is_wanted and next(instances, None)):
+            continue
+        meaning = plain_meaning(instruction, setting)
+        ops = {part.op for each in meaning.assignments for part in each.value.parts()}
+        places = {type(each.place) for each in meaning.assignments}
+        is_opaque = meaning.opaque_reads or meaning.side_effect
+        if is_opaque or ops & BEYOND_FOLDING or places - {Registers, LaneMask}:
+            continue
+        found, tried = interpreted(instruction, setting, {}), tried + 1
+        for _ in range(12):
+            registers = defaultdict(lambda: rng.choice([rng.getrandbits(32), rng.choice(EDGES)]))
+            registers |= {SCC: rng.getrandbits(1), CARRY_IN: 1, CARRY_IN + 1: 0}
+            for place, wanted in folded(meaning, registers).items():
+                for term in found[place] if wanted is not None else ():
+                    if any(part.op in (TermOp.APPLY, TermOp.BALLOT) for part in parts_of([term])):
+                        continue  # it claims no value
+                    run = RunWithUnknowns(parts_of([term]), lambda t, r=registers: r[int(t.value)])
+                    assert run.values[term] == wanted, (instruction.text, registers)
+    assert tried > 250

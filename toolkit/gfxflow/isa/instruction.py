@@ -73,3 +73,8 @@ class Instruction:
     reads: tuple[Access, ...] = ()
     writes: tuple[Access, ...] = ()
     parts: tuple["Instruction", ...] = ()
+
+    @property
+    def has_invalid_operand(self) -> bool:
+        """Whether one is of a kind that the opcode does not take. The text says so, as LLVM's."""
+        return "/*" in self.text

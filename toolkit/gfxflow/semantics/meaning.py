@@ -49,6 +49,8 @@ def meaning_of(instruction: Instruction, setting: Setting) -> Meaning:
     assert setting.wave_size and not setting.mode.unknown
     if may_be_skipped(instruction, setting):
         return Meaning()
+    if instruction.has_invalid_operand:
+        return opaque_meaning(instruction, setting)
     if instruction.parts:
         return _together(meaning_of, instruction, setting)
     if (events := wave.events_of(instruction)) is not None:

@@ -93,6 +93,8 @@ class Operands:
 
     def mask_bit(self, role: str) -> Expr:
         """Return this lane's bit of a mask, which is VCC where dual issue does not name it."""
+        if role in self and (self.register(role) or 0) >= VGPR0:
+            raise NoRule
         return Expr(Op.MASK_BIT, 1, (self.whole(role) if role in self else read(VCC_LO),))
 
     def sources(self) -> list[Expr]:

@@ -230,9 +230,7 @@ class _Arithmetic:
     def div_scale(self, a: Array, divisor: Array, dividend: Array) -> Array:
         value, d, n = map(self.doubles, (a, divisor, dividend))
         of_divisor, of_dividend = self._scalings(divisor, dividend)
-        moves = np.where(of_dividend > of_divisor, value == n, value == d) | (
-            of_divisor == of_dividend
-        )
+        moves = np.where(of_divisor, value == d, value == n) | (of_divisor == of_dividend)
         shifts = np.where(moves, np.where(of_divisor, of_divisor, of_dividend), 0)
         return self._rounded(
             np.where((d == 0) | (n == 0), np.nan, value), shifts * self._division_shift

@@ -27,9 +27,8 @@ def as_signed(value: Array, width: int) -> Array:
     """Return the same bits as int32 or int64."""
     size = 32 if width <= 32 else 64
     signed: Any = np.int32 if size == 32 else np.int64
-    if width == size:
-        return value.view(signed)
-    extended: Array = value.astype(signed) << size - width >> size - width
+    spare = size - width
+    extended: Array = value.astype(signed) << spare >> spare if spare else value.view(signed)
     return extended
 
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from gfxflow.isa.instruction import Instruction
-from gfxflow.semantics.rules.lane.arithmetic import LOGIC
+from gfxflow.semantics.rules.arithmetic import LOGIC
 
 _LOGIC = "|".join((*LOGIC, "bfi", "or3", "xor3", "and_or", "lshl_or", "bitop[23]"))
 # Writing half of a register merges it with the other half, under a mask.

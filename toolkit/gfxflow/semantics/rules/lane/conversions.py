@@ -76,7 +76,8 @@ def _converted(how: str, to: str, of: str, value: Expr) -> Expr:
 def _normalized(value: Expr, source: FloatFormat, *, signed: bool) -> Expr:
     """Map [-1, 1] or [0, 1] onto 16 bits."""
     most = 0x7FFF if signed else 0xFFFF
-    scaled = _EXACT(F.MUL, _EXACT.converted(value, source), _EXACT(F.FROM_SIGNED, constant(most)))
+    double = Floats(_F64).converted(value, source)
+    scaled = _EXACT(F.MUL, double, _EXACT(F.FROM_SIGNED, constant(most)))
     whole = _EXACT(F.TO_SIGNED if signed else F.TO_UNSIGNED, _EXACT(F.RNDNE, scaled), width=16)
     return whole.eq(0x8000).select(constant(0x8001, 16), whole) if signed else whole
 
@@ -107,6 +108,11 @@ def _sixteenths(a: Expr) -> Expr:
     return _SINGLE(F.LDEXP, _SINGLE(F.FROM_SIGNED, a.bits(0, 4)), constant(-4))
 
 
+def _packed_halves(*halves: Expr) -> Expr:
+    """They pass as floats, so the mode may flush them."""
+    return concat(*[Floats(_F16).converted(half, _F16) for half in halves])
+
+
 def _exponent(format: FloatFormat, width: int) -> Rule:
     return _ignoring_output(partial(Floats(format), F.FREXP_EXP, width=width), format)
 
@@ -115,7 +121,7 @@ _RULES: dict[str, Rule] = {
     **{f"v_cvt_f32_ubyte{number}": _from_byte(number) for number in range(4)},
     "v_cvt_off_f32_i4": typed(_sixteenths, _F32, 32),
     "s_cvt_hi_f32_f16": typed(lambda a: _SINGLE.converted(a.bits(16, 16), _F16), _F32, 32),
-    "v_pack_b32_f16": typed(concat, 32, _F16, _F16),
+    "v_pack_b32_f16": typed(_packed_halves, 32, _F16, _F16),
     "v_frexp_exp_i16_f16": _exponent(_F16, 16),
     "v_frexp_exp_i32_f32": _exponent(_F32, 32),
     "v_frexp_exp_i32_f64": _exponent(_F64, 32),

@@ -7,7 +7,7 @@ from functools import partial
 from gfxflow.machine.registers import VCC_LO
 from gfxflow.semantics.assignments import Assignment
 from gfxflow.semantics.expressions import Expr, Op, concat, constant
-from gfxflow.semantics.floats import Denormals, FloatFormat, Floats
+from gfxflow.semantics.floats import Denormals, FloatFormat, Floats, Rounding
 from gfxflow.semantics.floats import FloatFunction as F
 from gfxflow.semantics.operands import SOURCES, NoRule, Operands, Rule, set_scc, typed
 from gfxflow.semantics.rules.lane.integers import orderings, unpacked
@@ -17,7 +17,7 @@ _FORMAT = "(?P<format>b?f16|f32|f64)"
 _ARITHMETIC = re.compile(rf"(s|v|v_s)_(?P<packed>pk_)?(?P<name>(?!s_)\w+?)(_num)?_{_FORMAT}")
 _COMPARISON = re.compile(rf"(?P<unit>[sv])_cmpx?_(?P<name>[a-z]+)_{_FORMAT}")
 _MIXED = re.compile(rf"v_(?P<name>fma|mad)_mix(?P<half>lo|hi|_f32)(_{_FORMAT})?")
-_DOT = re.compile(r"v_dot\dc?_(?P<result>f32|b?f16)_(?P<a>b?f16|fp8|bf8)(_(?P<b>fp8|bf8))?")
+_DOT = re.compile(r"v_dot\d(c|acc)?_(?P<result>f32|b?f16)_(?P<a>b?f16|fp8|bf8)(_(?P<b>fp8|bf8))?")
 
 _F32 = FloatFormat.F32
 _INLINE_CONSTANTS = {
@@ -58,7 +58,7 @@ def _legacy_product(f: Floats, a: Expr, b: Expr) -> Expr:
 
 
 def _legacy_fma(f: Floats, a: Expr, b: Expr, c: Expr) -> Expr:
-    return _has_zero(f, a, b).select(c, f(F.FMA, a, b, c))
+    return _has_zero(f, a, b).select(f.converted(c, f.format), f(F.FMA, a, b, c))
 
 
 def _legacy_unfused(f: Floats, a: Expr, b: Expr, c: Expr) -> Expr:
@@ -120,14 +120,22 @@ def _test(function: F) -> FloatRule:
     return lambda f, a, b: f(function, a, b, width=1)
 
 
+def _reversed_test(function: F) -> FloatRule:
+    return lambda f, a, b: f(function, b, a, width=1)
+
+
+def _less_or_greater(f: Floats, a: Expr, b: Expr) -> Expr:
+    return f(F.LESS, a, b, width=1) | f(F.LESS, b, a, width=1)
+
+
 _RELATIONS: dict[str, FloatRule] = {
     "lt": _test(F.LESS),
     "le": _test(F.AT_MOST),
     "eq": _test(F.EQUAL),
     "u": _test(F.UNORDERED),
-    "gt": lambda f, a, b: f(F.LESS, b, a, width=1),
-    "ge": lambda f, a, b: f(F.AT_MOST, b, a, width=1),
-    "lg": lambda f, a, b: f(F.LESS, a, b, width=1) | f(F.LESS, b, a, width=1),
+    "gt": _reversed_test(F.LESS),
+    "ge": _reversed_test(F.AT_MOST),
+    "lg": _less_or_greater,
     "f": lambda *_: constant(0, 1),
 }
 _NEGATIONS = {"o": "u", "tru": "f"} | {f"n{name}": name for name in _RELATIONS}
@@ -202,7 +210,9 @@ def _mixed(function: FloatRule, narrow: FloatFormat, half: str, o: Operands) -> 
 def _dot(result_name: str, a_name: str, b_name: str, o: Operands) -> list[Assignment]:
     """The products are added in turn, as the manuals have it. They give no bound on the error."""
     result = FloatFormat[result_name.upper()]
-    exact, flushed = (Floats(_F32, denormals=d) for d in (Denormals.KEPT, Denormals.FLUSHED))
+    exact, flushed = (
+        Floats(_F32, Rounding.NEAREST, d) for d in (Denormals.KEPT, Denormals.FLUSHED)
+    )
     is_packed = o.instruction.format == "VOP3P"
     factors = []
     for n, name in enumerate((a_name, b_name)):
@@ -220,7 +230,8 @@ def _dot(result_name: str, a_name: str, b_name: str, o: Operands) -> list[Assign
     for a, b in zip(*factors, strict=True):
         total = flushed(F.FMA, a, b, total)
     o.unapplied.discard("clamp")
-    return o.write(total if result is _F32 else Floats(result).converted(total, _F32))
+    narrow = Floats(result, Rounding.NEAREST, Denormals.KEPT)
+    return o.write(total if result is _F32 else narrow.converted(total, _F32))
 
 
 def _div_scale(f: Floats, o: Operands) -> list[Assignment]:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from gfxflow.semantics.assignments import Assignment
 from gfxflow.semantics.expressions import Expr, Op, concat, constant
 from gfxflow.semantics.operands import SOURCES, Function, NoRule, Operands, Rule
-from gfxflow.semantics.rules.lane.arithmetic import extended, saturated
+from gfxflow.semantics.rules.arithmetic import extended, saturated
 
 _SIZED = re.compile(r"v_(?P<packed>pk_)?(?P<name>\w+?)_(?P<kind>[iub])(?P<width>16|32)")
 _WIDENING = re.compile(r"v_(mul|mad)_[iu]32_(?P<kind>[iu])(?P<width>16|24)")

@@ -9,7 +9,7 @@ from gfxflow.machine.operations import Space, operation
 from gfxflow.semantics.assignments import Address, Assignment, Bytes
 from gfxflow.semantics.expressions import Expr, constant, unknown, unsure
 from gfxflow.semantics.operands import NoRule, Operands, Rule
-from gfxflow.semantics.rules.lane.arithmetic import extended
+from gfxflow.semantics.rules.arithmetic import extended
 
 DATA = r"(?P<type>[us]?(byte|short)|[uib](8|16)|dword(x\d+)?|b\d+)(?P<half>_d16)?(?P<high>_hi)?"
 """The end of an operation's name, which says what it moves."""

@@ -16,7 +16,7 @@ from gfxflow.semantics.operands import (
     rules_of,
     set_scc,
 )
-from gfxflow.semantics.rules.lane.arithmetic import (
+from gfxflow.semantics.rules.arithmetic import (
     COMPARISONS,
     LOGIC,
     SHARED,

@@ -16,8 +16,7 @@ from gfxflow.semantics.operands import (
     rules_of,
     typed,
 )
-from gfxflow.semantics.rules.bitwise import truth_table
-from gfxflow.semantics.rules.lane.arithmetic import (
+from gfxflow.semantics.rules.arithmetic import (
     COMPARISONS,
     LOGIC,
     SHARED,
@@ -32,6 +31,7 @@ from gfxflow.semantics.rules.lane.arithmetic import (
     with_borrow,
     with_carry,
 )
+from gfxflow.semantics.rules.bitwise import truth_table
 
 _MOST_PAIR_SHIFT = 4  # v_lshl_add_u64 supports no more
 

@@ -9,7 +9,7 @@ from gfxflow.semantics.expressions import Expr, Op, concat, constant
 from gfxflow.semantics.floats import Denormals, FloatFormat, Floats, Rounding
 from gfxflow.semantics.floats import FloatFunction as F
 from gfxflow.semantics.operands import Function, Operands, Rule
-from gfxflow.semantics.rules.lane.arithmetic import LOGIC
+from gfxflow.semantics.rules.arithmetic import LOGIC
 from gfxflow.semantics.rules.lane.memory import address_of
 
 _TYPE = r"(?P<kind>[iubf]|bf)(?P<width>16|32|64)"

@@ -7,7 +7,7 @@ from gfxflow.semantics.assignments import Assignment
 from gfxflow.semantics.dpp import picked_in_groups
 from gfxflow.semantics.expressions import LANE, Expr, Op, concat, constant
 from gfxflow.semantics.operands import Function, Operands, Rule
-from gfxflow.semantics.rules.lane.arithmetic import reverse
+from gfxflow.semantics.rules.arithmetic import reverse
 
 _FFT, _ROTATE, _QUADS = 0xE000, 0xC000, 0x8000
 
