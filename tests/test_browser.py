@@ -65,7 +65,8 @@ def lab(tmp_path):
         "news_url": None,
     }
     (tmp_path / "jupyter_lab_config.json").write_text(json.dumps({"LabApp": offline}))
-    command = [sys.executable, "-m", "gfxflow", "lab", "sample:tour", "--no-browser", "--port=0"]
+    command = [sys.executable, "-m", "gfxflow", "lab", "sample:tour", "--target=gfx942"]
+    command += ["--no-browser", "--port=0"]
     with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
         try:
             deadline = time.monotonic() + PATIENCE

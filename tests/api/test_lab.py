@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+import gfxflow
 from gfxflow import samples
 from gfxflow.api import lab
 from tools.refresh_notebooks import NOTEBOOKS
@@ -20,7 +23,34 @@ def test_a_file_with_an_odd_name_is_loaded_from_anywhere(tmp_path, monkeypatch):
     (tmp_path / 'it\'s "mine".co').write_bytes(samples.path("order-1").read_bytes())
     notebook = lab.prepare(tmp_path / "tour", 'it\'s "mine".co')
     monkeypatch.chdir(notebook.parent)
+    assert cells_run(notebook)["obj"].data == samples.path("order-1").read_bytes()
+
+
+def cells_run(notebook):
     names = {}
     for cell in json.loads(notebook.read_text())["cells"]:
         exec(cell["source"], names)
-    assert names["obj"].data == samples.path("order-1").read_bytes()
+    return names
+
+
+def test_a_file_opens_on_its_summary_and_its_worst_kernel(tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
+    notebook = lab.prepare(tmp_path, "sample:spilling")
+    (summary,) = json.loads(notebook.read_text())["cells"][0]["outputs"]
+    assert "30 registers" in summary["data"]["text/html"]
+    assert cells_run(notebook)["explorer"].function.demangled.startswith("matmul")
+
+
+def test_each_target_has_its_own_notebook(tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
+    for target in "gfx1100", "gfx1250":
+        names = cells_run(lab.prepare(tmp_path, "sample:tour", target))
+        assert set(names["kernels"].target) == {target}
+    with pytest.raises(gfxflow.SelectionError, match="choose from gfx942"):
+        lab.prepare(tmp_path, "sample:tour", "gfx90a")
+
+
+def test_a_file_without_kernels_opens_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path))
+    names = cells_run(lab.prepare(tmp_path, "sample:bitop3-O2"))
+    assert names["explorer"].function.name == "select_bits"

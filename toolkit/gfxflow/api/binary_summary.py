@@ -98,6 +98,35 @@ class BinarySummary:
     def __repr__(self) -> str:
         return self._text(wide=False)
 
+    def _repr_html_(self) -> str:
+        from gfxflow.api.records import Records
+        from gfxflow.view import page
+
+        facts: dict[str, object] = {"kernels": self.kernels, "code objects": self.objects}
+        facts |= {"bytes": self.size, "spill": self.spills, "use scratch": self.scratch}
+        facts |= {"have low occupancy": self.low_occupancy}
+        facts |= {f"{kind}, not read": number for kind, number in self.unread.items()}
+        sentences = [f"Built by {', '.join(_compilers(self.compilers, wide=False))}."]
+        sentences += [
+            f"{_CONCERNS[key].heading.capitalize()}: not known for {count(number, 'kernel')}."
+            for key, number in self.unknown.items()
+            if number
+        ]
+        worst = [
+            (_CONCERNS[key].heading, _CONCERNS[key].figure(k), k["target"], k["demangled"])
+            for key, kernels in self.worst.items()
+            for k in kernels
+        ]
+        return page.card(
+            "summary",
+            self.source,
+            " ".join(map(page.badge, self.targets)),
+            page.paragraphs(sentences),
+            Records.of("worst figure target demangled", worst).html(len(worst)),
+            facts=facts,
+            hint="binary.kernels()  ·  binary.grep(op=…)  ·  summary.worst",
+        )
+
     def _text(self, wide: bool) -> str:
         held = f"{count(self.kernels, 'kernel')} in {count(self.objects, 'code object')}"
         lines = [f"{printable(self.source)}: {held}, {count(self.size, 'byte')}"]

@@ -16,12 +16,31 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the notebooks inside the package; a clone has them at its root.
 _TOUR_PLACES = (_PACKAGE / "notebooks", _PACKAGE.parent.parent / "notebooks")
 
+_SUMMARY = """# Run > Run All Cells lists the kernels, and opens the explorer on the worst.
+import gfxflow
 
-def prepare(folder: Path, file: str | None) -> Path:
+binary = gfxflow.open({opening})
+binary.summary()"""
+_WORST_KERNEL = [
+    """order = {"spills": False, "scratch": False, "occupancy": True, "instructions": False}
+kernels = binary.kernels().sort_values(list(order), ascending=list(order.values()))
+kernels[["target", "demangled", *order, "occupancy_limit", "vgprs", "lds"]].head(20)""",
+    """worst = kernels.iloc[0]
+obj = gfxflow.load(worst["source"])
+explorer = obj.explore(worst["name"])
+explorer""",
+]
+_LARGEST_OBJECT = """# There is no kernel. This is the largest code object.
+obj = gfxflow.load({source!r})
+explorer = obj.explore()
+explorer"""
+
+
+def prepare(folder: Path, file: str | None, target: str | None = None) -> Path:
     """Copy the tour into a folder, overwriting nothing; return the notebook to open first."""
     if not all(map(importlib.util.find_spec, ("jupyterlab", "anywidget"))):
         raise missing_extra("gfxflow lab", "lab")
-    own = None if file is None else _notebook_for(file)
+    own = None if file is None else _notebook_for(file, target)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -61,24 +80,24 @@ def _write(path: Path, content: str) -> None:
     NotebookNotary().sign(nbformat.reads(content, 4))  # type: ignore[no-untyped-call]
 
 
-def _notebook_for(file: str) -> tuple[str, str]:
-    """Return the name and content of a notebook that opens a file, with its overview in place."""
+def _notebook_for(file: str, target: str | None) -> tuple[str, str]:
+    """Return the name and content of a notebook that opens a file, with its summary in place."""
     import hashlib
     import re
 
     root, separator, steps = file.partition(SEPARATOR)
     source = f"{os.path.abspath(root)}{separator}{steps}" if os.path.exists(root) else file
-    binary = Binary(source)
+    binary = Binary(source, target)
     next(binary._select(None))
-    largest = max(binary._code, key=lambda entry: entry.size or 0)
-    shown = {"text/plain": repr(binary), "text/html": binary._repr_html_()}
+    summary = binary.summary()
+    shown = {"text/plain": repr(summary), "text/html": summary._repr_html_()}
+    opening = repr(source) + f", target={target!r}" * (target is not None)
     overview = {"output_type": "display_data", "data": shown, "metadata": {}}
+    largest = max(binary._code, key=lambda entry: entry.size or 0).source
+    further = _WORST_KERNEL if summary.kernels else [_LARGEST_OBJECT.format(source=largest)]
     cells = [
-        (f"import gfxflow\n\nbinary = gfxflow.open({source!r})\nbinary", [overview]),
-        (f"# The largest code object.\nobj = gfxflow.load({largest.source!r})\nobj", []),
-        ("obj.proof()", []),
-        ("explorer = obj.explore()\nexplorer", []),
-        ("explorer.function", []),
+        (_SUMMARY.format(opening=opening), [overview]),
+        *((text, []) for text in (*further, "explorer.function")),
     ]
     code: dict[str, object] = {"cell_type": "code", "execution_count": None, "metadata": {}}
     notebook = {
@@ -91,5 +110,5 @@ def _notebook_for(file: str) -> tuple[str, str]:
         "nbformat_minor": 5,
     }
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", Path(root).stem)[:40]
-    digest = hashlib.sha256(os.fsencode(source)).hexdigest()[:6]
+    digest = hashlib.sha256(os.fsencode(opening)).hexdigest()[:6]
     return f"0-{stem}-{digest}.ipynb", json.dumps(notebook, indent=1)

@@ -1,8 +1,11 @@
 import click
 
+from gfxflow.cli import options
+
 
 @click.command()
 @click.argument("file", required=False)
+@options.target
 @click.option(
     "--dir",
     "folder",
@@ -13,10 +16,14 @@ import click
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="The port to listen on.")
 @click.option("--no-browser", is_flag=True, help="Print the address and open no browser.")
-def command(file: str | None, folder: str, port: int | None, no_browser: bool) -> int:
-    """Open JupyterLab on a copy of the tour, with FILE loaded."""
+def command(
+    file: str | None, target: str | None, folder: str, port: int | None, no_browser: bool
+) -> int:
+    """Open JupyterLab on a copy of the tour, or on FILE's summary and its worst kernels."""
     from pathlib import Path
 
     from gfxflow.api import lab
 
-    return lab.serve(lab.prepare(Path(folder), file), port=port, browser=not no_browser)
+    if target is not None and file is None:
+        raise click.UsageError("--target needs a FILE")
+    return lab.serve(lab.prepare(Path(folder), file, target), port=port, browser=not no_browser)
