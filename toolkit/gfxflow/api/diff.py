@@ -21,15 +21,16 @@ from gfxflow.diffing.comparison import (
     compare_builds,
 )
 from gfxflow.diffing.costs import figure_columns
-from gfxflow.diffing.fingerprints import ObjectPrint
-from gfxflow.diffing.meaning import judge_pairs
+from gfxflow.diffing.fingerprints import ObjectPrint, Placement
+from gfxflow.diffing.meaning import judge_by_runs, judge_pairs
 from gfxflow.diffing.resources import FIGURES, changes_text, mix_change, worse_figures
 from gfxflow.errors import SelectionError
 from gfxflow.machine.register_names import parse_registers
 from gfxflow.machine.targets import TargetId
-from gfxflow.symbolic.status import Judgement
+from gfxflow.symbolic.status import Judgement, Status
 from gfxflow.view import diff_report
 from gfxflow.view.labels import name_labels
+from gfxflow.view.progress import tracked
 from gfxflow.view.text import NAME_WIDTH, count, listed, printable
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ _COLUMNS = (
     *(column for figure in FIGURES for column in figure_columns(figure, None, None)),
     *("mix_change", "reason", "results", "assumptions", "counterexample"),
     *("formula_before", "formula_after", "only", "settings", "name_before"),
-    *("source", "source_before"),
+    *("source", "source_before", "runs", "reached"),
 )
 
 
@@ -58,8 +59,9 @@ class Diff:
         target: str | None,
         results: str | Sequence[str] | None,
         thorough: bool,
+        run: bool = False,
     ) -> None:
-        self._thorough = thorough
+        self._thorough, self._run = thorough, run
         names = results.split(",") if isinstance(results, str) else results
         self._registers = list(dict.fromkeys(r for n in names or () for r in parse_registers(n)))
         known: dict[str, ObjectPrint] = {}
@@ -245,12 +247,16 @@ class Diff:
 
     def _judge(self, number: int, pairs: Sequence[Pair], *, thorough: bool) -> list[Judgement]:
         sides = self._builds[0], self._builds[number]
-        return judge_pairs(
-            pairs,
-            lambda side, source: sides[side].placement(source),
-            self._registers or None,
-            thorough=thorough,
-        )
+        registers = self._registers or None
+
+        def opened(side: int, source: str) -> Placement:
+            return sides[side].placement(source)
+
+        found = judge_pairs(pairs, opened, registers, thorough=thorough)
+        left = [at for at, each in enumerate(found) if self._run and each.status is Status.CHANGED]
+        for at in tracked(left, len(left), "function"):
+            found[at] = judge_by_runs(pairs[at], found[at], opened, registers)
+        return found
 
     def _refusal(self, message: str) -> SelectionError:
         return SelectionError(printable(f"{self._builds[0].source}: {message}"))
@@ -263,14 +269,16 @@ def diff(
     target: str | None = None,
     results: str | Sequence[str] | None = None,
     thorough: bool = False,
+    run: bool = False,
 ) -> Diff:
     """Compare builds by target and function name. Each may be a code object or any container.
 
     ``results`` names the registers in which device functions return their results, such as
     ``"v[0:1]"``. Without it they are the stores to global memory or, with none of those, v0.
     ``thorough`` evaluates all straight-line functions that differ, however long that takes.
+    ``run`` runs both builds of each function that is left ``changed``, on seeded inputs.
     """
-    return Diff([before, after, *more], target, results, thorough)
+    return Diff([before, after, *more], target, results, thorough, run)
 
 
 def function_rows(
@@ -297,6 +305,7 @@ def function_rows(
             *(example.formulas if example else (None, None)),
             *(judgement.only, ", ".join(map(str, pair.settings)), pair.old_name),
             *(pair.latest.source, pair.before and pair.before.source),
+            *(judgement.runs, judgement.reached),
         )
         rows.append(dict(zip(_COLUMNS, values, strict=True)))
     return rows

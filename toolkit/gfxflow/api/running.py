@@ -49,11 +49,7 @@ class Run:
     def cfg(self, function: Function | str | int | None = None) -> ControlFlowGraph:
         """Return the graph of the kernel, or of a function that it calls, shaded by the profile."""
         owner = self._function._owner
-        graph = (
-            self._function
-            if function is None
-            else owner.function(getattr(function, "address", function))
-        ).cfg()
+        graph = (self._function if function is None else owner.function(function)).cfg()
         graph.graph.update(hottest=0, lanes=self._lanes)
         for _, block in graph.nodes(data=True):
             if block["kind"] == "block":

@@ -41,6 +41,11 @@ _LAUNCH_GATES = ("occupancy", "lds")
     "or if a kernel is worse in the one that is named. May be repeated.",
 )
 @click.option("--thorough", is_flag=True, help="Evaluate straight-line code, however much differs.")
+@click.option(
+    "--run",
+    is_flag=True,
+    help="Run both builds of each function that is left `changed` on the CPU, on seeded inputs.",
+)
 @options.unfold
 @names.wide
 @options.markdown
@@ -58,6 +63,7 @@ def command(
     results: str | None,
     fail_on: tuple[str, ...],
     thorough: bool,
+    run: bool,
     unfold: bool,
     markdown: bool,
     form: str | None,
@@ -76,7 +82,7 @@ def command(
     if markdown and function is not None:
         raise click.UsageError("--markdown reports on whole builds, and takes no --function")
     markdown = options.wants_markdown(markdown, form, output)
-    diff = Diff(sources, target, results, thorough)
+    diff = Diff(sources, target, results, thorough, run)
     if function is None:
         rows, verdict = diff._function_records.rows, diff.verdict
         if form:

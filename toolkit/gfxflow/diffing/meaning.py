@@ -10,6 +10,7 @@ from gfxflow.diffing.alignment import Change, Only, align, have_one_shape, lines
 from gfxflow.diffing.comparison import Pair
 from gfxflow.diffing.fingerprints import Placement
 from gfxflow.diffing.matching import Placed
+from gfxflow.machine.registers import VGPR0
 from gfxflow.symbolic.status import Judgement, Status
 
 SMALL_PAIR = 1_000
@@ -50,6 +51,23 @@ def judge_pairs(
             judgement = replace(judgement, only=_only(pair, open_object))
         results.append(judgement)
     return results
+
+
+def judge_by_runs(
+    pair: Pair, undecided: Judgement, open_object: Opener, registers: Sequence[int] | None
+) -> Judgement:
+    """Run both builds of a function that is left ``changed``."""
+    from gfxflow.diffing.running.judging import judge_by_running
+    from gfxflow.diffing.running.trials import Build
+
+    def build(side: int, placed: Placed | None) -> Build:
+        assert placed is not None
+        layout, each = open_object(side, placed.source).layout, placed.print
+        return Build(layout, each.function, next(iter(each.kernels), None), registers or [VGPR0])
+
+    known = [side.print.dynamic_lds for side in (pair.before, pair.after) if side]
+    lds = max((size for size in known if size is not None), default=None)
+    return judge_by_running((build(0, pair.before), build(1, pair.after)), undecided, lds)
 
 
 def _has_same_ops(pair: Pair) -> bool:

@@ -1,8 +1,9 @@
 """What can be said of one function in two builds."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 
 class Status(StrEnum):
@@ -24,6 +25,10 @@ class Counterexample:
     formulas: tuple[str | None, str | None]
     legend: Mapping[str, str]
     """What each letter of the formulas stands for: a key of ``inputs``."""
+    launch: Callable[[], dict[str, Any]] | None = field(default=None, repr=False, compare=False)
+    """If a run found it: gives the arguments of ``fn.run`` or ``fn.call``, in new arrays."""
+    stores: tuple[str | None, str | None] | None = None
+    """If a run found it in a buffer: the instruction that wrote it in each build, if any did."""
 
 
 @dataclass(frozen=True)
@@ -36,3 +41,6 @@ class Judgement:
     counterexample: Counterexample | None = None
     only: str | None = None
     """All that the instructions differ in, where that is little. It proves nothing."""
+    runs: int | None = None
+    reached: float | None = None
+    """The share of its blocks that the runs reached, in the build where that is less."""

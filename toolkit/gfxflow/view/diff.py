@@ -10,7 +10,7 @@ from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, Any
 
 from gfxflow.diffing.alignment import AlignedRow, Change, Line, Only
-from gfxflow.symbolic.status import Judgement
+from gfxflow.symbolic.status import Counterexample, Judgement
 from gfxflow.view import page
 from gfxflow.view.scene import Box, Hue, Scene
 from gfxflow.view.text import clip, count, escape, listed, printable
@@ -39,7 +39,9 @@ _LEGIBLE_SCALE = 0.7
 def judgement_sentences(judgement: Judgement) -> list[str]:
     """Say what a status rests on."""
     sentences = [f"Nothing is decided: {judgement.reason}."] if judgement.reason else []
-    if example := judgement.counterexample:
+    if (example := judgement.counterexample) and example.launch:
+        sentences += _run_sentences(example)
+    elif example:
         for (when, _, _), formula in zip(_SIDES, example.formulas, strict=True):
             stated = f"is {formula}" if formula else "is not stored as one value"
             sentences.append(f"{when.capitalize()}, {example.result} {stated}")
@@ -53,6 +55,19 @@ def judgement_sentences(judgement: Judgement) -> list[str]:
         sentences.append(f"With {inputs or 'any inputs'}, it is {old} before and {new} after.")
     if judgement.assumptions:
         sentences.append(f"Assumed: {'; '.join(judgement.assumptions)}.")
+    return sentences
+
+
+def _run_sentences(example: Counterexample) -> list[str]:
+    inputs = listed((f"{name} = {value}" for name, value in example.inputs.items()), 24)
+    old, new = example.formulas
+    sentences = [
+        f"With {inputs} and seeded data, {example.result} is {old} before and {new} after."
+    ]
+    for (when, _, _), store in zip(_SIDES, example.stores or (), strict=False):
+        sentences.append(
+            f"{when.capitalize()}, it is " + (f"stored at {store}." if store else "not stored.")
+        )
     return sentences
 
 

@@ -66,7 +66,7 @@ def detail(row: Row) -> str | None:
         return " → ".join(row[f"formula_{when}"] or "no store" for when in ("before", "after"))
     if row["status"] == Status.EQUIVALENT:
         return f"assuming that {row['assumptions'][0]}"
-    if row["only"]:
+    if row["only"] and row["runs"] is None:
         return f"it differs only in {' and '.join(map(_ONLY.__getitem__, row['only'].split('+')))}"
     reason: str | None = row["reason"]
     return reason or ("renamed" if row["name_before"] else None)

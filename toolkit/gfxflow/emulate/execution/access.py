@@ -16,7 +16,7 @@ from gfxflow.emulate.execution.memory import (
     Fault,
     Region,
 )
-from gfxflow.emulate.execution.waves import Cohort, Order, Store
+from gfxflow.emulate.execution.waves import Cohort, Order, Touch
 from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import FLAT_SCRATCH_HI, FLAT_SCRATCH_LO
 from gfxflow.machine.traits import Family
@@ -59,7 +59,7 @@ class MemoryAccess:
         self._cohort, self._space, self._size, self._writes = cohort, space, size, writes
         self._shape = (cohort.shape[0], 1) if space is Space.SCALAR else cohort.shape
         self._pc = cohort.pc
-        self._watching: list[Array] = []
+        self._logged: list[tuple[Array, Array]] = []
         addresses, positions = self._flat(addresses), _counting(self._shape[0] * self._shape[1])
         if lanes is not None:
             positions = np.flatnonzero(self._flat(lanes))
@@ -77,6 +77,7 @@ class MemoryAccess:
             items, indices, step = piece.items(min(self._size, 4))
             for number, word in enumerate(words):
                 word[piece.positions] = items[number * step :][indices]
+        self._note()
         return list(words.reshape(-1, *self._shape))
 
     def store(self, words: list[Array], waves: Array | None = None) -> None:
@@ -87,7 +88,7 @@ class MemoryAccess:
             for number, word in enumerate(words):
                 items[number * step :][indices[kept]] = self._flat(word)[piece.positions][kept]
         self._cohort.batch.memory_changes += 1
-        self._note_stores(is_atomic=False)
+        self._note()
 
     def update(self, function: Callable[..., Array], *operands: Array) -> Array:
         """Apply an atomic function lane by lane, and return what each lane found."""
@@ -105,7 +106,7 @@ class MemoryAccess:
                 found[positions[turn]] = old = items[offsets]
                 items[offsets] = new = function(old, *[value[turn] for value in values]).ravel()
                 self._cohort.batch.memory_changes += bool((new != old).any())
-        self._note_stores(is_atomic=True)
+        self._note(is_atomic=True)
         return found.reshape(self._shape)
 
     def _flat(self, value: Array) -> Array:
@@ -185,8 +186,8 @@ class MemoryAccess:
     def _in_global(self, addresses: Array, positions: Array) -> Iterator[_Piece]:
         batch = self._cohort.batch
         self._cohort.reached.add(Space.GLOBAL)
-        if self._writes and batch.watched is not None:
-            self._watching.append(positions[batch.watched - addresses < self._size])
+        if batch.log is not None:
+            self._logged.append((addresses.copy(), positions))
         for region, chosen in batch.memory.regions_of(addresses):
             offsets = addresses[chosen] - np.uint64(region.address)
             if self._writes and not region.data.flags.writeable and offsets[0] < len(region.data):
@@ -208,14 +209,15 @@ class MemoryAccess:
         copies = region.data.take(places, mode="clip") * (places < len(region.data))
         return _Piece(copies.ravel(), np.arange(len(offsets)) * self._size, positions)
 
-    def _note_stores(self, *, is_atomic: bool) -> None:
-        batch, lanes = self._cohort.batch, self._shape[1]
-        first = batch.groups.start * batch.shape.per_group
-        for positions in self._watching:
-            for wave, position in zip(
-                self._waves(positions).tolist(), positions.tolist(), strict=True
-            ):
-                batch.stores.append(Store(self._pc, first + wave, position % lanes, is_atomic))
+    def _note(self, *, is_atomic: bool = False) -> None:
+        batch, shape = self._cohort.batch, self._cohort.batch.shape
+        for addresses, positions in self._logged:
+            assert batch.log is not None
+            waves = self._waves(positions)
+            in_grid = waves + batch.groups.start * shape.per_group
+            items = in_grid * shape.lanes + positions % self._shape[1]
+            places = addresses, in_grid // shape.per_group, items, batch.barriers_passed[waves]
+            batch.log.append(Touch(self._pc, self._size, self._writes, is_atomic, *places))
 
 
 @lru_cache(maxsize=8)

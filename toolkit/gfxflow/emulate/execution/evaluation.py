@@ -189,7 +189,7 @@ class Compiler:
                 return lambda cohort: cohort.vector(register)
             case Op.READ if expr.width == 32:
                 return lambda cohort: cohort.scalar(register)
-            case Op.READ | Op.LOAD:
+            case Op.READ | Op.LOAD | Op.MATRIX:
                 words = self.words(expr)
                 return lambda cohort: joined(words(cohort))
             case Op.PC:
@@ -272,7 +272,7 @@ class Compiler:
 
     def _hardware(self, name: Any, width: int) -> Value:
         if name == assignments.CLOCK:
-            return lambda cohort: np.array([[cohort.age]], np.uint64)
+            return lambda cohort: np.array([[cohort.age * cohort.batch.clock_rate]], np.uint64)
         if name in _APERTURES:
             is_upper = width == 32 and name.endswith("_hi")
             return _number(_APERTURES[name] >> 32 * is_upper, width)

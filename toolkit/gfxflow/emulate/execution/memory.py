@@ -23,6 +23,14 @@ _NEAR = _GAP // 2
 _BELOW_CARRY = 256
 
 
+def is_own_address(values: Array) -> Array:
+    """Tell which 64-bit values point into the object, LDS or scratch memory."""
+    in_apertures = np.isin(values >> 58, (LDS_APERTURE >> 58, SCRATCH_APERTURE >> 58))
+    in_apertures &= values >> 32 & 0xFFFFF == 0  # the bits above may hold a lane's number
+    found: Array = in_apertures | (values - OBJECT_BASE < MOST_OBJECT_BYTES)
+    return found
+
+
 @dataclass
 class Fault(Exception):
     """An instruction cannot go on."""

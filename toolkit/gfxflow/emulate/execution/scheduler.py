@@ -76,7 +76,7 @@ class Scheduler:
         self._ready: dict[tuple[int, int, int], Cohort] = {}
         self._resting: list[Cohort] = []
         self._at_barrier: list[Cohort] = []
-        self._arrivals, self._passages = np.zeros((2, batch.size), np.int64)
+        self._arrivals, self._passages = np.zeros(batch.size, np.int64), batch.barriers_passed
         self._at_grid_barriers: dict[int, list[Cohort]] = defaultdict(list)
         self._jumps, self._watch = 0, RepetitionWatch(batch)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from gfxflow.emulate.arithmetic.integers import Array, Operator, split
@@ -27,6 +27,7 @@ from gfxflow.semantics.assignments import (
     Registers,
 )
 from gfxflow.semantics.expressions import LANE, Expr, Op, read
+from gfxflow.semantics.floats import FloatFormat
 from gfxflow.semantics.footprint import named_registers
 from gfxflow.semantics.meaning import meaning_of
 from gfxflow.semantics.modes import setting_of
@@ -73,7 +74,7 @@ class Step:
             ),
             None,
         )
-        self.events = meaning.events
+        self.events, self._assignments = meaning.events, assignments
         self.named = named_registers(instruction, setting.mode) & reg.VECTORS
         places = [place for place, _, _ in assignments]
         self._writes_exec = any(
@@ -87,6 +88,18 @@ class Step:
         self.counters = operation(instruction.op).counters
         if "dst" not in instruction.operands and Atomic in map(type, places):
             self.counters = tuple(Counter.STORE if c is Counter.LOAD else c for c in self.counters)
+
+    @cached_property
+    def formats(self) -> set[FloatFormat]:
+        """Those that it computes in."""
+        functions = [place.function for place, _, _ in self._assignments if type(place) is Atomic]
+        found: set[FloatFormat] = set()
+        for part in (p for e in (*_expressions(self._assignments), *functions) for p in e.parts()):
+            if part.op is Op.FLOAT:
+                found |= {part.value.source, part.value.result}
+            elif part.op is Op.MATRIX:
+                found |= {each for each in part.value.elements if isinstance(each, FloatFormat)}
+        return found
 
     def evaluate(self, cohort: Cohort) -> tuple[list[Write], list[Copy]]:
         """Read and write memory, and return what is still to be done."""

@@ -37,13 +37,19 @@ class WaveShape(NamedTuple):
     """Where the AGPRs start, if they share a file with the VGPRs."""
 
 
-class Store(NamedTuple):
-    """One lane's write of a watched byte."""
+class Touch(NamedTuple):
+    """One instruction's access of global memory. The arrays have an item for each lane."""
 
     pc: int
-    wave: int
-    lane: int
+    size: int
+    writes: bool
     is_atomic: bool
+    addresses: Array
+    groups: Array
+    items: Array
+    """Work-items, counted through the grid's whole waves."""
+    barriers: Array
+    """How many each has passed."""
 
 
 class Batch:
@@ -62,9 +68,10 @@ class Batch:
         self.scratch = _filled(self.size * shape.lanes * shape.scratch_bytes, fill)
         self.memory_changes = 0
         """How many stores and atomics may have changed any memory."""
-        self.watched: int | None = None
-        """The address of a byte whose ``stores`` are noted."""
-        self.stores: list[Store] = []
+        self.barriers_passed = np.zeros(self.size, np.int64)
+        self.clock_rate = 1 + fill
+        """Ticks for each instruction. Nothing says what a clock reads, so it goes with ``fill``."""
+        self.log: list[Touch] | None = None
 
     def vector(self, register: int) -> Array:
         """Return a register by wave and lane. It takes no memory until it is used."""

@@ -80,14 +80,14 @@ class Buffers:
 
     def __init__(self, memory: GlobalMemory) -> None:
         self._memory = memory
-        self._addresses: dict[tuple[int, int], int] = {}
+        self.addresses: dict[tuple[int, int], int] = {}
 
     def address_of(self, array: Array, what: str) -> int:
         data = array_bytes(array, what)
         key = data.ctypes.data, len(data)
-        if key not in self._addresses:
-            self._addresses[key] = self._memory.add(what, data)
-        return self._addresses[key]
+        if key not in self.addresses:
+            self.addresses[key] = self._memory.add(what, data)
+        return self.addresses[key]
 
 
 def by_value(

@@ -28,6 +28,12 @@ _CALLER = 0xCA11 << 24
 _DEFAULT_MODE = 0x3F0  # LLVM's: round to the nearest, keep denormals, IEEE and DX10_CLAMP
 
 
+def lanes_at(program: Program, address: int) -> int:
+    code = program.instructions
+    index = code.index_of(address)
+    return (0 if index is None else int(code.wave_size[index])) or code.traits.wave_sizes[0]
+
+
 def call(
     program: Program,
     address: int,
@@ -37,9 +43,7 @@ def call(
     title: str,
 ) -> tuple[Batch, RunState]:
     """Return the wave and the run's state after the function has returned, or ended the wave."""
-    code = program.instructions
-    traits, index = code.traits, code.index_of(address)
-    lanes = (0 if index is None else int(code.wave_size[index])) or traits.wave_sizes[0]
+    traits, lanes = program.instructions.traits, lanes_at(program, address)
     shape = WaveShape(traits, lanes, 1, traits.lds_per_workgroup, DYNAMIC_STACK_BYTES)
     kernels = program.image.kernels
     with refusing(title):
@@ -54,14 +58,12 @@ def call(
             batch.scalars[register] = resource[register]
         for text, value in given.items():
             for register, word in _assigned(text, value, lanes, state.buffers.address_of):
-                (batch.vector(register) if register >= reg.VGPR0 else batch.scalars[register])[
-                    :
-                ] = word
+                file = batch.vector(register) if register >= reg.VGPR0 else batch.scalars[register]
+                file[:] = word
     with state.explaining(title, lambda _, lane: f"lane {lane}"):
         scheduler = Scheduler(batch, state.progress, late=conditions.late_loads, exit=_CALLER)
-        scheduler.run(
-            OBJECT_BASE + address, kernels[0].descriptor.mode_register if kernels else _DEFAULT_MODE
-        )
+        mode = kernels[0].descriptor.mode_register if kernels else _DEFAULT_MODE
+        scheduler.run(OBJECT_BASE + address, conditions.mode(mode))
     state.loaded.read_variables(variables)
     return batch, state
 
@@ -95,11 +97,12 @@ def _assigned(text: str, value: object, lanes: int, place: Placer) -> Iterator[t
 def _by_lane(text: str, value: object, lanes: int) -> Array:
     """Python numbers take a word each. So does a narrower item, extended as its type says."""
     array = np.asarray(value)
-    if array.shape != (lanes,) or array.dtype.kind not in "biuf":
+    is_float = array.dtype.kind == "f" or array.dtype.name == "bfloat16"
+    if array.shape != (lanes,) or not (is_float or array.dtype.kind in "biu"):
         raise BadLaunch(
             f"{text} takes a number for each of {lanes} lanes. For a pointer, give (array,)"
         )
-    if array.dtype.kind != "f" and (array.itemsize < 4 or not isinstance(value, np.ndarray)):
+    if not is_float and (array.itemsize < 4 or not isinstance(value, np.ndarray)):
         array = array.astype(np.uint32)
     elif not isinstance(value, np.ndarray):
         array = array.astype(np.float32)

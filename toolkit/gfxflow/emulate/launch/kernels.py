@@ -19,7 +19,7 @@ from gfxflow.emulate.execution.memory import (
     STACK_WINDOW,
 )
 from gfxflow.emulate.execution.scheduler import Scheduler
-from gfxflow.emulate.execution.waves import Batch, Order, Store, WaveShape, mask_words
+from gfxflow.emulate.execution.waves import Batch, Order, WaveShape, mask_words
 from gfxflow.emulate.launch.arguments import BadLaunch, Segment
 from gfxflow.emulate.launch.runs import (
     DYNAMIC_STACK_BYTES,
@@ -59,7 +59,6 @@ class KernelRun:
     ) -> None:
         self._kernel, self._launch, self._conditions = kernel, launch, conditions
         self._title = title
-        self.stores: list[Store] = []
         with refusing(self._title):
             _check_sizes(kernel, launch)
             self.state = RunState(program, kernel.wave_size, launch.variables, conditions)
@@ -70,17 +69,17 @@ class KernelRun:
             self._shape = _wave_shape(program, kernel, launch, self._segment.lds)
         self._user_sgprs = self._place_packets()
 
-    def run(self, watched: int | None = None) -> dict[int, Executed]:
-        """Return the profile. The writes of the byte at ``watched`` are left in ``stores``."""
+    def run(self) -> dict[int, Executed]:
+        """Return the profile."""
         kernel, state, conditions = self._kernel, self.state, self._conditions
         entry = kernel.entry if kernel.preload_entry is None else kernel.preload_entry
         with state.explaining(self._title, self.work_item):
             for groups in self._batches():
                 batch = Batch(self._shape, state.memory, groups, conditions.order, conditions.fill)
-                batch.watched, batch.stores = watched, self.stores
+                batch.log = state.log
                 self._set_up(batch)
                 scheduler = Scheduler(batch, state.progress, late=conditions.late_loads)
-                scheduler.run(OBJECT_BASE + entry, kernel.descriptor.mode_register)
+                scheduler.run(OBJECT_BASE + entry, conditions.mode(kernel.descriptor.mode_register))
         state.loaded.read_variables(self._launch.variables)
         return state.profile()
 
@@ -194,14 +193,24 @@ def _coordinates(number: Array, sizes: Triple) -> list[Array]:
     return [number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])]
 
 
+def largest_block(kernel: Kernel) -> int:
+    most = kernel.metadata.get(".max_flat_workgroup_size")
+    return most if isinstance(most, int) and 0 < most < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
+
+
+def required_block(kernel: Kernel) -> Triple | None:
+    match kernel.metadata.get(".reqd_workgroup_size"):
+        case [int(x), int(y), int(z)] if min(x, y, z) > 0:
+            return x, y, z
+    return None
+
+
 def _check_sizes(kernel: Kernel, launch: Launch) -> None:
-    size, most = math.prod(launch.block), kernel.metadata.get(".max_flat_workgroup_size")
-    most = most if isinstance(most, int) and 0 < most < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
+    size, most = math.prod(launch.block), largest_block(kernel)
     if size > most:
         raise BadLaunch(f"a block of {size:,} work-items is more than the {most:,} that it allows")
-    required = kernel.metadata.get(".reqd_workgroup_size")
-    if isinstance(required, list | tuple) and any(required) and tuple(required) != launch.block:
-        raise BadLaunch(f"it needs a block of {tuple(required)}, and was given {launch.block}")
+    if (required := required_block(kernel)) and required != launch.block:
+        raise BadLaunch(f"it needs a block of {required}, and was given {launch.block}")
     too_long = any(g * b >> 32 for g, b in zip(launch.grid, launch.block, strict=True))
     if too_long or max(launch.grid[1:]) >> 16 or math.prod(launch.grid) >> 48:
         raise BadLaunch(f"a grid of {launch.grid} is more than a GPU can launch")

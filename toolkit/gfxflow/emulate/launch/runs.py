@@ -9,11 +9,12 @@ from typing import NamedTuple
 from gfxflow.binary.records import printable
 from gfxflow.emulate.execution.memory import OBJECT_BASE, Fault, GlobalMemory
 from gfxflow.emulate.execution.scheduler import Progress, WaveFault
-from gfxflow.emulate.execution.waves import Order
+from gfxflow.emulate.execution.waves import Order, Touch
 from gfxflow.emulate.launch.arguments import BadLaunch, Buffers
 from gfxflow.emulate.launch.loading import LoadedObject
 from gfxflow.errors import RunError
 from gfxflow.flow.program import Program
+from gfxflow.semantics.floats import Rounding
 
 DYNAMIC_STACK_BYTES = 16 << 10
 """What each lane gets besides its fixed frame, where nothing says how deep its stack goes."""
@@ -27,6 +28,14 @@ class Conditions(NamedTuple):
     order: Order = Order.TOGETHER
     fill: int = 0
     """The byte in registers, LDS and scratch memory that nothing has set."""
+    rounding: Rounding | None = None
+    """In place of the descriptor's, to see how much a result depends on it."""
+    logs: bool = False
+    """Whether each access of global memory is noted."""
+
+    def mode(self, register: int) -> int:
+        """Return the MODE register to start with."""
+        return register if self.rounding is None else register & ~0xF | self.rounding * 0b0101
 
 
 class Executed(NamedTuple):
@@ -42,8 +51,12 @@ class Executed(NamedTuple):
 class MemoryFault(RunError):
     """An access outside every buffer. It may be near one: then it is at ``offset`` of that."""
 
+    pc: int = 0
+    steps: int = 0
+    """How many had run by then."""
     buffer: str | None = None
     offset: int = 0
+    is_in_argument: bool = False
 
 
 class RunState:
@@ -60,6 +73,7 @@ class RunState:
         self.loaded = LoadedObject(program, wave_size, self.memory)
         self.loaded.set_variables(variables)
         self.buffers = Buffers(self.memory)
+        self.log: list[Touch] | None = [] if conditions.logs else None
         self.progress = Progress(self.loaded.fetch, conditions.max_steps)
 
     def profile(self) -> dict[int, Executed]:
@@ -89,8 +103,10 @@ class RunState:
             if fault.address is None:
                 raise RunError(message) from None
             error = MemoryFault(message)
+            error.pc, error.steps = stopped.pc, self.progress.steps
             if region := self.memory.nearest(fault.address):
                 error.buffer, error.offset = region.name, fault.address - region.address
+                error.is_in_argument = region.address in self.buffers.addresses.values()
             raise error from None
 
 
