@@ -118,3 +118,9 @@ def test_a_jump_into_an_instruction_runs_what_lies_there():
     snippet = gfxflow.assemble(f"s_branch 1\ns_mov_b32 s4, {ends}\ns_endpgm", "gfx942")
     after = snippet.function("snippet").call()
     assert (after.s4, after.s5) == (0, 7)
+
+
+def test_a_whole_number_is_a_float_where_the_name_says_so(tour):
+    x, y = np.ones((2, 4), np.float32)
+    tour.function("saxpy").run(1, 64, (2, x, y, 4, 64))
+    assert y.tolist() == [3] * 4

@@ -48,6 +48,7 @@ _CORRECTIONS = [
     (r"v_mad[am]k_f16", "SIMM16", "SIMM32"),
     (r"v_pk_mov_b32", r"(S\d)\.u32", r"\1.u64"),
     (r"v_\w+rev_[bi]16", r"S0\[3", "S0.u16[3"),
+    (r"v_cmpx?_class_f16", r"S1\.u32", "S1.u16"),
     (r"v_align.*", r"S2\.u32", "S2.u16"),
     (r"v_ashr_pk_.*", r"D0\[15 : 0\]", "D0.b16"),
     (r"v_cvt_pk_[iu]16_f32", r"v_cvt_([iu]16)_f32", r"f32_to_\1"),

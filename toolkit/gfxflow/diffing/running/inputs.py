@@ -12,7 +12,6 @@ import numpy as np
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.binary.elf.relocations import POINTER_SIZE
-from gfxflow.diffing.running.signatures import declared, parameter_types
 from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.launch.arguments import (
     BUFFER,
@@ -21,6 +20,7 @@ from gfxflow.emulate.launch.arguments import (
     parameters_of,
     segment_size,
 )
+from gfxflow.emulate.launch.signatures import declared, parameter_types
 
 MOST_BUFFER_BYTES = 1 << 22
 _FIRST_BUFFER_BYTES = 1 << 12
@@ -73,10 +73,9 @@ class Field(NamedTuple):
 def fields_of(kernel: Kernel) -> list[Field]:
     if (listed := parameters_of(kernel)) is None:
         return list(_opaque(0, segment_size(kernel) or _UNSIZED_ARGUMENT_BYTES))
-    parameters, types = explicit(listed), parameter_types(kernel.name)
     fields: list[Field] = []
-    for number, each in enumerate(parameters):
-        dtype, is_pointer = declared(types[number] if len(types) == len(parameters) else each.type)
+    for number, each in enumerate(explicit(listed)):
+        dtype, is_pointer = declared(each.type)
         is_number = dtype and not is_pointer and dtype_named(dtype).itemsize == each.size
         if each.kind in (BUFFER, LDS_POINTER) or is_number:
             fields.append(Field(number, 0, each.size, dtype, each.kind))

@@ -12,12 +12,13 @@ from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.binary.records import align_up
 from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.execution.memory import GlobalMemory
+from gfxflow.emulate.launch.signatures import parameter_types
 
 MOST_ARGUMENT_BYTES = 1 << 24
 BUFFER, LDS_POINTER = "global_buffer", "dynamic_shared_pointer"
 
 _HIDDEN = "hidden_"
-_FLOAT_TYPES = ("half", "float", "double")
+_FLOAT_TYPES = ("half", "_Float16", "__half", "float", "double")
 _MOST_NESTING = 32
 _SEGMENT_ALIGNMENT = 64
 _LDS_ALIGNMENT = 16
@@ -53,6 +54,10 @@ def parameters_of(kernel: Kernel) -> list[Parameter] | None:
             v if isinstance(v := entry.get(k), str) else None for k in (".name", ".type_name")
         )
         found.append(Parameter(offset, size, str(entry.get(".value_kind")), name, type))
+    # HIP's metadata has no types, but a mangled name has.
+    if len(types := parameter_types(kernel.name)) == len(own := explicit(found)):
+        known = dict(zip(own, types, strict=True))
+        return [each._replace(type=each.type or known.get(each)) for each in found]
     return found
 
 
