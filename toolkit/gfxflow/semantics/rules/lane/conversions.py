@@ -17,7 +17,7 @@ _SMALL = ("fp8", "bf8")
 _F16, _F32, _F64 = FloatFormat.F16, FloatFormat.F32, FloatFormat.F64
 _SINGLE = Floats(_F32)
 _EXACT = Floats(_F64, Rounding.NEAREST, Denormals.KEPT)
-_ONE_HALF = constant(0x3F000000)
+_ONE_HALF = constant(0x3FE << 52, 64)
 
 
 def rule_for(op: str) -> Rule | None:
@@ -69,7 +69,7 @@ def _converted(how: str, to: str, of: str, value: Expr) -> Expr:
     if "norm" in how:
         return _normalized(value, source, signed=to[0] == "i")
     if how == "rpi":
-        value = f(F.ADD, value, _ONE_HALF)
+        f, value = _EXACT, _EXACT(F.ADD, Floats(_F64).converted(value, source), _ONE_HALF)
     return f(to_integer, f(F.FLOOR, value) if how in ("flr", "rpi") else value, width=result)
 
 
