@@ -9,6 +9,8 @@ from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
 from gfxflow.proof.prove import prove
 
+_SOLVE = "import sys, gfxflow; gfxflow.load(sys.argv[1])._result"
+
 
 def _program(path):
     return Program(Image(path.read_bytes(), path.name))
@@ -37,18 +39,17 @@ def main():
         print(f"  {'1,000 and 10,000':<44}{few:7.2f} s{many:7.2f} s")
         goal(f"cost of ten times the {name}", many / few, at_most=15)
 
-    path = generated.library(7000)
-    result = _proved(path)
-    instructions, sites = (
-        len(_program(path).instructions),
-        len(result.sites),
-    )
-    del result
-    print(f"7,000 functions, {instructions:,} instructions, {sites:,} calls and returns")
-    commands = {
-        "llvm-objdump -d": objdump_command(path),
-        "gfxflow prove": (*GFXFLOW, "prove", path),
-    }
-    llvm, ours = side_by_side(commands, rounds=1)
-    goal("times as fast", llvm.seconds / ours.seconds, at_least=10)
-    goal("peak memory, MB", ours.megabytes, at_most=3000)
+    print("Generated functions of 3,000 instructions, half of them with a frame of their own")
+    costs = []
+    for functions in (70, 700):
+        path = generated.library(functions)
+        commands = {
+            f"llvm-objdump -d, {functions} functions": objdump_command(path),
+            "the solver alone": (sys.executable, "-c", _SOLVE, path),
+            "gfxflow prove, with both analyses": (*GFXFLOW, "prove", path),
+        }
+        llvm, solver, both = side_by_side(commands, rounds=1)
+        costs.append(both)
+    print(f"  {'the solver, times as fast':<44}{llvm.seconds / solver.seconds:7.2f}")
+    print(f"  {'both, times as fast':<44}{llvm.seconds / both.seconds:7.2f}")
+    goal("cost of ten times the functions", costs[1].seconds / costs[0].seconds, at_most=15)

@@ -1,8 +1,5 @@
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +9,7 @@ import click
 from gfxflow.api.records import Records
 from gfxflow.cli import names, objects, options
 from gfxflow.cli.output import GATE_FAILED, print_table, writing
+from gfxflow.collector import collector_paused
 from gfxflow.view.text import printable
 
 if TYPE_CHECKING:
@@ -74,24 +72,12 @@ def command(
     return GATE_FAILED * (not result)
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Decoded instructions pile up, and searching them for cycles takes a sixth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _chains(obj: CodeObject, function: str | None) -> list[dict[str, Any]]:
     from gfxflow.api.bitwise import chain_records
     from gfxflow.symbolic.chains import chains_of
     from gfxflow.symbolic.evaluation.outcome import Subject
 
-    with _without_collection():
+    with collector_paused():
         functions = obj._layout.functions if function is None else obj._matches(function)
         found = chains_of([Subject(obj._layout, each) for each in functions], only_last=True)
         source, target = obj.source, obj.target

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
+from gfxflow.collector import collector_paused
 from gfxflow.flow.program import Program
 from gfxflow.flow.transfers import SiteKind, Transfer
 from gfxflow.proof.result import ProofResult
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Places: TypeAlias = set[int | str]
 
 
+@collector_paused()
 def confirm(program: Program, result: ProofResult) -> ProofResult:
     """Return the result with ``confirmed`` set for each site, and contradicted sites unresolved."""
     if not result.sites:

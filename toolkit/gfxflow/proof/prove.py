@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 from functools import partial
 
 from gfxflow.binary.elf.image import Image, SymbolKind
+from gfxflow.collector import collector_paused
 from gfxflow.flow.program import Program
 from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.proof.escapes.following import Follower
@@ -24,21 +23,8 @@ _ATTEMPTS = 3  # at deciding branches, before all keep both arms
 
 def prove(program: Program) -> ProofResult:
     """Bound the destinations of every call, return and indirect jump, as docs/proofs.md says."""
-    with _collector_paused():
+    with collector_paused():
         return conclude(_solved(program), partial(_solved, program))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The equations are millions of live objects, which the collector would scan in vain."""
-    if not gc.isenabled():  # and another thread may be about to enable it
-        yield
-        return
-    try:
-        gc.disable()
-        yield
-    finally:
-        gc.enable()
 
 
 def _solved(program: Program) -> Analysis:
