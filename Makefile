@@ -48,13 +48,15 @@ format: $(VENV)/.dev ## format the source
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-tables: $(VENV)/.dev ## generate the decoder's tables and test vectors from LLVM 22
+tables: $(VENV)/.dev ## generate the tables of the decoder and of hazards, and test vectors, from LLVM 22
 	$(BIN)/python -m tools.tables $(ARGS)
 	$(BIN)/python -m tools.vectors
+	$(BIN)/python -m tools.hazard_tables
 
 conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
 	$(BIN)/python -m tools.conformance $(ARGS)
 	$(BIN)/python -m tools.kernel_oracles
+	$(BIN)/python -m tools.hazard_tables --check
 	$(BIN)/python -m tools.pseudocode --rounds $(ENCODINGS) --jobs 2
 	$(BIN)/python -m tools.random_kernels --programs $(PROGRAMS) --jobs 2
 	$(BIN)/python -m tools.known_answers $(PACKAGES)

@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -94,20 +94,25 @@ KERNELS: dict[str, dict[tuple[str, ...], Check]] = {
 """By package, and by the parts of a kernel's name."""
 
 
+def known_kernels(package: str) -> Iterator[tuple[gfxflow.Function, Check]]:
+    for obj in gfxflow.open(corpus.fetch(package)):
+        symbols = [kernel.name for kernel in obj._image.kernels]
+        for symbol, name in zip(symbols, demangle_all(symbols), strict=True):
+            for parts, check in KERNELS[package].items():
+                if all(part in name for part in parts):
+                    yield obj.function(symbol), check
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.known_answers", description=__doc__)
     parser.add_argument("packages", nargs="*", metavar="PACKAGE", default=list(KERNELS))
     has_failed = False
     for package in parser.parse_args().packages:
         outcomes: dict[Check, list[tuple[str, bool]]] = {c: [] for c in KERNELS[package].values()}
-        for obj in gfxflow.open(corpus.fetch(package)):
-            symbols = [kernel.name for kernel in obj._image.kernels]
-            for symbol, name in zip(symbols, demangle_all(symbols), strict=True):
-                for parts, check in KERNELS[package].items():
-                    if all(part in name for part in parts):
-                        kernel, rng = obj.function(symbol), np.random.default_rng(0)
-                        is_right = all(check(kernel, rng, loads) for loads in ("early", "late"))
-                        outcomes[check].append((obj.target, is_right))
+        for kernel, check in known_kernels(package):
+            rng = np.random.default_rng(0)
+            is_right = all(check(kernel, rng, loads) for loads in ("early", "late"))
+            outcomes[check].append((kernel._owner.target, is_right))
         for check, found in outcomes.items():
             wrong = [target for target, is_right in found if not is_right]
             print(

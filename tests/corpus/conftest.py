@@ -30,9 +30,9 @@ def in_process(monkeypatch):
     """Analyse without starting processes, for tests that are not about them. Lists the objects."""
     analysed = []
 
-    def directly(self, objects, timeout, verify):
+    def directly(self, objects, timeout, extras):
         analysed.extend(objects)
-        return analyse(objects, verify)
+        return analyse(objects, extras)
 
     monkeypatch.setattr(Workers, "analyse", directly)
     monkeypatch.setattr(Workers, "warm_up", lambda self: None)

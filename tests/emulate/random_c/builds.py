@@ -154,6 +154,9 @@ def check(seeds):
                 continue
             if wrong := difference(each, expected[each.seed], found):
                 outcome.mismatches[each.seed] = wrong
+            found = obj._checker.findings_in(obj.function(each.name)._function)
+            for finding in (f for f in found if f.severity == "error"):
+                outcome.mismatches.setdefault(each.seed, f"{finding.code}: {finding.message}")
             outcome.tally.update(
                 {
                     "programs run": 1,

@@ -170,7 +170,9 @@ class Binary:
         if found is None:
             inputs = (*self._inputs, *entry.files())
             launch = read_launch(entry.launch) if entry.launch else None
-            found = self._opened[entry.source] = CodeObject(entry.image(), inputs, launch)
+            found = self._opened[entry.source] = CodeObject(
+                entry.image(), inputs, launch, entry.assembly
+            )
         return found
 
     def _each(
@@ -330,14 +332,16 @@ def assemble(text: str, target: str | None = None) -> CodeObject:
     ``target`` may be left to an ``.amdgcn_target`` directive. Code that has no kernel and exports
     no function is entered at its start, as a function named ``snippet``.
     """
-    from gfxflow.binary import assembler
+    from gfxflow.binary.assembly_lines import Assembly
 
-    image = Image(assembler.assemble(text, target), "<assembly>")
+    assembly = Assembly(text, "<assembly>", target)
+    image = Image(assembly.assemble(), assembly.name)
     exported = any(symbol.exported and symbol.kind == "function" for symbol in image.symbols)
     names = {symbol.name for symbol in image.symbols}
     if image.code_sections and not (image.kernels or exported or "snippet" in names):
         # The first pass has reported any error, with the line number that the user knows.
         entry = ".text\n.globl snippet\n.protected snippet\n.type snippet,@function\nsnippet:\n"
         text = entry + text.removeprefix("\ufeff")
-        image = Image(assembler.assemble(text, target), image.source)
-    return CodeObject(image)
+        assembly = Assembly(text, assembly.name, target, added_lines=entry.count("\n"))
+        image = Image(assembly.assemble(), assembly.name)
+    return CodeObject(image, assembly=assembly)

@@ -83,5 +83,5 @@ class OpenBuild:
     def placement(self, source: str) -> Placement:
         if self._latest is None or self._latest[0].source != source:
             obj = self.object(source)
-            self._latest = obj, Placement(obj._layout)
+            self._latest = obj, Placement(obj._layout, lambda: obj._checker)
         return self._latest[1]

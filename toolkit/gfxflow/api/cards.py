@@ -46,7 +46,7 @@ def code_object_card(obj: CodeObject) -> str:
 
 
 def function_card(function: Function) -> str:
-    graph = function.cfg()
+    graph = function._plain_cfg()
     blocks = [data for _, data in graph.nodes(data=True) if data["kind"] == "block"]
     mix = Counter(category for block in blocks for category in block["categories"])
     callees = [

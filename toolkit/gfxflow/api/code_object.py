@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
     from gfxflow.api.proof import Proof
+    from gfxflow.binary.assembly_lines import Assembly
+    from gfxflow.binary.elf.lines import LineTable
+    from gfxflow.checks.code.checker import CodeChecker
     from gfxflow.flow.program import Program
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
@@ -37,11 +40,16 @@ class CodeObject:
     """The machine code for one target: an ELF file of kernels and functions."""
 
     def __init__(
-        self, image: Image, inputs: tuple[str, ...] = (), triton: TritonLaunch | Error | None = None
+        self,
+        image: Image,
+        inputs: tuple[str, ...] = (),
+        triton: TritonLaunch | Error | None = None,
+        assembly: Assembly | None = None,
     ) -> None:
         self._image = image
         self._inputs = inputs  # the files and folders that it was read from
         self._triton = triton
+        self._assembly = assembly
         self._functions: dict[int, Function] = {}
 
     @property
@@ -106,11 +114,14 @@ class CodeObject:
 
         return directives(self, selector(kernel, self))
 
-    def check(self, *, lds: int | None = None) -> pd.DataFrame:
-        """Return a row for each fault in the kernels' descriptors, metadata or register use."""
-        from gfxflow.api.kernels import finding_records
+    def check(self, *, code: bool = False, lds: int | None = None) -> pd.DataFrame:
+        """Return a row for each fault in the kernels' descriptors, metadata or register use.
 
-        return finding_records(self, lds=lds).frame()
+        With ``code`` the instructions are checked too, for missing waits, hazards and more.
+        """
+        from gfxflow.api.findings import finding_records
+
+        return finding_records(self, lds=lds, code=code).frame()
 
     def functions(self) -> pd.DataFrame:
         """Return a row for each function, kernels and helpers without a symbol included."""
@@ -175,7 +186,7 @@ class CodeObject:
         return Explorer(self, function)
 
     def __reduce__(self) -> tuple[type[CodeObject], tuple[object, ...]]:
-        return CodeObject, (self._image, self._inputs, self._triton)
+        return CodeObject, (self._image, self._inputs, self._triton, self._assembly)
 
     def __repr__(self) -> str:
         return f"<CodeObject {self.target} {printable(self.source)}>"
@@ -208,6 +219,18 @@ class CodeObject:
         from gfxflow.flow.structure.layout import Layout
 
         return Layout(self._program, self._result.transfers)
+
+    @cached_property
+    def _checker(self) -> CodeChecker:
+        from gfxflow.checks.code.checker import CodeChecker
+
+        return CodeChecker(self._layout, self._result)
+
+    @property
+    def _lines(self) -> LineTable:
+        """Its own DWARF, or else the lines of the text that it was assembled from."""
+        lines = self._image.lines
+        return lines if lines.files or self._assembly is None else self._assembly.lines
 
     @cached_property
     def _listing_layout(self) -> Layout:

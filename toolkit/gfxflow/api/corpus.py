@@ -17,6 +17,7 @@ from gfxflow.api.scanning import Folder, scan_into, tally
 from gfxflow.api.summary import Summary, summary
 from gfxflow.binary.names import demangle_all
 from gfxflow.corpus import summaries
+from gfxflow.corpus.results import Extras
 from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
 from gfxflow.corpus.schema import TABLES
 from gfxflow.corpus.store import Scan, read_scan, save_scan
@@ -173,6 +174,7 @@ def scan(
     scheduler: Any = None,
     progress: bool = True,
     verify: bool = False,
+    code: bool = False,
     target: str | None = None,
 ) -> Corpus:
     """Prove, check and count every code object in some files, folders and packages.
@@ -181,13 +183,15 @@ def scan(
     is the number of processes, by default one a core. An object that takes over ``timeout``
     seconds becomes an error. ``scheduler`` is the address of a Dask scheduler, or a client.
     With ``verify`` each site is derived on networkx too, as `CodeObject.proof` does it.
+    With ``code`` the findings cover the instructions, as those of `CodeObject.check` do.
     ``target``, such as ``gfx942``, keeps the code for that one alone.
     """
+    extras = Extras(verify, code)
     if out is not None:
-        scan_into(paths, out, jobs, timeout, scheduler, progress, verify, target)
+        scan_into(paths, out, jobs, timeout, scheduler, progress, extras, target)
         return Corpus.read(out)
     with tempfile.TemporaryDirectory(prefix="gfxflow-") as folder:
-        scan_into(paths, folder, jobs, timeout, scheduler, progress, verify, target)
+        scan_into(paths, folder, jobs, timeout, scheduler, progress, extras, target)
         made = read_scan(folder)
     names = [os.path.basename(given["source"]) for given in made.manifest["inputs"]]
     return Corpus(replace(made, label=listed(names, 2)))

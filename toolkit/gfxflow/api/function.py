@@ -59,10 +59,13 @@ class Function:
         return instruction_table(self._owner._layout, self._function.start, self._function.stop)
 
     def cfg(self) -> ControlFlowGraph:
-        """Return the control-flow graph, with the edges that the proof found."""
-        from gfxflow.api.graphs import control_flow_graph
+        """Return the control-flow graph, with the edges that the proof found.
 
-        return control_flow_graph(self._owner._layout, self._owner._result, self._function)
+        Its picture marks what ``check(code=True)`` finds.
+        """
+        from gfxflow.api.graphs import mark_findings
+
+        return mark_findings(self._plain_cfg(), self._owner._checker, self._function)
 
     def dataflow(self) -> DataflowGraph:
         """Return the graph from each write of a register to the reads that may see it."""
@@ -74,7 +77,7 @@ class Function:
         """Return the tree in which each reachable block hangs from its immediate dominator."""
         from gfxflow.api.graphs import dominator_tree
 
-        return dominator_tree(self.cfg())
+        return dominator_tree(self._plain_cfg())
 
     def loops(self) -> pd.DataFrame:
         """Return a row for each loop, with its instruction mix; the deepest and longest first."""
@@ -157,6 +160,11 @@ class Function:
 
         return function_card(self)
 
+    def _plain_cfg(self) -> ControlFlowGraph:
+        from gfxflow.api.graphs import control_flow_graph
+
+        return control_flow_graph(self._owner._layout, self._owner._result, self._function)
+
     @property
     def _chains(self) -> list[Chain]:
         from gfxflow.symbolic.chains import find_chains
@@ -173,7 +181,7 @@ class Function:
                 *(loop.header, loop.depth, loop.parent, len(loop.blocks), loop.instructions),
                 *(loop.reducible, *loop.mix.values()),
             )
-            for loop in hottest_first(list(self.cfg().graph["loops"].values()))
+            for loop in hottest_first(list(self._plain_cfg().graph["loops"].values()))
         ]
         columns = "header depth parent blocks instructions reducible"
         return Records.of(" ".join([columns, *CATEGORIES]), rows)

@@ -13,7 +13,8 @@ import numpy as np
 
 from gfxflow.api.selection import best_matches, parse_address, selector
 from gfxflow.binary.names import demangle, demangle_all
-from gfxflow.errors import SelectionError
+from gfxflow.checks.findings import NOT_CHECKED
+from gfxflow.errors import SelectionError, Severity
 from gfxflow.flow.structure import calls, cfg, loops
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -28,6 +29,8 @@ from gfxflow.view.scene import Scene
 from gfxflow.view.text import count, listed, printable, shorten
 
 if TYPE_CHECKING:
+    from gfxflow.checks.code.checker import CodeChecker
+
     _DiGraph = nx.DiGraph[Any]
 else:
     _DiGraph = nx.DiGraph
@@ -279,6 +282,25 @@ def control_flow_graph(
         for address in loop.blocks:
             graph.nodes[address]["loop"] = header
     return _adopt(ControlFlowGraph, graph, layout, function.name)
+
+
+def mark_findings(
+    graph: ControlFlowGraph, checker: CodeChecker, function: FunctionSpan
+) -> ControlFlowGraph:
+    """Give the blocks that have any their errors and warnings, the worst first."""
+    if not checker.is_quick_for(function):
+        graph.graph["unchecked"] = True
+        return graph
+    found = [
+        f
+        for f in checker.findings_in(function)
+        if f.severity is not Severity.NOTE and f.code != NOT_CHECKED
+    ]
+    starts = sorted(node for node in graph if isinstance(node, int))
+    for finding in sorted(found, key=lambda each: each.severity):
+        block = graph.nodes[starts[bisect_right(starts, finding.address) - 1]]
+        block["findings"] = (*block.get("findings", ()), finding)
+    return graph
 
 
 def dominator_tree(graph: ControlFlowGraph) -> Graph:

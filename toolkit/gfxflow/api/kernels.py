@@ -15,9 +15,8 @@ from gfxflow.binary.containers.entry import InputWarning
 from gfxflow.binary.containers.triton import TritonLaunch
 from gfxflow.binary.names import demangle_all
 from gfxflow.checks.descriptor import KernelDescriptor
-from gfxflow.checks.findings import Finding
 from gfxflow.checks.resources import Argument, Resources, arguments, resources
-from gfxflow.errors import Error, Severity, UnsupportedError
+from gfxflow.errors import Error, UnsupportedError
 from gfxflow.machine.operations import Unit
 from gfxflow.view.text import printable
 
@@ -73,7 +72,7 @@ def dynamic_lds(obj: CodeObject, lds: int | None) -> dict[str, int]:
 
 def unread(obj: CodeObject, lds: int | None) -> list[str]:
     """Say what an object's rows lack because it is damaged: a kernel, metadata or dynamic LDS."""
-    faults = [*(fault.message for fault in obj._image.faults), *_launch_faults(obj, lds)]
+    faults = [*(fault.message for fault in obj._image.faults), *launch_faults(obj, lds)]
     return [printable(f"{obj.source}: {fault}") for fault in faults]
 
 
@@ -82,7 +81,7 @@ def warn_of(faults: Iterable[str]) -> None:
         warnings.warn(fault, InputWarning, stacklevel=3)
 
 
-def _launch_faults(obj: CodeObject, lds: int | None) -> list[str]:
+def launch_faults(obj: CodeObject, lds: int | None) -> list[str]:
     is_lost = lds is None and isinstance(obj._triton, Error)
     return [f"the LDS that a launch adds is not counted, as {obj._triton}"] if is_lost else []
 
@@ -174,20 +173,3 @@ def argument_records(obj: CodeObject, wanted: str | int | None = None) -> Record
     kernels = [descriptor.kernel for descriptor in descriptors(obj, wanted)]
     rows = [(k.name, *argument) for k in kernels for argument in arguments(k.metadata)]
     return Records.of(" ".join(["kernel", *Argument._fields]), rows)
-
-
-def finding_records(
-    obj: CodeObject, wanted: str | int | None = None, lds: int | None = None
-) -> Records:
-    from gfxflow.checks.diagnostics import check
-
-    findings = check(obj._image, lambda: obj._layout, dynamic_lds=dynamic_lds(obj, lds))
-    findings[:0] = (
-        Finding(None, "not-checked", Severity.WARNING, None, None, message)
-        for message in _launch_faults(obj, lds)
-    )
-    if wanted is not None:
-        kept = {None, *(descriptor.kernel.name for descriptor in descriptors(obj, wanted))}
-        findings = [finding for finding in findings if finding.kernel in kept]
-    rows = [(*finding[:2], finding.severity.value, *finding[3:]) for finding in findings]
-    return Records.of(" ".join(Finding._fields), rows)

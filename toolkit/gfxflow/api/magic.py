@@ -6,7 +6,7 @@ _MOST_GRAPHS = 6
 
 
 def amdgpu(line: str, cell: str) -> None:
-    """Assemble the cell, and show its graphs and its proof.
+    """Assemble the cell, and show its graphs, its proof and its mistakes.
 
     ``%%amdgpu TARGET [NAME]`` also leaves the code object in the variable NAME.
     """
@@ -28,3 +28,7 @@ def amdgpu(line: str, cell: str) -> None:
         display(obj.call_graph(), obj.proof())  # type: ignore[no-untyped-call]
     else:
         display(*(obj._function(f).cfg() for f in functions), obj.proof())  # type: ignore[no-untyped-call]
+    findings = obj.check(code=True)
+    findings = findings[findings.address.notna() & (findings.severity != "note")]
+    if len(findings):
+        display(findings[["line", "severity", "code", "message"]])  # type: ignore[no-untyped-call]

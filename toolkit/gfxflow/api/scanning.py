@@ -8,6 +8,7 @@ from typing import Any
 
 from gfxflow.api.binary import locate
 from gfxflow.corpus.inputs import find_inputs
+from gfxflow.corpus.results import Extras
 from gfxflow.corpus.scanning import Progress, run_scan
 from gfxflow.corpus.store import Scan
 from gfxflow.view.progress import progress_bar
@@ -23,7 +24,7 @@ def scan_into(
     timeout: float | None,
     scheduler: Any,
     progress: bool,
-    verify: bool,
+    extras: Extras,
     target: str | None = None,
 ) -> Progress:
     places = []
@@ -40,7 +41,7 @@ def scan_into(
             jobs=jobs,
             timeout=seconds,
             scheduler=scheduler,
-            verify=verify,
+            extras=extras,
             target=target,
             report=report,
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gfxflow.api.parts import FunctionPart, Parts, loop_key
 from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.view import explorer, svg
-from gfxflow.view.cfg import ADVICE, block_box, loop_of, mix_text
+from gfxflow.view.cfg import ADVICE, block_box, finding_mark, loop_of, mix_text
 from gfxflow.view.layout import Positions, place_all
 from gfxflow.view.scene import VERDICT_HUES, Box, Hue
 from gfxflow.view.shading import Amounts, Classes, Shading
@@ -105,6 +105,11 @@ class FunctionViews:
                     "mix": mix_text(loop.mix, 3),
                 }
                 for loop in self.parts.loops
+            ],
+            "findings": [
+                [finding.address, finding_mark(finding), printable(finding.message)]
+                for block in self.parts.blocks
+                for finding in graph.nodes[block].get("findings", ())
             ],
             "sites": list(map(self._site, self._sites)),
         }

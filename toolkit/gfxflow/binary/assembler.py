@@ -26,7 +26,7 @@ MAX_SECONDS = 120
 MAX_MEMORY = 2 << 30
 MAX_OUTPUT = 1 << 30
 
-_INPUT = "input.s"
+INPUT_NAME = "input.s"
 _TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"([^"\n]*)"', re.MULTILINE | re.IGNORECASE)
 _INCLUDE = re.compile(r'\.(include|incbin)[ \t]*"([^"\n]+)"', re.IGNORECASE)
 _VERSION = re.compile(r"^[ \t]*\.amdhsa_code_object_version[ \t]+(\d+)", re.MULTILINE)
@@ -63,6 +63,7 @@ def assemble(
     link: bool = True,
     link_flags: Sequence[str] = (),
     include: Path | None = None,
+    debug: bool = False,
 ) -> bytes:
     """Assemble `text` and link it. Errors name `source` and the line.
 
@@ -78,14 +79,14 @@ def assemble(
         folder = Path(name)
         chosen, known = _choose_target(text, target)
         given = _TARGET.sub(partial(_respelled, chosen, known), text)
-        (folder / _INPUT).write_bytes(given.encode(errors="surrogateescape") + b"\n")
+        (folder / INPUT_NAME).write_bytes(given.encode(errors="surrogateescape") + b"\n")
         command = ["clang", "-target", TRIPLE, f"-mcpu={known}", *_version_flags(text)]
         if known.traits and known.traits.family in Family.GFX11_UP and _REGISTER_HALF.search(text):
             command += _TRUE16
         if include:
             command.append(f"-I{include.resolve()}")
             _note_included(text, include)
-        command += ["-c", "-x", "assembler", _INPUT, "-o", "output.o"]
+        command += [*["-g"] * debug, "-c", "-x", "assembler", INPUT_NAME, "-o", "output.o"]
         failures = []
         for flags in _wave_flags(text, chosen):
             if (failure := _run([*command, *flags], folder)) is None:
@@ -214,7 +215,7 @@ def _explain(printed: str, text: str) -> str:
     first = found[errors[0] : errors[1] if len(errors) > 1 else None]
     message: str = first[0][4]
     for file, line, column, _, _ in first:
-        if file == _INPUT:
+        if file == INPUT_NAME:
             message = _placed(message, text, int(line), int(column))
             break
         if file and not file.startswith("<"):

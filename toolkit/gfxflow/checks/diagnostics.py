@@ -8,7 +8,7 @@ from gfxflow.binary.elf.image import Image
 from gfxflow.binary.elf.lines import NO_FILE
 from gfxflow.checks.consistency import check_descriptors
 from gfxflow.checks.descriptor import KernelDescriptor, descriptors_of
-from gfxflow.checks.findings import Finding
+from gfxflow.checks.findings import NOT_CHECKED, Finding
 from gfxflow.checks.launch import check_launch
 from gfxflow.checks.usage import Usage, check_registers
 from gfxflow.errors import Error, Severity
@@ -41,9 +41,14 @@ def check(
     except Error as error:
         unchecked = "registers" if descriptors[0].traits else "registers and reserved bits"
         message = f"{unchecked} were not checked: {str(error).removeprefix(image.source + ': ')}"
-        findings.append(Finding(None, "not-checked", Severity.WARNING, None, None, message))
+        findings.append(Finding(None, NOT_CHECKED, Severity.WARNING, None, None, message))
     order: dict[str | None, int] = {k.name: n for n, k in enumerate(image.kernels)}
     return sorted(findings, key=lambda finding: order.get(finding.kernel, -1))
+
+
+def unchecked_code(image: Image, error: Error) -> Finding:
+    message = f"the instructions were not checked: {str(error).removeprefix(image.source + ': ')}"
+    return Finding(None, NOT_CHECKED, Severity.WARNING, None, None, message)
 
 
 def _line_faults(image: Image) -> Iterator[Finding]:

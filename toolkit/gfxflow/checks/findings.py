@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from gfxflow.errors import Severity
 
+NOT_CHECKED = "not-checked"
+
 
 class Finding(NamedTuple):
     """`kernel` is None for the object as a whole. `bits` is (high, low) in the descriptor."""

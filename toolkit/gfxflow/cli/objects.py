@@ -48,6 +48,7 @@ class Selection:
         self.function = function
         self._jobs = jobs
         self.done = 0
+        self.failures: list[str] = []
         self.status = 0
         """`BAD_INPUT` once an object has failed: no answer is whole without it."""
 
@@ -66,6 +67,7 @@ class Selection:
                     held = None
                 if isinstance(result, Error):
                     held, self.status = result, BAD_INPUT
+                    self.failures.append(str(result))
                 else:
                     self.done += 1
                     yield result

@@ -10,6 +10,7 @@ from gfxflow.cli import options
 from gfxflow.cli.gates import fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, print_table, warn, writing
 from gfxflow.corpus.schema import OUTCOMES, Outcome
+from gfxflow.errors import Severity
 from gfxflow.view.text import count, printable
 
 if TYPE_CHECKING:
@@ -38,10 +39,12 @@ _MOST_PACKAGES_SHOWN = 40
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask scheduler's workers.")
 @click.option("--verify", is_flag=True, help="Derive each site on networkx too, as prove does.")
+@click.option("--code", is_flag=True, help="Check the instructions too, as check --code does.")
 @click.option(
     "--fail-on",
     type=click.Choice(OUTCOMES[:0:-1]),
-    help="Exit with status 1 if an object's outcome is this or worse, or a PATH has no code.",
+    help="Exit with status 1 if an object's outcome is this or worse, a PATH has no code, "
+    "or --code finds an error.",
 )
 @options.formats
 def command(
@@ -52,6 +55,7 @@ def command(
     timeout: float | None,
     scheduler: str | None,
     verify: bool,
+    code: bool,
     fail_on: str | None,
     form: str | None,
 ) -> int:
@@ -61,6 +65,7 @@ def command(
     """
     from gfxflow.api.scanning import scan_into, tally
     from gfxflow.corpus.gaps import empty_inputs
+    from gfxflow.corpus.results import Extras
     from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
     from gfxflow.corpus.store import read_scan
 
@@ -70,12 +75,22 @@ def command(
         logging.disable()  # Dask's log would say again, at length, what the error says
     seconds = DEFAULT_TIMEOUT if timeout is None else timeout
     progress = scan_into(
-        paths, output, jobs, seconds, scheduler, progress=True, verify=verify, target=target
+        paths,
+        output,
+        jobs,
+        seconds,
+        scheduler,
+        progress=True,
+        extras=Extras(verify, code),
+        target=target,
     )
     if progress.resumed:
         warn(f"resumed a scan that had analysed {count(progress.resumed, 'object')}")
     scan = read_scan(output)
     packages = _by_package(scan)
+    severities = Counter(
+        scan.table("findings", ["severity"])["severity"].to_pylist() if code else ()
+    )
     if form or 1 < len(packages.rows) <= _MOST_PACKAGES_SHOWN:
         print_table(packages, form, None)
     if not form:
@@ -87,10 +102,13 @@ def command(
             if verify:
                 confirmed = scan.table("sites", ["confirmed"])["confirmed"].to_pylist()
                 write(f"{sum(confirmed):,} of {count(len(confirmed), 'site')} confirmed\n")
+            if code:
+                found = (count(severities[each], each) for each in Severity)
+                write(f"{', '.join(found)} in findings.parquet\n")
             for name, sha256 in scan.manifest["sha256"].items():
                 write(f"{name:<9} {sha256}\n")
     gaps = empty_inputs(scan) if packages.rows or fail_on else ["no AMD GPU code was found"]
-    if fails_on_gaps(gaps, is_gated=bool(fail_on)):
+    if fails_on_gaps(gaps, is_gated=bool(fail_on)) or (fail_on and severities[Severity.ERROR]):
         return GATE_FAILED
     failing = OUTCOMES[OUTCOMES.index(fail_on) :] if fail_on else ()
     return GATE_FAILED * any(scan.manifest["outcomes"][outcome] for outcome in failing)

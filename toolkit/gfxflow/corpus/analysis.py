@@ -12,9 +12,19 @@ from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.elf.image import Image
 from gfxflow.binary.records import signed
 from gfxflow.checks.descriptor import KernelDescriptor, descriptors_of
-from gfxflow.checks.diagnostics import check
+from gfxflow.checks.diagnostics import check, unchecked_code
 from gfxflow.checks.resources import resources
-from gfxflow.corpus.results import Result, ResultTable, Rows, failure, pack, refusal, squeezed
+from gfxflow.corpus.results import (
+    NO_EXTRAS,
+    Extras,
+    Result,
+    ResultTable,
+    Rows,
+    failure,
+    pack,
+    refusal,
+    squeezed,
+)
 from gfxflow.corpus.schema import PADDING, SIZE_COLUMNS, TABLES, Cause, Outcome
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.program import Program
@@ -39,12 +49,12 @@ _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
 _SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, _SHT_GNU_HASH)
 
 
-def analyse(objects: Sequence[bytes], verify: bool = False) -> list[Result]:
+def analyse(objects: Sequence[bytes], extras: Extras = NO_EXTRAS) -> list[Result]:
     """Each object's result. Whatever goes wrong with one becomes its outcome.
 
     All take a step before any takes the next, so that its code stays in the processor's caches.
     """
-    running = {number: _steps(data, verify) for number, data in enumerate(objects)}
+    running = {number: _steps(data, extras) for number, data in enumerate(objects)}
     results: dict[int, Result] = {}
     while running:
         undecoded = []
@@ -70,7 +80,7 @@ def prepare(is_needed: Callable[[], bool]) -> None:
             decode(processor, [(0, bytes(4))]).reach(0, 1)
 
 
-def _steps(data: bytes, verify: bool) -> Iterator[Result | Program | None]:
+def _steps(data: bytes, extras: Extras) -> Iterator[Result | Program | None]:
     """Pause after each step: with the program when it is to be decoded, last with the result."""
     image = Image(data, _SOURCE)
     facts: dict[str, Any] = {"code_object_version": image.version, **_sizes(image)}
@@ -84,14 +94,15 @@ def _steps(data: bytes, verify: bool) -> Iterator[Result | Program | None]:
         facts |= failure(Cause.TARGET, refusal(error, _SOURCE)["message"], Outcome.UNSUPPORTED)
         tables = {
             "kernels": _kernels(descriptors, {}),
-            "findings": check(image, lambda: Layout(program), descriptors),
+            "findings": check(image, lambda: Layout(program), descriptors)
+            + [unchecked_code(image, error)] * extras.code,
         }
     else:
         yield None
         proof = prove(program)
         yield None
         layout = Layout(program, proof.transfers)
-        if verify:
+        if extras.verify:
             proof = confirm(program, proof)
         functions = layout.functions
         facts |= {"instructions": len(code), **_outcome(layout, proof)}
@@ -107,7 +118,14 @@ def _steps(data: bytes, verify: bool) -> Iterator[Result | Program | None]:
         yield None
         tables["opcodes"] = _opcodes(layout)
         yield None
-        tables["findings"] = check(image, lambda: layout, descriptors)
+        tables["findings"] = findings = check(image, lambda: layout, descriptors)
+        if extras.code:
+            from gfxflow.checks.code.checker import CodeChecker
+            from gfxflow.checks.code.placing import with_places
+
+            found = CodeChecker(layout, proof).findings
+            placed = with_places(findings, found, lambda: layout, lambda: image.lines)
+            tables["findings"] = [(*finding, *place) for finding, place in placed]
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
     details = {name: ResultTable.of(rows) for name, rows in tables.items() if rows}
     if sum(len(table.compact_rows) for table in details.values()) > MAX_DETAILS_SIZE:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Protocol
 
-from gfxflow.corpus.results import Result
+from gfxflow.corpus.results import Extras, Result
 from gfxflow.corpus.worker import Workers
 
 _EARLY_WORKERS = 2
@@ -25,8 +25,8 @@ class Backend(Protocol):
 class Local:
     """Processes of this machine. With several jobs, the next batch is read while all are busy."""
 
-    def __init__(self, jobs: int | None, timeout: float, verify: bool) -> None:
-        self._jobs, self._timeout, self._verify = jobs or _cores(), timeout, verify
+    def __init__(self, jobs: int | None, timeout: float, extras: Extras) -> None:
+        self._jobs, self._timeout, self._extras = jobs or _cores(), timeout, extras
         self._workers = Workers()
         self._threads = ThreadPoolExecutor(self._jobs, "gfxflow-scan")
         self._running: dict[Future[list[Result]], list[str]] = {}
@@ -37,7 +37,7 @@ class Local:
 
     def submit(self, batch: Mapping[str, bytes]) -> None:
         future = self._threads.submit(
-            self._workers.analyse, [*batch.values()], self._timeout, self._verify
+            self._workers.analyse, [*batch.values()], self._timeout, self._extras
         )
         self._running[future] = list(batch)
         future.add_done_callback(self._done.put)

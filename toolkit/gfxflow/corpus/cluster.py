@@ -9,7 +9,7 @@ from typing import Any
 
 import zstandard
 
-from gfxflow.corpus.results import Result, analyser_id, pack, unpack
+from gfxflow.corpus.results import Extras, Result, analyser_id, pack, unpack
 from gfxflow.corpus.worker import DIED, Workers
 from gfxflow.errors import Error, missing_extra
 
@@ -23,11 +23,11 @@ _MOST_BYTES_IN_FLIGHT = 1 << 30
 _workers = Workers()
 
 
-def _analyse_remotely(packed: bytes, timeout: float, verify: bool, analyser: str) -> list[Result]:
+def _analyse_remotely(packed: bytes, timeout: float, extras: Extras, analyser: str) -> list[Result]:
     """The task. A child process does the work, since Dask cannot stop a task that runs."""
     if analyser != analyser_id():
         raise Error("a worker has another version of gfxflow; install the same one everywhere")
-    return _workers.analyse(unpack(zstandard.decompress(packed)), timeout, verify)
+    return _workers.analyse(unpack(zstandard.decompress(packed)), timeout, extras)
 
 
 def _release() -> None:
@@ -37,7 +37,7 @@ def _release() -> None:
 class Cluster:
     """`scheduler` is an address, or a client, which is left open. `jobs` caps the tasks."""
 
-    def __init__(self, scheduler: Any, jobs: int | None, timeout: float, verify: bool) -> None:
+    def __init__(self, scheduler: Any, jobs: int | None, timeout: float, extras: Extras) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -56,7 +56,7 @@ class Cluster:
         elif scheduler.status != "running":
             raise Error(f"the Dask client is {scheduler.status}")
         self._client, self._address = scheduler, scheduler.scheduler.address
-        self._jobs, self._timeout, self._verify = jobs, timeout, verify
+        self._jobs, self._timeout, self._extras = jobs, timeout, extras
         self._running: dict[Any, tuple[list[str], int]] = {}
         self._bytes_in_flight = 0
         self._done: SimpleQueue[Any] = SimpleQueue()
@@ -69,7 +69,7 @@ class Cluster:
             with warnings.catch_warnings():
                 # Data that is scattered instead would be lost with the worker that holds it.
                 warnings.filterwarnings("ignore", "Sending large graph")
-                task = (_analyse_remotely, packed, self._timeout, self._verify, analyser_id())
+                task = (_analyse_remotely, packed, self._timeout, self._extras, analyser_id())
                 future = self._client.submit(*task, pure=False)
         except Exception as error:
             raise self._failed(error) from None

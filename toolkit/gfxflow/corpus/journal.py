@@ -5,7 +5,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gfxflow.corpus.results import Result, ResultTable, analyser_id, pack, unpack, unsqueezed
+from gfxflow.corpus.results import (
+    NO_EXTRAS,
+    Extras,
+    Result,
+    ResultTable,
+    analyser_id,
+    pack,
+    unpack,
+    unsqueezed,
+)
 
 _SET_UP = """
 PRAGMA locking_mode = EXCLUSIVE;
@@ -32,9 +41,9 @@ class Journal:
     It stays locked until it is closed, or its process ends.
     """
 
-    def __init__(self, path: Path, verify: bool = False) -> None:
+    def __init__(self, path: Path, extras: Extras = NO_EXTRAS) -> None:
         # A result of the other kind is as useless as one of another version.
-        self._analyser = analyser_id() + "+verify" * verify
+        self._analyser = f"{analyser_id()} {extras}"
         try:
             self._open(path)
         except sqlite3.DatabaseError as error:

@@ -15,7 +15,17 @@ from gfxflow.errors import Error, FormatError, UnsupportedError
 
 Rows = Sequence[Sequence[Any]]
 
-_ANALYSIS_LAYERS = ("binary", "isa", "flow", "proof", "checks", "corpus")
+_ANALYSIS_LAYERS = ("machine", "binary", "isa", "semantics", "flow", "proof", "checks", "corpus")
+
+
+class Extras(NamedTuple):
+    """What a scan does only when it is asked."""
+
+    verify: bool = False
+    code: bool = False
+
+
+NO_EXTRAS = Extras()
 
 
 class Result(NamedTuple):

@@ -12,7 +12,7 @@ from gfxflow.binary.records import printable
 from gfxflow.corpus.backends import Backend, Local
 from gfxflow.corpus.inputs import Input, InputFile, distinct_files, forgetting
 from gfxflow.corpus.journal import Journal
-from gfxflow.corpus.results import failure, refusal
+from gfxflow.corpus.results import NO_EXTRAS, Extras, failure, refusal
 from gfxflow.corpus.schema import Cause, Outcome
 from gfxflow.corpus.store import destination
 from gfxflow.errors import Error, SelectionError
@@ -48,7 +48,7 @@ def run_scan(
     jobs: int | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     scheduler: object = None,
-    verify: bool = False,
+    extras: Extras = NO_EXTRAS,
     target: str | None = None,
     report: Callable[[Progress], None] | None = None,
 ) -> Progress:
@@ -58,8 +58,8 @@ def run_scan(
     if not timeout > 0:
         raise Error(f"the timeout must be more than 0 seconds, not {timeout!r}")
     with (
-        closing(_backend(scheduler, jobs, timeout, verify)) as backend,
-        destination(out, verify) as place,
+        closing(_backend(scheduler, jobs, timeout, extras)) as backend,
+        destination(out, extras) as place,
     ):
         scanner = _Scanner(place.journal, backend, report, target)
         if report:
@@ -79,7 +79,7 @@ def run_scan(
 
         scanner.collect(everything=True)
         with place.staging() as staged:
-            write_scan(staged, place.journal, inputs, passed_over, verify, target)
+            write_scan(staged, place.journal, inputs, passed_over, extras, target)
     return scanner.progress
 
 
@@ -88,12 +88,12 @@ def _no_such_target(target: str, found: set[TargetId]) -> SelectionError:
     return SelectionError(printable(f"no code for target {target!r}; choose from {choices}"))
 
 
-def _backend(scheduler: object, jobs: int | None, timeout: float, verify: bool) -> Backend:
+def _backend(scheduler: object, jobs: int | None, timeout: float, extras: Extras) -> Backend:
     if scheduler is None:
-        return Local(jobs, timeout, verify)
+        return Local(jobs, timeout, extras)
     from gfxflow.corpus.cluster import Cluster
 
-    return Cluster(scheduler, jobs, timeout, verify)
+    return Cluster(scheduler, jobs, timeout, extras)
 
 
 class _Scanner:

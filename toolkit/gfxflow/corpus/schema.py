@@ -127,11 +127,14 @@ TABLES: dict[str, dict[str, str]] = {
         "field": "str?",
         "bits": "int[]?",
         "message": "str",
+        "address": "int?",
+        "line": "int?",
+        "file": "str?",
     },
 }
 
 # Scans of earlier releases lack these, which are then read as null.
-ADDED_COLUMNS = {"sites": ("confirmed",)}
+ADDED_COLUMNS = {"sites": ("confirmed",), "findings": ("address", "line", "file")}
 
 # These have the rows of each distinct object once, under its sha256.
 DETAIL_TABLES = tuple(name for name in TABLES if name != "objects")

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from gfxflow.binary.records import locate, located, printable
 from gfxflow.corpus import manifest
 from gfxflow.corpus.journal import Journal
+from gfxflow.corpus.results import NO_EXTRAS, Extras
 from gfxflow.corpus.schema import ADDED_COLUMNS, OUTCOMES, TABLES, arrow_schema, file_name
 from gfxflow.errors import Error, FormatError
 
@@ -61,7 +62,7 @@ class ScanFolder:
 
 
 @contextmanager
-def destination(path: str | os.PathLike[str], verify: bool = False) -> Iterator[ScanFolder]:
+def destination(path: str | os.PathLike[str], extras: Extras = NO_EXTRAS) -> Iterator[ScanFolder]:
     """Take a folder for one scan. Its journal is kept unless a result is committed."""
     folder = Path(path)
     try:
@@ -71,7 +72,7 @@ def destination(path: str | os.PathLike[str], verify: bool = False) -> Iterator[
             raise locate(Error("cannot write a scan here: it is not a folder"), str(folder))
         _refuse_foreign_files(folder)
         (folder / WORK).mkdir(parents=True, exist_ok=True)
-        place = ScanFolder(folder, Journal(folder / WORK / _JOURNAL, verify))
+        place = ScanFolder(folder, Journal(folder / WORK / _JOURNAL, extras))
         try:
             _move_up(folder)
             yield place

@@ -21,7 +21,7 @@ from functools import partial
 from itertools import takewhile
 from typing import IO, Any
 
-from gfxflow.corpus.results import Result, mishap, pack, unpack
+from gfxflow.corpus.results import NO_EXTRAS, Extras, Result, mishap, pack, unpack
 from gfxflow.corpus.schema import Cause
 from gfxflow.errors import Error
 
@@ -56,12 +56,12 @@ class Workers:
         self._killed = False
 
     def analyse(
-        self, objects: Sequence[bytes], timeout: float, verify: bool = False
+        self, objects: Sequence[bytes], timeout: float, extras: Extras = NO_EXTRAS
     ) -> list[Result]:
         """If several objects together cost a child its life, each is tried by itself."""
         child = self._take()
         began = time.monotonic()
-        reply = child.ask([pack(verify), *objects], timeout)
+        reply = child.ask([pack(extras), *objects], timeout)
         late = time.monotonic() - began >= timeout
         if reply is None or late:
             self._retire(child)
@@ -69,7 +69,7 @@ class Workers:
             self._rest(child)
             return [Result(*result) for result in unpack(reply)]
         if len(objects) > 1:
-            return [self.analyse([data], timeout, verify)[0] for data in objects]
+            return [self.analyse([data], timeout, extras)[0] for data in objects]
         return [TIMED_OUT if late else DIED]
 
     def call(self, task: Callable[[], Any]) -> Any:
@@ -191,7 +191,7 @@ def _receive(stream: IO[bytes]) -> bytes | None:
 def serve() -> None:
     """The child's side: answer each question with results.
 
-    A question is whether to verify, then the objects, then an empty message. One that
+    A question is the `Extras`, then the objects, then an empty message. One that
     starts with `_CALL` has a pickled task instead.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -210,7 +210,7 @@ def serve() -> None:
         if question[0] == _CALL:
             reply = pickle.dumps(pickle.loads(question[1])())
         else:
-            reply = pack(analyse(question[1:], verify=unpack(question[0])))
+            reply = pack(analyse(question[1:], Extras(*unpack(question[0]))))
         question.clear()
         served += 1
         # All that one analysis made is in the youngest generation.

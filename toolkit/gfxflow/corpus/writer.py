@@ -17,6 +17,7 @@ from gfxflow.corpus.columns import arrow_array
 from gfxflow.corpus.hashing import listing_hash, rows_hash, set_hash, value_hash
 from gfxflow.corpus.inputs import Input
 from gfxflow.corpus.journal import Journal, raw
+from gfxflow.corpus.results import Extras
 from gfxflow.corpus.schema import (
     DETAIL_TABLES,
     FAILURES,
@@ -78,7 +79,7 @@ def write_scan(
     journal: Journal,
     inputs: Sequence[Input],
     passed_over: int,
-    verify: bool,
+    extras: Extras,
     target: str | None,
 ) -> None:
     results: list[str] = []
@@ -108,7 +109,8 @@ def write_scan(
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "gfxflow": import_module("gfxflow").__version__,
-        "verified": verify,
+        "verified": extras.verify,
+        **({"code_checked": True} if extras.code else {}),
         **({} if target is None else {"target": text(raw(target))}),
         "counts": {
             "files": sum(1 for _ in journal.files()),

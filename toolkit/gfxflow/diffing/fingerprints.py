@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.padding import padding_start
 from gfxflow.semantics.pc_relative import PcRelative, long_jumps, pc_references
+
+if TYPE_CHECKING:
+    from gfxflow.checks.code.checker import CodeChecker
 
 _COMPARED_ELSEWHERE = (KERNELS, "amdhsa.target")
 
@@ -89,8 +92,8 @@ class ObjectPrint:
 class Placement:
     """The instructions of an object whose constants depend on where things are."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, checker: Callable[[], CodeChecker]) -> None:
+        self.layout, self.checker = layout, checker
         self._addresses = [function.address for function in layout.functions]
         self.references: list[PcRelative] = [r for r in pc_references(layout.code) if r.additions]
         self.data = Data(layout.program.image, (reference.target for reference in self.references))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from gfxflow.checks.findings import NOT_CHECKED
 from gfxflow.diffing.alignment import Change, Only, align, have_one_shape, lines_of
 from gfxflow.diffing.comparison import Pair
 from gfxflow.diffing.fingerprints import Placement
@@ -22,6 +25,7 @@ BUDGET = 10_000
 ALIGNED_BUDGET = 50_000
 """The instructions of functions with unchanged operations that are compared row by row."""
 _MOST_SETTINGS = 3
+_ADDRESS = re.compile(r" at 0x\w+")
 
 Opener = Callable[[int, str], Placement]
 """Gives the code object with some source in the first build (0) or the second (1)."""
@@ -116,6 +120,22 @@ def _length(pair: Pair) -> int:
     return sum(side.print.resources.instructions for side in (pair.before, pair.after) if side)
 
 
+def _gained_mistake(pair: Pair, open_object: Opener) -> str | None:
+    """An evaluation trusts the waits and the spacing, so it cannot tell that they have gone."""
+    old, new = (
+        open_object(side, placed.source).checker().findings_in(placed.print.function)
+        if placed
+        else []
+        for side, placed in enumerate((pair.before, pair.after))
+    )
+    known = Counter(_ADDRESS.sub("", finding.message) for finding in old)
+    for finding in new:
+        known[text := _ADDRESS.sub("", finding.message)] -= 1
+        if known[text] < 0 and finding.code != NOT_CHECKED:
+            return f"it has gained `{finding.code}` at {finding.address:#x}: {finding.message}"
+    return None
+
+
 def _evaluate(pair: Pair, open_object: Opener, registers: Sequence[int] | None) -> Judgement:
     from gfxflow.symbolic.equivalence import judge
     from gfxflow.symbolic.evaluation.outcome import Subject
@@ -126,6 +146,8 @@ def _evaluate(pair: Pair, open_object: Opener, registers: Sequence[int] | None) 
         return Subject(placement.layout, function, placement.pointers(function))
 
     found = judge(subject(0, pair.before), subject(1, pair.after), registers)
+    if found.status is Status.EQUIVALENT and (gained := _gained_mistake(pair, open_object)):
+        return Judgement(Status.CHANGED, gained)
     if found.reason and "code" not in pair.differences:
         return replace(found, reason=f"{_what_else_differs(pair)}; {found.reason}")
     return found

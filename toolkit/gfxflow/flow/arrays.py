@@ -48,6 +48,17 @@ def with_control(code: Instructions, *controls: Control) -> Indices:
     return chosen
 
 
+def runs_from(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+    """Return all numbers of some runs, after the run that each is of.
+
+    >>> runs_from(np.array([5, 0, 8]), np.array([7, 0, 9]))
+    (array([0, 0, 2]), array([5, 6, 8]))
+    """
+    lengths = np.maximum(stops - starts, 0)
+    runs = np.arange(len(starts)).repeat(lengths)
+    return runs, np.arange(len(runs)) + (starts - lengths.cumsum() + lengths)[runs]
+
+
 def end_address(code: Instructions, index: int) -> int:
     """Return the address just past an instruction."""
     return code.address.item(index) + code.size_at(index)

@@ -1,6 +1,7 @@
 """The driver for analyses that carry a state forwards along edges."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from heapq import heappop, heappush
 from typing import TypeVar
 
 _Place = TypeVar("_Place", bound=Hashable)
@@ -32,3 +33,33 @@ def forward(
                 states[place] = state
                 work += step(place, state)
     return states
+
+
+def spread_bits(
+    starts: Mapping[int, int],
+    successors: Sequence[Sequence[int]],
+    made: Sequence[int],
+    blocking: Sequence[bool] = (),
+) -> list[int]:
+    """Return the bits that may reach each numbered place, where each adds those it has ``made``.
+
+    No other bits pass a place that is ``blocking``.
+    The lowest place goes first, which in address order visits most of them once.
+
+    >>> spread_bits({0: 1}, [[1, 2], [2], []], [2, 4, 8])
+    [1, 3, 7]
+    """
+    reaching = [starts.get(place, 0) for place in range(len(successors))]
+    work = list(range(len(successors)))
+    is_waiting = [True] * len(work)
+    while work:
+        place = heappop(work)
+        is_waiting[place] = False
+        leaving = made[place] if blocking and blocking[place] else reaching[place] | made[place]
+        for other in successors[place]:
+            if leaving & ~reaching[other]:
+                reaching[other] |= leaving
+                if not is_waiting[other]:
+                    is_waiting[other] = True
+                    heappush(work, other)
+    return reaching

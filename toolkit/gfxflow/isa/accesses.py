@@ -1,7 +1,9 @@
 """The registers that a run of instructions reads and writes, as columns."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntFlag, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,28 @@ from gfxflow.machine.registers import AGPR0, SGPR_COUNT, TTMP0, TTMP_COUNT, VGPR
 NO_BANK = -1
 
 
+class Port(IntFlag):
+    """Which of an instruction's operands an access is of."""
+
+    IMPLICIT = auto()
+    DESTINATION = auto()  # of a read: the old value, which is passed on
+    A = auto()  # the first source
+    B = auto()
+    C = auto()  # the third source, or an accumulator
+    DATA = auto()
+    OTHER = auto()  # an address, or a further source
+
+
+_PORTS = {"dst": Port.DESTINATION, "sdst": Port.DESTINATION, "data": Port.DATA, "data1": Port.DATA}
+_PORTS |= {"src0": Port.A, "src1": Port.B, "src2": Port.C}
+
+
+def _port(roles: Sequence[str]) -> Port:
+    if len(roles) > 1 and roles[1].startswith("src") and roles[1] != "src0":
+        return Port.C
+    return _PORTS.get(roles[-1], Port.OTHER) if roles else Port.IMPLICIT
+
+
 class Ranges(NamedTuple):
     """A row per access. ``owner`` is an id of `Accesses.ids`; rows are in no order."""
 
@@ -24,6 +48,7 @@ class Ranges(NamedTuple):
     length: NDArray[np.uint8]
     bank_shift: NDArray[np.int8]  # NO_BANK where none applies
     kind: NDArray[np.uint8]  # an AccessKind
+    port: NDArray[np.uint8]
 
     def where(self, kept: NDArray[np.bool_]) -> "Ranges":
         rows = kept.nonzero()[0]
@@ -80,6 +105,7 @@ class _Side:
         self._explicit = fields.by_shape.only(np.array([name in spec for spec in pieces]))
         self._kind = np.array([spec.get(name, 0) for spec in pieces], np.uint8)
         self._bank = np.array([spec.get("bank", NO_BANK) for spec in pieces], np.int8)
+        self._port = np.array([_port(spec.get("roles", ())) for spec in pieces], np.uint8)
         always_as_given = [0, 0, 1]
         conditions = [spec.get("full_when", always_as_given) for spec in pieces]
         self._full_when = np.array(conditions, np.uint32).T if name == "write" else None
@@ -94,7 +120,7 @@ class _Side:
             some = slice(start, start + CACHED_ENCODINGS)
             for part in self._ranges(words.take(columns[some], axis=1), shapes[some]):
                 parts.append(part._replace(owner=part.owner + start))
-        return _join(*parts)
+        return join_ranges(*parts)
 
     def _ranges(self, words: NDArray[np.uint32], shapes: Ints) -> tuple[Ranges, Ranges]:
         """Return the explicit and the implicit accesses."""
@@ -106,7 +132,8 @@ class _Side:
             weak = np.flatnonzero(kind)
             word, mask, match = self._full_when[:, pieces[weak]]
             kind[weak[words[word, owners[weak]] & mask == match]] = AccessKind.FULL
-        explicit = Ranges(owners, first, self._length.take(entries), bank.astype(np.int8), kind)
+        length, port = self._length.take(entries), self._port.take(pieces)
+        explicit = Ranges(owners, first, length, bank.astype(np.int8), kind, port)
         owners, packed = self._implicit.expand(shapes)
         implicit = Ranges(
             owners,
@@ -114,6 +141,7 @@ class _Side:
             (packed >> 8).astype(np.uint8),
             np.full(len(owners), NO_BANK, np.int8),
             packed.astype(np.uint8),
+            np.full(len(owners), Port.IMPLICIT, np.uint8),
         )
         return explicit.where(explicit.length != 0), implicit
 
@@ -121,7 +149,7 @@ class _Side:
 _side = functools.cache(_Side)
 
 
-def _join(*parts: Ranges) -> Ranges:
+def join_ranges(*parts: Ranges) -> Ranges:
     return Ranges._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -139,7 +167,7 @@ def find_accesses(encodings: Encodings, ids: NDArray[np.int32], readings: Ints) 
         if len(either):
             shapes = tables.shape[encodings.wide_forms[columns[either]]]
             wide = side.ranges(encodings.words, columns[either], shapes)
-            ranges = _join(ranges, wide._replace(owner=either[wide.owner]))
+            ranges = join_ranges(ranges, wide._replace(owner=either[wide.owner]))
             if name == "write":
                 _weaken_unshared(ranges, either)
         sides.append(ranges)

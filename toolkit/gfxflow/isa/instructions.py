@@ -80,6 +80,10 @@ class Instructions:
         """Small numbers. Instructions that share one have the same operations and mnemonics."""
         return self._column(self._encodings.forms)
 
+    def forms_at(self, indices: Ints) -> Ints:
+        """Some items of ``form``, without making the column."""
+        return self._encodings.forms.take(self._ids.take(indices))
+
     @functools.cached_property
     def control(self) -> NDArray[np.uint8]:
         """Values of `Control`."""

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.tables.immediates import WAIT_FIELDS
-from gfxflow.machine.operations import Counter
-from gfxflow.machine.traits import Traits
+from gfxflow.machine.operations import Counter, operation
+from gfxflow.machine.traits import Family, Traits
 
 _MEMORY = (Counter.LOAD, Counter.SAMPLE, Counter.BVH)
 _COUNTED = {
@@ -37,7 +37,40 @@ def counter_limits(traits: Traits) -> Mapping[str, int]:
     if fields := WAIT_FIELDS.get(traits.tables or ""):
         limits = {name: most for name, _, most in fields(0)}
         return limits | {"vscnt": _PAIRED_MASK} if traits.store_counter else limits
-    return dict.fromkeys(("loadcnt", "storecnt", "dscnt"), _PAIRED_MASK) | {"kmcnt": 31}
+    limits = dict.fromkeys(("loadcnt", "storecnt", "dscnt"), _PAIRED_MASK) | {"kmcnt": 31}
+    if traits.family is Family.GFX125:
+        return limits | dict.fromkeys(("xcnt", "asynccnt", "tensorcnt"), _PAIRED_MASK)
+    return limits | {"samplecnt": _PAIRED_MASK, "bvhcnt": 7}
+
+
+def counters_of(instruction: Instruction) -> tuple[Counter, ...]:
+    """Return the kinds of operation that an instruction counts as."""
+    facts = operation(instruction.op)
+    if facts.loads and facts.stores and not instruction.writes:
+        return tuple(Counter.STORE if each is Counter.LOAD else each for each in facts.counters)
+    return facts.counters
+
+
+def loaded_half(instruction: Instruction) -> str | None:
+    """Return "l" or "h" for a load that fills half of a register."""
+    if "d16" in instruction.op and "format" not in instruction.op and "dst" in instruction.operands:
+        return "h" if instruction.op.endswith("_hi") else "l"
+    return None
+
+
+def wait_text(counts: Mapping[str, int], traits: Traits) -> str:
+    """Return the instructions that wait until some counters hold no more than their counts."""
+    if (traits.tables or "") not in WAIT_FIELDS:
+        return " and ".join(
+            f"s_wait_{counter} {count}" for counter, count in sorted(counts.items())
+        )
+    fields = " ".join(
+        f"{name}({counts[name]})" for name in _COUNTED if name in counts.keys() - {"vscnt"}
+    )
+    waits = [f"s_waitcnt {fields}"] if fields else []
+    return " and ".join(
+        waits + [f"s_waitcnt_vscnt null, {counts.get('vscnt')}"] * ("vscnt" in counts)
+    )
 
 
 def wait_counts(instruction: Instruction, traits: Traits) -> Mapping[str, int]:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from gfxflow.machine.descriptor_fields import DescriptorField, fields_by_name, fields_of
+from gfxflow.machine.registers import VGPR0, span
 from gfxflow.machine.traits import Family, Traits
 
 DESCRIPTOR_SIZE = 64
@@ -96,6 +98,25 @@ class Descriptor:
     def user_sgprs(self) -> dict[str, int]:
         """What is enabled in the first SGPRs, in order, and how many each takes."""
         return {name: n for name, n in _USER_SGPRS.items() if self[f"ENABLE_SGPR_{name.upper()}"]}
+
+    @property
+    def user_sgpr_places(self) -> dict[str, int]:
+        """The first register of each."""
+        sizes = self.user_sgprs
+        return dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+
+    @property
+    def initial_registers(self) -> int:
+        """The set of the SGPRs and VGPRs that a wave starts with a value in."""
+        sgprs = self["USER_SGPR_COUNT"] + len(self.system_sgprs)
+        # LLVM sets a stack up from the wave's offset even where it has none, and enables none.
+        sgprs += (
+            self.family not in Family.ARCHITECTED_SCRATCH
+            and not self["ENABLE_PRIVATE_SEGMENT"]
+            and self["ENABLE_SGPR_PRIVATE_SEGMENT_BUFFER"]
+        )
+        is_packed = self.traits and self.traits.packed_workitem_ids
+        return span(0, sgprs) | span(VGPR0, 1 if is_packed else self["ENABLE_VGPR_WORKITEM_ID"] + 1)
 
     @property
     def system_sgprs(self) -> list[str]:

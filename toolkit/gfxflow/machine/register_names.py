@@ -73,6 +73,10 @@ def format_registers(registers: Iterable[int]) -> str:
     return ", ".join(parts)
 
 
+def format_set(registers: int) -> str:
+    return format_registers(reg.members(registers))
+
+
 def _prefix(register: int) -> str:
     for prefix, (base, count) in _FILES.items():
         if base <= register < base + count:

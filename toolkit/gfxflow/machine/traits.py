@@ -104,6 +104,26 @@ class Traits:
         return self.family not in Family.GFX12_UP
 
     @property
+    def global_is_flat(self) -> bool:
+        """Whether only flat instructions take a pointer to global memory."""
+        return self.family in Family.GFX6 | Family.GFX8
+
+    @property
+    def flat_overtakes(self) -> bool:
+        """Whether a flat access may leave either of its counters before older operations."""
+        return self.family in Family.GFX900 | Family.UNIFIED
+
+    @property
+    def loads_write_in_order(self) -> bool:
+        """Whether a load from memory may overwrite a like one's destination without a wait."""
+        return self.family not in Family.GFX12_UP
+
+    @property
+    def counts_wait_states(self) -> bool:
+        """Whether any instruction keeps two others apart. Later, only a VALU instruction does."""
+        return self.family not in Family.GFX10_UP
+
+    @property
     def grants_all_sgprs(self) -> bool:
         return self.family in Family.GFX10_UP
 

@@ -1,7 +1,8 @@
 """What compilers mean by some instructions. Pictures and pressure go by this; no proof does."""
 
 from gfxflow.isa.instruction import Instruction
-from gfxflow.machine.registers import EXEC_HI, EXEC_LO
+from gfxflow.isa.waits import loaded_half
+from gfxflow.machine.registers import EXEC_HI, EXEC_LO, span
 
 _ALL_LANES = (2**32 - 1, 2**64 - 1)
 
@@ -36,10 +37,21 @@ def spilled_lane(instruction: Instruction, *, written: bool) -> int | None:
     return instruction.operands["src1"].value if instruction.op == op else None
 
 
+def avoids_half(instruction: Instruction, registers: int, half: str) -> bool:
+    """Return whether an instruction touches only the other half of some registers."""
+    halves = [
+        operand_halves(part).get(role, half)
+        for part in instruction.parts or [instruction]
+        for role, operand in part.operands.items()
+        if operand.register is not None and span(operand.register, operand.count) & registers
+    ]
+    return bool(halves) and half not in halves
+
+
 def operand_halves(instruction: Instruction) -> dict[str, str]:
     """Return "l" or "h" for each operand that is half of a register, by role."""
     if "dpp" in instruction.modifiers:
         return {}
-    if "d16" in instruction.op and "format" not in instruction.op and "dst" in instruction.operands:
-        return {"dst": "h" if instruction.op.endswith("_hi") else "l"}
+    if half := loaded_half(instruction):
+        return {"dst": half}
     return {role: "lh"[o.half] for role, o in instruction.operands.items() if o.half is not None}

@@ -3,7 +3,7 @@
 It takes the graph of `flow.cfg`, whose blocks also carry ``addresses``, ``text`` and
 ``categories`` (one item an instruction), ``verdict`` (of the closing site), ``loop`` (the header
 of the innermost one) and, where there is DWARF, ``lines``, and for bitop3, ``formulas``. After a
-run they have ``executions`` and ``active_lanes``.
+run they have ``executions`` and ``active_lanes``, and a block with mistakes has ``findings``.
 """
 
 from collections import Counter, defaultdict
@@ -13,6 +13,7 @@ from typing import Any
 
 import networkx as nx
 
+from gfxflow.errors import Severity
 from gfxflow.flow.structure.loops import Loop, hottest_first
 from gfxflow.view.folding import Fold, folds, rows_per_block
 from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
@@ -49,6 +50,7 @@ _STUB_HUES = {
     "return": Hue.GREEN,
 }
 _TEXT_WIDTH = 76
+_MOST_FINDINGS = 8  # that a picture spells out
 _MOST_OPS = 3  # that a fold names
 _HOT, _WARM = 0.5, 0.1  # shares of the most that a block ran
 
@@ -97,7 +99,24 @@ def cfg_scene(
         )
     if scene.notes:
         scene.notes[:] = [" ".join([*scene.notes, ADVICE])]
+    found = sorted(
+        (finding for block in blocks.values() for finding in block.get("findings", ())),
+        key=lambda finding: (finding.severity, finding.address),
+    )
+    scene.remarks += [
+        printable(f"{finding_mark(f)[0]} at {f.address:#x}: {f.message}")
+        for f in found[:_MOST_FINDINGS]
+    ]
+    if len(found) > _MOST_FINDINGS:
+        scene.remarks.append(f"And {len(found) - _MOST_FINDINGS:,} more: check(code=True) has all.")
+    if graph.graph.get("unchecked"):
+        scene.notes.append("Too much code is linked with it to check here: check(code=True) does.")
     return scene
+
+
+def finding_mark(finding: Any) -> tuple[str, Hue]:
+    sign, hue = ("✕", Hue.RED) if finding.severity is Severity.ERROR else ("!", Hue.AMBER)
+    return f"{sign} {finding.code}", hue
 
 
 def loop_of(graph: "nx.DiGraph[Any]") -> Loop | None:
@@ -122,7 +141,9 @@ def instruction_row(block: Node, index: int) -> BoxRow:
     text = block["text"][index]
     tone = _TONES.get(block["categories"][index], "op")
     note, hue = "", None
-    if index == len(block["text"]) - 1 and (verdict := block.get("verdict")):
+    if found := [f for f in block.get("findings", ()) if f.address == block["addresses"][index]]:
+        note, hue = finding_mark(found[0])
+    elif index == len(block["text"]) - 1 and (verdict := block.get("verdict")):
         note, hue = f"{VERDICT_SIGNS[verdict]} {verdict}", VERDICT_HUES[verdict]
     elif (formulas := block.get("formulas")) and formulas[index]:
         note = formulas[index]
@@ -139,6 +160,8 @@ def block_box(graph: "nx.DiGraph[Any]", address: int, most: int | None = None) -
     focus = graph.graph.get("focus")
     position = addresses.index(focus) if focus in addresses else None
     kept = _kept(len(addresses), most or len(addresses), position)
+    faulty = [addresses.index(f.address) for f in block.get("findings", ())[:_MOST_FINDINGS]]
+    kept = sorted({*kept, *faulty})
     edges = graph.succ[address].items()
     taken = [graph.nodes[head]["address"] for head, edge in edges if edge["kind"] == "taken"]
     taken = [destination for destination in taken if destination is not None]
@@ -229,6 +252,11 @@ def _fold(graph: "nx.DiGraph[Any]", fold: Fold) -> Box:
     for verdict, number in sorted(verdicts.items()):
         note = f"{VERDICT_SIGNS[verdict]} {verdict}"
         rows.append(BoxRow(count(number, "site"), note=note, hue=VERDICT_HUES[verdict]))
+    marks = Counter(finding_mark(f) for block in blocks for f in block.get("findings", ()))
+    rows += [
+        BoxRow(count(number, "finding"), note=note, hue=hue)
+        for (note, hue), number in sorted(marks.items())
+    ]
     start = fold.loop.header if fold.loop else fold.blocks[0]
     badge, hue = "folded", Hue.GREY
     if all(block.get("loop") is not None for block in blocks):

@@ -110,7 +110,7 @@ class Arrow:
 
 @dataclass
 class Scene:
-    """Boxes and arrows. ``notes`` say what is folded or left out."""
+    """Boxes and arrows. ``notes`` say what is folded or left out; ``remarks`` are on the code."""
 
     title: str
     subtitle: str = ""
@@ -119,3 +119,4 @@ class Scene:
     arrows: list[Arrow] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     sideways: bool = False
+    remarks: list[str] = field(default_factory=list)

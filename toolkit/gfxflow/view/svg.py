@@ -34,7 +34,9 @@ def render(scene: Scene, placement: Positions | None = None, *, captions: bool =
         strokes = _strokes(scene)
         wanted = (len(scene.title) * 9, len(scene.subtitle) * _PROSE_WIDTH, _legend_width(strokes))
         width = max(width, _MIN_WIDTH, *wanted)
-        parts, top = _captions(scene, [*scene.notes, placement.note], strokes, width)
+        parts, top = _captions(
+            scene, [*scene.remarks, *scene.notes, placement.note], strokes, width
+        )
     parts.append(
         f'<g transform="translate({_xy((_MARGIN + (width - placement.width) / 2, top))})">'
     )

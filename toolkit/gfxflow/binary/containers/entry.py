@@ -1,14 +1,19 @@
 """One thing found in a container."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gfxflow.binary.blobs import Blob, File
 from gfxflow.binary.elf.image import Image
 from gfxflow.binary.records import located
 from gfxflow.errors import Error, UnsupportedError
 from gfxflow.machine.targets import TargetId
+
+if TYPE_CHECKING:
+    from gfxflow.binary.assembly_lines import Assembly
 
 
 class InputWarning(UserWarning):
@@ -49,6 +54,7 @@ class FoundObject:
     blob: Blob | None = field(default=None, repr=False, compare=False)
     host: HostFile | None = field(default=None, repr=False, compare=False)
     launch: Blob | None = field(default=None, repr=False, compare=False)  # perhaps Triton's JSON
+    assembly: Assembly | None = field(default=None, repr=False, compare=False)
 
     def read(self) -> bytes:
         """The entry's bytes. Damage that its header did not show is found here."""

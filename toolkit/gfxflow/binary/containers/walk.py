@@ -174,7 +174,8 @@ def _assembly(
     """The code object that a file of assembly gives, or None if the file is something else."""
     from pathlib import Path
 
-    from gfxflow.binary.assembler import assemble, declared_target
+    from gfxflow.binary.assembler import declared_target
+    from gfxflow.binary.assembly_lines import Assembly
 
     blob = root.part.content
     assert isinstance(blob, Blob)
@@ -193,13 +194,16 @@ def _assembly(
     # A declared target is matched by the caller, as that of any other entry is.
     wanted = steps[0] if steps else None if declared else target
     folder = Path(blob.path).parent if isinstance(blob, File) else None
-    assembled = TreeNode(Part("", InMemory(assemble(text, wanted, source=source, include=folder))))
+    assembly = Assembly(text, source, wanted, folder and folder.resolve())
+    assembled = TreeNode(Part("", InMemory(assembly.assemble())))
     leaf = _opened(assembled, source)
     assert isinstance(leaf, Leaf)
     if not declared:
         source += f"{SEPARATOR}{leaf.target}"
     launch = launch_file(root)
-    return FoundObject(source, leaf.kind, leaf.target, leaf.size, None, leaf.blob, launch=launch)
+    return FoundObject(
+        source, leaf.kind, leaf.target, leaf.size, None, leaf.blob, launch=launch, assembly=assembly
+    )
 
 
 def _walk_folder(folder: str, shown: str) -> Iterator[FoundObject]:

@@ -10,9 +10,8 @@ from gfxflow.emulate.arithmetic.integers import Array, Operator, split
 from gfxflow.emulate.execution.evaluation import Accesses, Compiler, Refused, Value, Words
 from gfxflow.emulate.execution.waves import Cohort, mask_words
 from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.waits import wait_counts
+from gfxflow.isa.waits import counters_of, wait_counts
 from gfxflow.machine import registers as reg
-from gfxflow.machine.operations import Counter, operation
 from gfxflow.machine.traits import Traits
 from gfxflow.semantics.assignments import (
     MODE_REGISTER,
@@ -85,9 +84,7 @@ class Step:
         self.writes_mode = any(isinstance(place, HardwareField) for place in places)
         self.is_plain = not (self.target or self.grid_barrier or self.events or self.writes_mode)
         self.waits = wait_counts(instruction, traits)
-        self.counters = operation(instruction.op).counters
-        if "dst" not in instruction.operands and Atomic in map(type, places):
-            self.counters = tuple(Counter.STORE if c is Counter.LOAD else c for c in self.counters)
+        self.counters = counters_of(instruction)
 
     @cached_property
     def formats(self) -> set[FloatFormat]:

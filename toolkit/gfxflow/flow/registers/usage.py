@@ -28,7 +28,7 @@ def registers_by_instruction(
     if (banks := layout.banks) is not None:
         accesses = layout.code.accesses(start, stop)
         sides = zip(accesses.reads, accesses.writes, strict=True)
-        owner, first, length, shift, _ = (np.concatenate(cast(Any, pair)) for pair in sides)
+        owner, first, length, shift, *_ = (np.concatenate(cast(Any, pair)) for pair in sides)
         ends = first + length.astype(np.int16) - reg.VGPR0
         for position in np.unique(shift[shift != NO_BANK]).tolist():
             by_owner, chosen = np.zeros(accesses.owners, np.int16), shift == position

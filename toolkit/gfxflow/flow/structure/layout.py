@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gfxflow.binary.elf.image import SymbolKind
-from gfxflow.flow.arrays import indices_at, with_control
+from gfxflow.flow.arrays import Indices, indices_at, with_control
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.blocks import Blocks, find_blocks
 from gfxflow.flow.structure.functions import (
@@ -48,6 +48,10 @@ class Layout:
     def function_starting(self) -> Mapping[int, FunctionSpan]:
         """The functions by entry address."""
         return {function.address: function for function in self.functions}
+
+    @cached_property
+    def function_starts(self) -> Indices:
+        return np.array([function.start for function in self.functions], np.int64)
 
     def function_at(self, address: int) -> FunctionSpan | None:
         """Return the innermost function whose listing holds an address."""

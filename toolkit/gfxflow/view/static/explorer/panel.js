@@ -57,6 +57,7 @@ function createPanel(facts, view, on) {
       button("✕", "Back to the function's loops and calls", () => on.select(null)),
       h("h3", {}, h("span", { className: "gf-dim" }, `${hex(address)} `), text),
       live(address) && h("p", { className: "gf-dim" }, `Live before it: ${live(address)}`),
+      facts.findings.filter(([at]) => at === address).map(([, mark, message]) => section("findings", badge(mark), h("p", {}, message))),
       facts.sites.has(address) && site(facts.sites.get(address)),
       flows ? [
         section("values", "Known values", flows.values.map((value) => link(null, value))),
@@ -74,6 +75,7 @@ function createPanel(facts, view, on) {
 
   function overview() {
     return [
+      section("findings", "Mistakes in the code", links(facts.findings, ([address, mark]) => instructionLink(address, badge(mark)))),
       section("peak", "The function's peak pressure", facts.peak !== null && instructionLink(facts.peak, live(facts.peak))),
       section("loops", "Loops, deepest then longest", links(facts.loops, loopLink),
         !facts.loops.length && h("p", { className: "gf-dim" }, "This function has none.")),

@@ -1,0 +1,1 @@
+"""Checks of the instructions themselves, along the proven control flow."""

@@ -1,0 +1,1 @@
+"""The sequences that the hardware does not interlock, as data."""

@@ -1,0 +1,272 @@
+"""Each hazard: two instructions that must not come too close.
+
+Which targets have one, and how far apart its instructions must be, is in a generated table.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from gfxflow.isa.accesses import Port
+from gfxflow.isa.hazards.kinds import (
+    ANY_KIND,
+    MEMORY,
+    NO_KIND,
+    Kind,
+    hardware_register,
+    mask_operand,
+)
+from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.modifiers import Selector
+from gfxflow.machine import registers as reg
+from gfxflow.machine.registers import EXEC, SGPRS, VECTORS, span
+
+VCC = span(reg.VCC_LO, 2)
+SCALARS = SGPRS | VCC
+ANY_PORT = ~Port(0)
+SOURCES = Port.A | Port.B | Port.C | Port.DATA | Port.OTHER
+_EXPLICIT = SOURCES | Port.DESTINATION
+_MODE_REGISTER = 1
+
+
+class Touch(Enum):
+    READS = "reads"
+    WRITES = "writes"
+    ONLY_RUNS = "runs"  # the hazard is about no register
+
+
+class Side(NamedTuple):
+    """The instructions that are of one of ``kinds``, and not of ``unless``."""
+
+    kinds: Kind
+    touch: Touch = Touch.ONLY_RUNS
+    registers: int = reg.EVERYTHING
+    ports: Port = ANY_PORT
+    unless: Kind = NO_KIND
+
+
+class Rule(NamedTuple):
+    """Its distance is in wait states up to gfx9, and in VALU instructions from gfx10 on."""
+
+    first: Side
+    second: Side
+    """It touches a register that the first has touched."""
+    holds: Callable[[Instruction, Instruction], bool] | None = None
+    """What else the two must be like."""
+    same_registers: bool | None = None
+    """Whether they must touch just the same registers, or must not."""
+    doubt: Callable[[Instruction, int, int], str | None] | None = None
+    """Why it may be harmless, given the second, the common registers and the distance."""
+
+
+class Pattern(NamedTuple):
+    """A hazard that no distance ends, but only one of ``cures``."""
+
+    rule: Rule
+    cures: Kind
+    remedy: str
+    but_not: Kind = NO_KIND
+    primed_by: Side | None = None
+    """It must have touched the register's pair before the first, with no ``unprimed_by`` since."""
+    unprimed_by: Kind = NO_KIND
+    wave_size: int | None = None
+    is_replay: bool = False
+    """Whether it matters only where a page fault repeats instructions, as under xnack."""
+
+
+def reading(kinds: Kind, registers: int, ports: Port = ANY_PORT, unless: Kind = NO_KIND) -> Side:
+    return Side(kinds, Touch.READS, registers, ports, unless)
+
+
+def writing(kinds: Kind, registers: int, ports: Port = ANY_PORT, unless: Kind = NO_KIND) -> Side:
+    return Side(kinds, Touch.WRITES, registers, ports, unless)
+
+
+def _shifts_result(first: Instruction, _: Instruction) -> bool:
+    if "sdwa" in first.modifiers:
+        return first.modifiers.get("dst_sel", Selector.DWORD) != Selector.DWORD
+    sources = sum(role.startswith("src") for role in first.operands)
+    return first.format == "VOP3" and bool(first.modifiers.get("op_sel", 0) >> sources & 1)
+
+
+def _stores_wide(first: Instruction, _: Instruction) -> bool:
+    offset = first.operands.get("soffset")
+    return first.operands["data"].count > 2 and not (offset and offset.register is not None)
+
+
+def _same_hardware_register(first: Instruction, second: Instruction) -> bool:
+    return hardware_register(first) == hardware_register(second)
+
+
+def _other_op(first: Instruction, second: Instruction) -> bool:
+    return first.op != second.op
+
+
+def _is_mask(second: Instruction, registers: int, found: int) -> str | None:
+    if not registers & ~mask_operand(second) and second.op.startswith(("v_addc", "v_subb")):
+        return "LLVM asks for that, but AMD's manual lets a carry follow at once"
+    if not registers & ~mask_operand(second) and second.op.startswith("v_cndmask") and found:
+        return "LLVM asks for that, but AMD's own kernels give a mask just one"
+    return None
+
+
+def _names_other_bits(second: Instruction, *_: int) -> str | None:
+    is_usual = second.operands["imm"].value == _MODE_REGISTER
+    return None if is_usual else "LLVM asks for that only where bit 0 alone is written"
+
+
+def _is_buffer_load(second: Instruction, *_: int) -> str | None:
+    is_one = second.op.startswith("buffer_load")
+    return "LLVM asks for that, but AMD's manual does not" if is_one else None
+
+
+_LANES = Kind.READS_LANE | Kind.WRITES_LANE
+_VALU_RESULT = writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)
+_VALU_SCALAR, _VALU_EXEC = writing(Kind.VALU, SCALARS), writing(Kind.VALU, EXEC)
+_PRODUCT, _DOT = writing(Kind.MATRIX, VECTORS), writing(Kind.DOT, VECTORS)
+_TRANSCENDENTAL = writing(Kind.TRANSCENDENTAL, VECTORS)
+_AGPR_WRITE = writing(Kind.WRITES_AGPR, reg.AGPRS)
+_FACTORS = reading(Kind.MATRIX, VECTORS, Port.A | Port.B | Port.OTHER)
+_ADDEND = reading(Kind.MATRIX, VECTORS, Port.C)
+_ALU = Kind.SALU | Kind.VALU
+
+
+def _after_valu_read(first: Side, second: Side, cures: Kind, field: str) -> Pattern:
+    return Pattern(
+        Rule(first, second),
+        cures | Kind.SMEM | Kind.VMEM,  # a memory instruction waits for scalar writes
+        f"s_wait_alu depctr_{field}(0), as a VALU instruction has read that pair before",
+        primed_by=reading(Kind.VALU, SCALARS),
+        unprimed_by=Kind.DS_NOP,
+    )
+
+
+def _replayed(kind: Kind) -> Pattern:
+    first = reading(kind, SCALARS | VECTORS, SOURCES, unless=Kind.STORES | Kind.LOADS_TO_LDS)
+    remedy = "another kind of instruction, as under xnack a page fault replays a whole run of loads"
+    return Pattern(
+        Rule(first, writing(kind, SCALARS | VECTORS)), ANY_KIND, remedy, kind, is_replay=True
+    )
+
+
+RULES = {
+    "sgpr-to-memory": Rule(_VALU_SCALAR, reading(Kind.VMEM, SCALARS)),
+    "sgpr-to-lane-select": Rule(_VALU_SCALAR, reading(_LANES, SCALARS, Port.B)),
+    "sgpr-to-valu": Rule(_VALU_SCALAR, reading(Kind.VALU, SCALARS), doubt=_is_mask),
+    "vcc-to-div-fmas": Rule(_VALU_SCALAR, reading(Kind.DIV_FMAS, VCC)),
+    "exec-to-valu": Rule(_VALU_EXEC, reading(Kind.VALU, EXEC, SOURCES)),
+    "exec-to-dpp": Rule(_VALU_EXEC, reading(Kind.DPP, EXEC)),
+    "exec-to-lane": Rule(Side(Kind.COMPARES_TO_EXEC), Side(_LANES)),
+    "exec-to-matrix": Rule(_VALU_EXEC, reading(Kind.MATRIX, EXEC)),
+    "exec-to-swap": Rule(Side(Kind.COMPARES_TO_EXEC), Side(Kind.SWAPS_LANES)),
+    "vgpr-to-dpp": Rule(writing(Kind.VALU, VECTORS), reading(Kind.DPP, VECTORS, Port.A)),
+    "vgpr-to-readlane": Rule(_VALU_RESULT, reading(Kind.READS_LANE, VECTORS)),
+    "vgpr-to-swap": Rule(_VALU_RESULT, reading(Kind.SWAPS_LANES, VECTORS)),
+    "vgpr-to-matrix": Rule(
+        _VALU_RESULT._replace(registers=reg.VGPRS), reading(Kind.MATRIX, VECTORS)
+    ),
+    "vgpr-to-agpr": Rule(_VALU_RESULT, reading(Kind.WRITES_AGPR, reg.VGPRS)),
+    "agpr-to-factor": Rule(_AGPR_WRITE, _FACTORS),
+    "agpr-to-addend": Rule(_AGPR_WRITE, _ADDEND),
+    "agpr-to-read": Rule(_AGPR_WRITE, reading(Kind.READS_AGPR, reg.AGPRS)),
+    "agpr-read-to-memory": Rule(writing(Kind.READS_AGPR, VECTORS), reading(MEMORY, VECTORS)),
+    "transcendental-to-valu": Rule(
+        _TRANSCENDENTAL, reading(Kind.VALU, VECTORS, SOURCES, Kind.TRANSCENDENTAL)
+    ),
+    "transcendental-source": Rule(
+        reading(Kind.TRANSCENDENTAL, VECTORS, SOURCES),
+        writing(Kind.VALU, VECTORS, unless=Kind.TRANSCENDENTAL),
+    ),
+    "shifted-to-valu": Rule(
+        writing(Kind.MAY_SHIFT_RESULT, VECTORS),
+        reading(Kind.VALU, VECTORS, SOURCES),
+        _shifts_result,
+    ),
+    "wide-store-data": Rule(
+        reading(Kind.VMEM, VECTORS, Port.DATA), writing(Kind.VALU, VECTORS), _stores_wide
+    ),
+    "hardware-register": Rule(
+        Side(Kind.SETS_REGISTER),
+        Side(Kind.SETS_REGISTER | Kind.GETS_REGISTER),
+        _same_hardware_register,
+    ),
+    "valu-to-mode": Rule(
+        Side(Kind.VALU, unless=Kind.V_NOP),
+        Side(Kind.SETS_REGISTER),
+        lambda _, second: hardware_register(second) == _MODE_REGISTER,
+        doubt=_names_other_bits,
+    ),
+    "m0": Rule(
+        writing(Kind.SALU, span(reg.M0)),
+        reading(Kind.NEEDS_M0_EARLY, span(reg.M0)),
+        doubt=_is_buffer_load,
+    ),
+    "dot-to-other": Rule(
+        _DOT, reading(Kind.VALU | MEMORY, VECTORS, SOURCES, Kind.MATRIX), _other_op
+    ),
+    "dot-overwritten": Rule(
+        _DOT, writing(Kind.VALU | MEMORY, VECTORS, unless=Kind.MATRIX), _other_op
+    ),
+    "dot-to-factor": Rule(_DOT, reading(Kind.DOT, VECTORS, Port.A | Port.B)),
+    "matrix-f64-to-fma": Rule(Side(Kind.MATRIX_F64), Side(Kind.FMA_F64)),
+}
+PATTERNS = {
+    "replayed-scalar-loads": _replayed(Kind.SMEM),
+    "replayed-vector-loads": _replayed(Kind.VMEM),
+    "memory-source-to-salu": Pattern(
+        Rule(
+            reading(Kind.VMEM | Kind.DS, SCALARS | EXEC),
+            writing(Kind.SALU | Kind.SMEM, SCALARS | EXEC, _EXPLICIT),
+        ),
+        Kind.VALU | Kind.VM_VSRC,
+        "a VALU instruction or s_waitcnt_depctr depctr_vm_vsrc(0)",
+    ),
+    "compare-to-permute": Pattern(
+        Rule(Side(Kind.COMPARES_TO_EXEC), Side(Kind.PERMUTES)),
+        Kind.VALU,
+        "a VALU instruction other than v_nop",
+        but_not=Kind.V_NOP,
+    ),
+    "mask-overwritten": Pattern(
+        Rule(writing(Kind.SALU, SCALARS, _EXPLICIT), reading(Kind.SALU, SCALARS)),
+        Kind.SA_SDST,
+        "s_waitcnt_depctr depctr_sa_sdst(0), as that register has just been a mask",
+        primed_by=reading(Kind.TAKES_MASK, SCALARS, Port.C | Port.IMPLICIT),
+        unprimed_by=Kind.VALU | Kind.SA_SDST,
+        wave_size=64,
+    ),
+    "salu-write-unseen": _after_valu_read(
+        writing(Kind.SALU, SCALARS), reading(_ALU, SCALARS), Kind.SA_SDST, "sa_sdst"
+    ),
+    "valu-write-unseen": _after_valu_read(
+        writing(Kind.VALU, SGPRS), reading(Kind.VALU, SGPRS), Kind.VA_SDST | Kind.SALU, "va_sdst"
+    ),
+    "vcc-write-unseen": _after_valu_read(
+        writing(Kind.VALU, VCC), reading(Kind.VALU, VCC), Kind.VA_VCC | Kind.SALU, "va_vcc"
+    ),
+}
+MATRIX_RULES = {
+    "product-to-valu": Rule(_PRODUCT, reading(Kind.VALU, VECTORS, SOURCES, Kind.MATRIX)),
+    "product-to-memory": Rule(_PRODUCT, reading(MEMORY, VECTORS)),
+    "product-overwritten": Rule(_PRODUCT, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "product-loaded-over": Rule(_PRODUCT, writing(MEMORY, VECTORS)),
+    "factor-overwritten": Rule(_FACTORS, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "addend-overwritten": Rule(_ADDEND, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "addend-loaded-over": Rule(_ADDEND, writing(MEMORY, VECTORS)),
+    "product-to-factor": Rule(_PRODUCT, _FACTORS),
+    "product-to-addend": Rule(_PRODUCT, _ADDEND, same_registers=True),
+    "product-to-part-of-addend": Rule(_PRODUCT, _ADDEND, same_registers=False),
+}
+"""Their distances depend on the matrix instruction, or on both."""
+
+OVERLAPPING_MAD = "overlapping-mad"
+"""A hazard within one instruction: a 64-bit multiply-add whose result overlaps a source."""
+
+TRANSCENDENTAL_IN_FLIGHT = "transcendental-in-flight"
+"""A VALU instruction reads a transcendental's result before a second one has passed."""
+FORWARDING_ACROSS_EXEC = "forwarding-across-exec"
+"""One reads two results, which were written on either side of a change of exec."""
+# llc cures these two with a wait, which does not show how far they reach. The figures are LLVM's.
+VALUS_AFTER_TRANSCENDENTAL, VALUS_AROUND_EXEC, VALUS_AFTER_EXEC_PAIR = 5, 2, 4
+EMPTIES_PIPELINE = MEMORY | Kind.VA_VDST
+PIPELINE_WAIT = "s_waitcnt_depctr depctr_va_vdst(0)"
