@@ -26,7 +26,9 @@ PASSES = {
 
 
 def _output(*command: object, text: str) -> str:
-    return subprocess.run([*map(str, command)], input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        [*map(str, command)], input=text, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def _readable(mir: str) -> str:
@@ -63,7 +65,10 @@ def judge(seed: int) -> list[tuple[str, str, str]]:
     errors = (whole.check(code=True).severity == "error").any()
     outcomes = [("the whole build", "FALSE ERROR" if errors else "clean", place)]
     for omitted, obj in objects.items():
-        if len(obj._layout.code) and obj.functions().instructions.sum() != whole.functions().instructions.sum():
+        if (
+            len(obj._layout.code)
+            and obj.functions().instructions.sum() != whole.functions().instructions.sum()
+        ):
             is_caught = PASSES[omitted] in set(obj.check(code=True).code)
             outcomes.append((f"without {omitted}", "caught" if is_caught else "MISSED", place))
     return outcomes
@@ -73,7 +78,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.omitted_passes", description=__doc__)
     parser.add_argument("--programs", type=int, default=150, metavar="N", help="default: 150")
     with ProcessPoolExecutor(2) as pool:
-        outcomes = [each for some in pool.map(judge, range(parser.parse_args().programs)) for each in some]
+        outcomes = [
+            each for some in pool.map(judge, range(parser.parse_args().programs)) for each in some
+        ]
     for (build, verdict), number in sorted(Counter(each[:2] for each in outcomes).items()):
         print(f"{number:6,} {build}: {verdict}")
     failures = [each for each in outcomes if each[1].isupper()]
