@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -37,41 +38,45 @@ def _readable(mir: str) -> str:
     return re.sub(r"(implicit(?:-def)? (?:\w+ )*\$vcc)_lo", r"\1", mir)
 
 
-def builds(seed: int, build: Build) -> dict[str | None, gfxflow.CodeObject]:
-    """Return the object without each pass, and under None the whole one."""
+def builds(seed: int, build: Build) -> Iterator[tuple[str, gfxflow.CodeObject, gfxflow.CodeObject]]:
+    """Yield each pass, and the objects with and without it."""
     flags = [*build.flags, *["-mwavefrontsize64"] * (build.wave_size == 64)]
     clang = [zig(), "clang", "-target", TRIPLE, f"-mcpu={build.target}", "-nogpulib", *flags]
     clang += ["-fvisibility=protected", "-S", "-emit-llvm", "-x", "c", "-", "-o", "-"]
     ir = _output(*clang, text=source_of([program(seed)]))
     llc = [Path(*configuration("--bindir"), "llc"), f"-mcpu={build.target}"]
-    found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        unlinked, linked = Path(folder, "a.o"), Path(folder, "a.co")
-        for omitted in (None, *PASSES):
-            text, rest = ir, []
-            if omitted:
-                text = _readable(_output(*llc, f"-stop-before={omitted}", text=ir))
-                rest = ["-x", "mir", f"-start-after={omitted}"]
-            _output(*llc, *rest, "-filetype=obj", "-o", unlinked, text=text)
+
+    def finished(mir: str, start: str) -> gfxflow.CodeObject:
+        with tempfile.TemporaryDirectory() as folder:
+            unlinked, linked = Path(folder, "a.o"), Path(folder, "a.co")
+            _output(*llc, "-x", "mir", start, "-filetype=obj", "-o", unlinked, text=mir)
             _output(zig(), "ld.lld", "-shared", unlinked, "-o", linked, text="")
-            found[omitted] = gfxflow.load(linked.read_bytes())
-    return found
+            return gfxflow.load(linked.read_bytes())
+
+    for name in PASSES:
+        mir = _readable(_output(*llc, f"-stop-before={name}", text=ir))
+        yield name, finished(mir, f"-start-before={name}"), finished(mir, f"-start-after={name}")
+
+
+def _length(obj: gfxflow.CodeObject) -> int:
+    """llc takes a packed op_sel_hi for a shifted result, and adds a needless `s_nop`."""
+    table = obj.instructions()
+    ops = table.op[table.function.notna()].astype(str)
+    return len(ops) - int(((ops == "s_nop") & ops.shift().str.startswith("v_pk_")).sum())
 
 
 def judge(seed: int) -> list[tuple[str, str, str]]:
     build = Build(*MACHINES[seed % len(MACHINES)], "-O2", False)
-    objects = builds(seed, build)
-    whole, place = objects.pop(None), f"seed {seed}, {build}"
-    errors = (whole.check(code=True).severity == "error").any()
-    outcomes = [("the whole build", "FALSE ERROR" if errors else "clean", place)]
-    for omitted, obj in objects.items():
-        if (
-            len(obj._layout.code)
-            and obj.functions().instructions.sum() != whole.functions().instructions.sum()
-        ):
-            is_caught = PASSES[omitted] in set(obj.check(code=True).code)
-            outcomes.append((f"without {omitted}", "caught" if is_caught else "MISSED", place))
-    return outcomes
+    outcomes = []
+    for name, whole, broken in builds(seed, build):
+        # Other errors may be true, as machine IR does not keep all of a descriptor.
+        found = whole.check(code=True)
+        errors = (found.code.isin(PASSES.values()) & (found.severity == "error")).any()
+        outcomes.append((f"with {name}", "FALSE ERROR" if errors else "clean"))
+        if _length(whole) != _length(broken):
+            is_caught = PASSES[name] in set(broken.check(code=True).code)
+            outcomes.append((f"without {name}", "caught" if is_caught else "MISSED"))
+    return [(*outcome, f"seed {seed}, {build}") for outcome in outcomes]
 
 
 def main() -> int:

@@ -137,7 +137,7 @@ def test_a_bad_file_gets_one_line(run, tmp_path, command, kind):
         (f"cfg {TOUR}", "choose a --function from saxpy"),
         (f"cfg {TOUR} -f len", "2 functions match"),
         (f"kernels {TOUR} -f nothing", "saxpy"),
-        (f"cfg {TOUR} -f relu -o x.gif", "choose from .svg, .html, .dot"),
+        (f"cfg {TOUR} -f relu -o x.gif", "choose from .svg, .png, .html, .dot"),
         (f"ls {TOUR} -o no/such/folder", "cannot write"),
         (f"prove {TOUR} --explain here", "not an address"),
         (f"prove {TOUR} --explain 0x1", "0x1"),

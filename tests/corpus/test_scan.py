@@ -60,7 +60,8 @@ def test_the_tables_agree_with_each_object_loaded_from_its_source(corpus):
         }
         own = {n: getattr(corpus, n).query(f"sha256 == '{row.sha256}'") for n in DETAIL_TABLES}
         for name, table in expected.items():
-            apart = ["sha256", "external_addresses", "confirmed"]
+            apart = ["sha256", "external_addresses", "confirmed", "demangled"]
+            apart += ["address", "line", "file"] * (name == "findings")
             columns = own[name].columns.drop(apart, errors="ignore")
             assert records(own[name], columns) == records(table, columns), name
             assert getattr(row, name) == len(table)
@@ -94,7 +95,9 @@ def test_a_target_without_a_decoder_still_has_its_kernels(corpus):
 def test_pandas_and_duckdb_read_the_files(stored, corpus):
     for name in ("objects", *DETAIL_TABLES):
         plain = pd.read_parquet(stored / f"{name}.parquet")
-        assert list(plain.columns) == list(getattr(corpus, name).columns)
+        assert list(plain.columns) == list(
+            getattr(corpus, name).columns.drop("demangled", errors="ignore")
+        )
         assert len(plain) == corpus.manifest["tables"][name]["rows"]
     query = f"""SELECT o.name, s.reason FROM '{stored}/objects.parquet' o
                 JOIN '{stored}/sites.parquet' s USING (sha256) WHERE verdict = 'unresolved'"""
@@ -115,6 +118,8 @@ def test_the_hashes_are_as_the_docs_define_them(stored, mixed):
     rows = {n: pq.read_table(stored / f"{n}.parquet").to_pylist() for n in manifest["tables"]}
     objects = rows.pop("objects")
     assert {row.pop("confirmed") for row in rows["sites"]} == {None}
+    places = {row.pop(key) for row in rows["findings"] for key in ("address", "line", "file")}
+    assert places == {None}
     files = sorted({row["name"].partition("::")[0] for row in objects})
     listing = "".join(f"{sha256((mixed / name).read_bytes())}  {name}\0" for name in files)
     left_out = ("source", "source_bytes", "package", "message")

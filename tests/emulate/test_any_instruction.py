@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gfxflow.emulate.execution.evaluation import Refused
-from gfxflow.emulate.execution.memory import Fault, GlobalMemory
+from gfxflow.emulate.execution.memory import GlobalMemory, InstructionFault
 from gfxflow.emulate.execution.steps import Step
 from gfxflow.emulate.execution.waves import Batch, Cohort, Order, WaveShape
 from tests.isa.test_vectors import VECTORS
@@ -25,7 +25,7 @@ def test_nothing_else_is_raised(processor, lanes):
         )
         batch.scalars[126:128] = 0x0FFF_FFFF
         cohort = Cohort(batch, np.arange(2), 0, 0)
-        with suppress(Refused, Fault), np.errstate(all="ignore"):
+        with suppress(Refused, InstructionFault), np.errstate(all="ignore"):
             step = Step(instruction, traits, lanes, 0, fill)
             step.finish(cohort, *step.evaluate(cohort))
             ran += 1

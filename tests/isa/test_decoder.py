@@ -160,7 +160,7 @@ def test_columns_agree_with_instructions(target):
     accesses, texts = code.accesses(5, len(code)), code.texts(0, len(code))
     rows = {"reads": {}, "writes": {}}
     for side, by_owner in rows.items():
-        for owner, *row in zip(*(c.tolist() for c in getattr(accesses, side)), strict=True):
+        for owner, *row, _ in zip(*(c.tolist() for c in getattr(accesses, side)), strict=True):
             by_owner.setdefault(owner, set()).add(tuple(row))
     for index in range(5, len(code)):
         found = code.at(index)

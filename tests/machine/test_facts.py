@@ -17,7 +17,7 @@ from gfxflow.machine.targets import TargetId
         ("global_store_dword", "vmem", "global", "store", "store", False),
         ("flat_atomic_add", "vmem", "flat", "load store", "load lds", False),
         ("scratch_load_dword", "scratch", "scratch", "load", "load", False),
-        ("buffer_wbl2", "vmem", "buffer", "", "", False),
+        ("buffer_wbl2", "vmem", "buffer", "", "store", False),
         ("image_sample", "vmem", "image", "load", "sample", False),
         ("ds_read2_b32", "lds", "lds", "load", "lds", False),
         ("ds_add_rtn_u32", "lds", "lds", "load store", "lds", False),

@@ -16,7 +16,7 @@ from gfxflow.semantics.expressions import Op
 from gfxflow.semantics.folding import fold
 from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
-from gfxflow.symbolic.algebra.concrete import Run
+from gfxflow.symbolic.algebra.concrete import TermValues
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import TermOp, Terms, parts_of
 from gfxflow.symbolic.evaluation.machine import execute
@@ -139,7 +139,7 @@ def test_worked_values(text, a, b, c, carry, wanted):
     assert tuple(results(plain_meaning(*decoded(target)[text]), registers)[0][:2]) == wanted
 
 
-class RunWithUnknowns(Run):
+class RunWithUnknowns(TermValues):
     def _value(self, term, args):
         return 0 if term.op is TermOp.UNKNOWN else super()._value(term, args)
 

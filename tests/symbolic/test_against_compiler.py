@@ -7,7 +7,7 @@ import pytest
 import gfxflow
 from gfxflow.machine.registers import VGPR0
 from gfxflow.symbolic.algebra import z3_solver as solver
-from gfxflow.symbolic.algebra.concrete import Run
+from gfxflow.symbolic.algebra.concrete import TermValues
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Terms, parts_of
 from gfxflow.symbolic.evaluation.outcome import Subject, final_state
@@ -129,7 +129,9 @@ def test_integer_code_has_the_values_of_its_source(target):
                 values = [rng.choice([rng.getrandbits(32), 0, 1, 2**31, WORD]) for _ in range(3)]
                 given = {f"{file}{n}": x for n, x in enumerate(values) for file in "sv"}
                 given |= {f"s{n + first}": x for n, x in enumerate(values) for first in (4, 16)}
-                run = Run(parts_of([result]), lambda term, given=given: given.get(term.value, 77))
+                run = TermValues(
+                    parts_of([result]), lambda term, given=given: given.get(term.value, 77)
+                )
                 assert run.values[result] == programs[function.name][1](*values), function.name
     assert evaluated > 0.9 * 2 * len(programs)
 

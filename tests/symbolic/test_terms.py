@@ -6,7 +6,7 @@ import random
 import pytest
 
 from gfxflow.errors import FormatError
-from gfxflow.symbolic.algebra.concrete import Run
+from gfxflow.symbolic.algebra.concrete import TermValues
 from gfxflow.symbolic.algebra.formula import parse_formula, simplest_formula
 from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import WORD, Terms, parts_of, table_of
@@ -83,7 +83,7 @@ def test_terms_and_their_normal_forms_have_the_right_values_and_bounds():
         forms = {term: normal(term) for term in values}
         parts = parts_of([*forms, *forms.values()])
         for trial in range(8):
-            run = Run(parts, {term: each[trial] for term, each in values.items()}.get)
+            run = TermValues(parts, {term: each[trial] for term, each in values.items()}.get)
             assert all(part.least <= run.values[part] <= part.most for part in parts), seed
             for term, form in forms.items():
                 assert run.values[term] == run.values[form] == values[term][trial], seed
@@ -141,7 +141,7 @@ def test_formulas_of_more_inputs_have_their_table(names):
 def test_a_formula_binds_as_in_c(formula):
     terms, values = Terms(), {"a": 0x1234F0F0, "b": 0x5678CCCC, "c": 0x9ABCAAAA}
     term = parse_formula(formula, terms, terms.input)
-    found = Run(parts_of([term]), lambda part: values[part.value]).values[term]
+    found = TermValues(parts_of([term]), lambda part: values[part.value]).values[term]
     assert found == eval(formula.replace("010", "10"), values) & WORD
 
 

@@ -157,6 +157,7 @@ def test_a_hazard_along_a_back_edge_and_into_a_callee():
 @pytest.mark.parametrize(
     ("feature", "mark"), [(":xnack+", ERROR), ("", "; warning hazard"), (":xnack-", "")]
 )
-def test_a_replayed_load_needs_its_address(feature, mark):
-    loads = "global_load_dword v2, v[0:1], off\nglobal_load_dword v0, v[4:5], off"
+@pytest.mark.parametrize(("first", "second"), [(2, 0), (0, 2), (2, 4)])
+def test_a_replayed_load_needs_its_address(feature, mark, first, second):
+    loads = f"global_load_dword v{first}, v[0:1], off\nglobal_load_dword v{second}, v[4:5], off"
     hazards(f"{loads} {mark}", f"gfx942{feature}")

@@ -13,6 +13,7 @@ from gfxflow.diffing.alignment import Change, Only, align, have_one_shape, lines
 from gfxflow.diffing.comparison import Pair
 from gfxflow.diffing.fingerprints import Placement
 from gfxflow.diffing.matching import Placed
+from gfxflow.errors import Severity
 from gfxflow.machine.registers import VGPR0
 from gfxflow.symbolic.status import Judgement, Status
 
@@ -129,6 +130,8 @@ def _gained_mistake(pair: Pair, open_object: Opener) -> str | None:
         for side, placed in enumerate((pair.before, pair.after))
     )
     known = Counter(_ADDRESS.sub("", finding.message) for finding in old)
+    if any(finding.severity is Severity.NOTE for finding in old):  # it had no wait at its entry
+        new = [finding for finding in new if finding.severity is not Severity.NOTE]
     for finding in new:
         known[text := _ADDRESS.sub("", finding.message)] -= 1
         if known[text] < 0 and finding.code != NOT_CHECKED:

@@ -18,7 +18,7 @@ _MOST_SLOT_BITS = 22
 _INVALID, _LONG, _NO_KEY = map(np.uint64, (1, 2, 3))
 
 
-class Batch(NamedTuple):
+class NewEncodings(NamedTuple):
     """Encodings that are new to a catalog. Sizes are in words, and 0 if invalid."""
 
     words: NDArray[np.uint32]  # a column each, zero past its end
@@ -34,7 +34,7 @@ class Catalog:
 
     def __init__(self, tables: Tables, most: int) -> None:
         self._tables = tables
-        self._batches: list[Batch] = []
+        self._batches: list[NewEncodings] = []
         self._forms: list[Ints] = []
         self._cached = 0  # how many batches
         self.count = 0
@@ -45,7 +45,7 @@ class Catalog:
 
     def identify(
         self, words: NDArray[np.uint32], starts: Ints, sizes: NDArray[np.uint8]
-    ) -> tuple[NDArray[np.int32], Batch]:
+    ) -> tuple[NDArray[np.int32], NewEncodings]:
         """Return an id for each start, and the encodings that must be added for them to hold."""
         pairs = np.ndarray(len(words) - 1, "<u8", words, strides=(4,)).take(starts)
         if not self.count:
@@ -58,7 +58,7 @@ class Catalog:
         ids[missed] = fresh + self.count
         return ids, batch
 
-    def add(self, batch: Batch, forms: Ints) -> None:
+    def add(self, batch: NewEncodings, forms: Ints) -> None:
         self._batches.append(batch)
         self._forms.append(forms)
         self.count += len(forms)
@@ -107,7 +107,7 @@ def _number(
 
 def _number_batch(
     words: NDArray[np.uint32], starts: Ints, pairs: NDArray[np.uint64], sizes: NDArray[np.uint8]
-) -> tuple[NDArray[np.int32], Batch]:
+) -> tuple[NDArray[np.int32], NewEncodings]:
     long = (sizes > 2).nonzero()[0]
     rest = words[starts[long] + PLACES[2:]] * (sizes[long] > PLACES[2:])
     ids, examples = _number(pairs, sizes, long, rest)
@@ -115,4 +115,4 @@ def _number_batch(
     encodings = np.zeros((MOST_WORDS, len(examples)), np.uint32)
     encodings[0], encodings[1] = chosen, (chosen >> np.uint64(32)) * (sizes > 1)
     encodings[2:, ids[long]] = rest
-    return ids, Batch(encodings, sizes)
+    return ids, NewEncodings(encodings, sizes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
-from gfxflow.symbolic.algebra.concrete import ADDRESSES, Run
+from gfxflow.symbolic.algebra.concrete import ADDRESSES, TermValues
 from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Trait, parts_of
 from gfxflow.symbolic.evaluation.memory import MemoryWrite
 
@@ -29,7 +29,7 @@ class Results:
 class Mismatch(NamedTuple):
     """A result that differs on the inputs of ``run``; ``None`` where a build stores nothing."""
 
-    run: Run
+    run: TermValues
     place: str | MemoryWrite
     terms: tuple[Term | None, Term | None]
     values: tuple[int | None, int | None]
@@ -101,7 +101,7 @@ class Search:
         return min(random.choice([*_CORNERS, *self._constants]), term.most)
 
     def _compare(self, chosen: dict[Term, int]) -> Mismatch | None:
-        run = Run(self._parts, lambda term: chosen.get(term, 0))
+        run = TermValues(self._parts, lambda term: chosen.get(term, 0))
         first, second = self._sides
         for name, left in first.registers.items():
             right = second.registers[name]
@@ -129,7 +129,7 @@ def _is_exact(term: Term) -> bool:
     return not term.traits & NOT_EVALUATED
 
 
-def _stored_bytes(run: Run, stores: Sequence[MemoryWrite]) -> _Image:
+def _stored_bytes(run: TermValues, stores: Sequence[MemoryWrite]) -> _Image:
     image: _Image = {}
     for store in stores:
         start, value = run.values[store.address], run.values.get(store.value)
@@ -138,7 +138,7 @@ def _stored_bytes(run: Run, stores: Sequence[MemoryWrite]) -> _Image:
     return image
 
 
-def _bytes_differ(run: Run, images: tuple[_Image, _Image], address: int) -> bool:
+def _bytes_differ(run: TermValues, images: tuple[_Image, _Image], address: int) -> bool:
     # A byte that no load has read may have held anything, and so something else than is stored.
     before = run.memory.get(address, -1)
     left, right = (image[address][1] if address in image else before for image in images)

@@ -87,7 +87,7 @@ class Slicer:
         marked = np.where(self._is_candidate[self._ids], np.arange(start + 1, stop + 1), 0)
         self._ends = np.maximum.accumulate(marked)
         self._writes = [0] * accesses.owners
-        owners, firsts, counts, _, kinds = (column.tolist() for column in accesses.writes)
+        owners, firsts, counts, _, kinds, _ = (column.tolist() for column in accesses.writes)
         indexed = AccessKind.INDEXED
         for owner, first, count, kind in zip(owners, firsts, counts, kinds, strict=True):
             self._writes[owner] |= EVERYTHING if kind == indexed else span(first, count)

@@ -34,7 +34,12 @@ def uncured_patterns(region: Region) -> Iterator[Mistake]:
         if pattern.wave_size and pattern.wave_size not in region.wave_sizes:
             continue
         priming = pattern.primed_by and primed(pattern.primed_by, pattern.unprimed_by)
-        for second, (first, registers) in _occurrences(region, pattern, priming).items():
+        found = (
+            _replays(region, pattern)
+            if pattern.is_replay
+            else _occurrences(region, pattern, priming)
+        )
+        for second, (first, registers) in found.items():
             message = partial(_message, region, pattern, first, second, registers)
             is_sure = not pattern.is_replay or "xnack+" in features
             if pattern.primed_by and not registers & ~VCC and is_sure:
@@ -69,6 +74,28 @@ def _is_read_soon(region: Region, index: int, register: int) -> bool:
         if region.writes[case] & register:
             break
     return False
+
+
+def _replays(region: Region, pattern: Pattern) -> dict[int, tuple[int, int]]:
+    """No load of a run may overwrite a source of the run, not even its own."""
+    members = region.where(region.of_kind(pattern.rule.second.kinds))
+    follows = np.diff(members) == 1
+    members = (
+        members[np.append(follows, False) | np.append(False, follows)]
+        if follows.any()
+        else members[:0]
+    )
+    cases = region.cases[members]
+    is_load = ~region.of_kind(Kind.STORES | Kind.LOADS_TO_LDS)[cases]
+    columns = (members, is_load, region.reads[cases], region.writes[cases])
+    found, last, sources, results = {}, -2, 0, 0
+    for index, loads, reads, writes in zip(*(each.tolist() for each in columns), strict=True):
+        if index != last + 1 or (results and not loads):
+            sources = results = 0
+        elif results and (shared := (sources | reads) & (results | writes)):
+            found[index], sources, results = (last, shared), 0, 0
+        last, sources, results = index, sources | reads, results | writes
+    return found
 
 
 def _occurrences(
@@ -123,6 +150,11 @@ def _occurrences(
 
 def _message(region: Region, pattern: Pattern, first: int, second: int, registers: int) -> str:
     lead = pair_text(region, pattern.rule, first, second, registers)
+    if pattern.is_replay:
+        lead = (
+            f"`{region.text(second)}` follows {region.named(first)} in a run of loads "
+            f"that overwrites its own source {format_set(registers)}"
+        )
     return f"{lead}; between them it needs {pattern.remedy}"
 
 

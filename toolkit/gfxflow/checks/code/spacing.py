@@ -11,7 +11,7 @@ from gfxflow.checks.code.region import Marks, Region
 from gfxflow.errors import Severity
 from gfxflow.flow.arrays import Indices, runs_from
 from gfxflow.isa.hazards.kinds import Kind
-from gfxflow.isa.hazards.rules import MATRIX_RULES, RULES, Rule, Touch
+from gfxflow.isa.hazards.rules import MATRIX_RULES, RULES, Hazard, Touch
 from gfxflow.isa.hazards.table import hazard_table
 from gfxflow.machine.register_names import format_set
 
@@ -23,7 +23,7 @@ _SLOTS_AFTER_PASSES = 3
 def short_distances(region: Region) -> Iterator[Mistake]:
     table = hazard_table(region.code.processor)
     classes = np.array([sort.matrix_class for sort in region.sorts])[region.sort_of]
-    rules: list[tuple[Rule, Indices]] = []
+    rules: list[tuple[Hazard, Indices]] = []
     # By case: the rules that it may start, those that it may end, and how far its own reach.
     starts, ends, reach = np.zeros((3, len(classes)), np.int64)
     for name, rule in (RULES | MATRIX_RULES).items():
@@ -61,7 +61,7 @@ def short_distances(region: Region) -> Iterator[Mistake]:
 
 
 def _doubt(
-    region: Region, rule: Rule, first: int, second: int, common: int, found: int
+    region: Region, rule: Hazard, first: int, second: int, common: int, found: int
 ) -> str | None:
     if rule.doubt:
         return rule.doubt(region.at(second), common, found)
@@ -111,7 +111,7 @@ def _near_pairs(region: Region, starts: Indices, ends: Indices, reach: Indices) 
     return np.concatenate(found, axis=1)
 
 
-def _common_registers(region: Region, rule: Rule, firsts: Indices, seconds: Indices) -> Indices:
+def _common_registers(region: Region, rule: Hazard, firsts: Indices, seconds: Indices) -> Indices:
     def marked(cases: Indices) -> Marks:
         marks = np.zeros(len(region.examples), np.bool_)
         marks[cases] = True
@@ -125,7 +125,7 @@ def _common_registers(region: Region, rule: Rule, firsts: Indices, seconds: Indi
     return common
 
 
-def pair_text(region: Region, rule: Rule, first: int, second: int, registers: int) -> str:
+def pair_text(region: Region, rule: Hazard, first: int, second: int, registers: int) -> str:
     """Say what two instructions do to each other."""
     later, earlier = f"`{region.text(second)}`", region.named(first)
     if rule.first.touch is Touch.ONLY_RUNS:
@@ -137,7 +137,7 @@ def pair_text(region: Region, rule: Rule, first: int, second: int, registers: in
 
 def _message(
     region: Region,
-    rule: Rule,
+    rule: Hazard,
     first: int,
     second: int,
     registers: int,

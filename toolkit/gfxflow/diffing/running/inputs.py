@@ -29,7 +29,7 @@ _UNSIZED_ARGUMENT_BYTES = 64
 _ARGUMENT_VGPRS = 32
 
 
-class Data(Enum):
+class Filling(Enum):
     """What a buffer or a register holds where nothing gives its type."""
 
     COUNTS = auto()
@@ -40,16 +40,16 @@ class Data(Enum):
 class Style(NamedTuple):
     counts: range
     """Those of a run are drawn from here."""
-    data: Data
+    data: Filling
 
 
 STYLES = (
-    Style(range(3, 9), Data.COUNTS),
-    Style(range(5, 6), Data.SINGLES),
-    Style(range(1, 4), Data.BITS),
-    Style(range(20, 160), Data.COUNTS),
-    Style(range(8, 24), Data.SINGLES),
-    Style(range(70, 71), Data.BITS),
+    Style(range(3, 9), Filling.COUNTS),
+    Style(range(5, 6), Filling.SINGLES),
+    Style(range(1, 4), Filling.BITS),
+    Style(range(20, 160), Filling.COUNTS),
+    Style(range(8, 24), Filling.SINGLES),
+    Style(range(70, 71), Filling.BITS),
 )
 """One for each run. Equal counts suit sizes that must agree, as a matrix's and its stride."""
 
@@ -95,17 +95,17 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, name, name))
 
 
-def _numbers(rng: np.random.Generator, dtype: str | None, data: Data, size: int) -> Array:
+def _numbers(rng: np.random.Generator, dtype: str | None, data: Filling, size: int) -> Array:
     """Signed numbers stay small, since a compiler may assume that they do not overflow."""
     if dtype is None:
-        dtype = "float32" if data is Data.SINGLES else "uint32"
+        dtype = "float32" if data is Filling.SINGLES else "uint32"
     count = size // dtype_named(dtype).itemsize
     if "float" in dtype:
-        least = -4 if data is Data.BITS else 0.25
+        least = -4 if data is Filling.BITS else 0.25
         return rng.uniform(least, 4, count).astype(dtype_named(dtype))
-    if data is Data.BITS and dtype.startswith("u"):
+    if data is Filling.BITS and dtype.startswith("u"):
         return np.frombuffer(bytearray(rng.bytes(size)), dtype)
-    bounds = (0, 2) if dtype == "bool" else (-100, 100) if data is Data.BITS else (0, 8)
+    bounds = (0, 2) if dtype == "bool" else (-100, 100) if data is Filling.BITS else (0, 8)
     return rng.integers(*bounds, count).astype(dtype)
 
 
@@ -122,7 +122,7 @@ class KernelInputs:
     def has_any_bits(self) -> bool:
         """Whether a buffer of no known type may hold NaNs and infinities."""
         is_untyped = any(f.kind == BUFFER and f.dtype is None for f in self.fields)
-        return is_untyped and STYLES[self.seed].data is Data.BITS
+        return is_untyped and STYLES[self.seed].data is Filling.BITS
 
     def with_pointer(self, field: Field) -> KernelInputs:
         pointer = field._replace(kind=BUFFER, is_opaque=False)
@@ -173,7 +173,7 @@ class CallInputs:
 
     @property
     def has_any_bits(self) -> bool:
-        return STYLES[self.seed].data is Data.BITS
+        return STYLES[self.seed].data is Filling.BITS
 
     def launch(self) -> dict[str, Any]:
         """Return the arguments of ``fn.call``."""

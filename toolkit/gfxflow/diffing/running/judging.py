@@ -18,7 +18,7 @@ from gfxflow.diffing.running.inputs import (
 )
 from gfxflow.diffing.running.races import has_race
 from gfxflow.diffing.running.tolerance import beyond_tolerance, candidate_formats
-from gfxflow.diffing.running.trials import Build, Outcome, Result
+from gfxflow.diffing.running.trials import Build, Produced, TrialOutcome
 from gfxflow.emulate.execution.waves import Order
 from gfxflow.emulate.launch.arguments import BadLaunch, explicit, parameters_of
 from gfxflow.emulate.launch.kernels import largest_block, required_block
@@ -43,7 +43,7 @@ _SIDES = ("the first build", "the second build")
 Inputs = KernelInputs | CallInputs
 
 
-class Doubt(Exception):
+class Inconclusive(Exception):
     """Why runs say nothing."""
 
 
@@ -68,7 +68,7 @@ def judge_by_running(
                     undecided.only,
                     search.runs + 1,
                 )
-    except (Doubt, BadLaunch) as doubt:
+    except (Inconclusive, BadLaunch) as doubt:
         search.doubts.append(str(doubt))
     if not search.runs:
         return replace(
@@ -91,14 +91,14 @@ class _Search:
     def inputs(self, lds: int | None) -> Iterator[Inputs]:
         first, second = self._builds
         if first.lanes != second.lanes:
-            raise Doubt("the wave sizes differ")
+            raise Inconclusive("the wave sizes differ")
         if not (first.kernel or second.kernel):
             yield from (CallInputs(first.function.name, n, first.lanes) for n in range(len(STYLES)))
             return
         if not (first.kernel and second.kernel) or _layout(first.kernel) != _layout(second.kernel):
-            raise Doubt("the arguments differ")
+            raise Inconclusive("the arguments differ")
         if _block(first.kernel) != _block(second.kernel):
-            raise Doubt("they are built for different blocks")
+            raise Inconclusive("they are built for different blocks")
         room = first.layout.code.traits.lds_per_workgroup - max(
             kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
             for kernel in (first.kernel, second.kernel)
@@ -113,12 +113,12 @@ class _Search:
             inputs, outcomes = self._fit(inputs)
             self.results = tuple(outcomes[0].results)
             if not self.results:
-                raise Doubt("no argument is a buffer")
+                raise Inconclusive("no argument is a buffer")
             if example := self._difference(inputs, outcomes):
                 return example
         except RunError as error:
             self.doubts.append(f"it stops in {error}")
-        except Doubt as doubt:
+        except Inconclusive as doubt:
             self.doubts.append(str(doubt))
         else:
             self.runs += 1
@@ -126,11 +126,11 @@ class _Search:
                 executed |= outcome.executed
         return None
 
-    def _both(self, inputs: Inputs, conditions: Conditions = _PLAIN) -> list[Outcome]:
+    def _both(self, inputs: Inputs, conditions: Conditions = _PLAIN) -> list[TrialOutcome]:
         sides = zip(self._builds, _SIDES, strict=True)
         return [build.run(inputs, conditions, title) for build, title in sides]
 
-    def _fit(self, inputs: Inputs) -> tuple[Inputs, list[Outcome]]:
+    def _fit(self, inputs: Inputs) -> tuple[Inputs, list[TrialOutcome]]:
         """Grow the buffers, and find the pointers, until both builds run to their end."""
         while True:
             try:
@@ -163,12 +163,12 @@ class _Search:
             return guess
         raise fault
 
-    def _difference(self, inputs: Inputs, outcomes: list[Outcome]) -> Counterexample | None:
+    def _difference(self, inputs: Inputs, outcomes: list[TrialOutcome]) -> Counterexample | None:
         if not _unequal(*outcomes):
             return None
         computed = outcomes[0].formats | outcomes[1].formats
         if computed and inputs.has_any_bits:
-            raise Doubt("its floating-point inputs may not be numbers")
+            raise Inconclusive("its floating-point inputs may not be numbers")
         rounded = [self._both(inputs, each) for each in _ROUNDED if computed]
         flagged = {}
         for name in _unequal(*outcomes):
@@ -180,7 +180,7 @@ class _Search:
             return None
         replays = self._both(inputs, _PLAIN._replace(logs=True))
         if any(has_race(replay.log) for replay in replays):
-            raise Doubt("its work-items race on these inputs")
+            raise Inconclusive("its work-items race on these inputs")
         shaken = [self._both(inputs, each) for each in _SHAKEN]
         for name, far in flagged.items():
             for others in shaken:
@@ -189,10 +189,10 @@ class _Search:
                     far &= np.equal(*words).repeat(4)
             if far.any():
                 return self._example(inputs, replays, name, int(far.argmax()))
-        raise Doubt("its results depend on the order of waves, or on what nothing has set")
+        raise Inconclusive("its results depend on the order of waves, or on what nothing has set")
 
     def _example(
-        self, inputs: Inputs, outcomes: list[Outcome], name: str, at: int
+        self, inputs: Inputs, outcomes: list[TrialOutcome], name: str, at: int
     ) -> Counterexample:
         old, new = (outcome.results[name] for outcome in outcomes)
         width = len(old.data) // self._builds[0].lanes if old.address is None else _item_size(old)
@@ -215,17 +215,17 @@ class _Search:
         )
 
 
-def _unequal(first: Outcome, second: Outcome) -> list[str]:
+def _unequal(first: TrialOutcome, second: TrialOutcome) -> list[str]:
     return [
         n for n, r in first.results.items() if not np.array_equal(r.data, second.results[n].data)
     ]
 
 
-def _item_size(result: Result) -> int:
+def _item_size(result: Produced) -> int:
     return dtype_named(result.dtype or "uint32").itemsize
 
 
-def _shown(result: Result, index: int, bits: int) -> str:
+def _shown(result: Produced, index: int, bits: int) -> str:
     return str(result.data.view(dtype_named(result.dtype))[index]) if result.dtype else hex(bits)
 
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from gfxflow.emulate.arithmetic.integers import Array
-from gfxflow.emulate.execution.waves import Touch
+from gfxflow.emulate.execution.waves import GlobalAccess
 
 
-def has_race(log: Sequence[Touch]) -> bool:
+def has_race(log: Sequence[GlobalAccess]) -> bool:
     """Atomics do not race with each other."""
     written = [_bytes(touch).ravel() for touch in log if touch.writes]
     if not written:
@@ -30,7 +30,7 @@ def has_race(log: Sequence[Touch]) -> bool:
     )
 
 
-def _bytes(touch: Touch) -> Array:
+def _bytes(touch: GlobalAccess) -> Array:
     places: Array = touch.addresses[:, None] + np.arange(touch.size, dtype=np.uint64)
     return places
 

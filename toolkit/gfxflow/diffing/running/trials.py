@@ -11,7 +11,7 @@ from gfxflow.binary.elf.image import Kernel
 from gfxflow.diffing.running.inputs import CallInputs, KernelInputs
 from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.execution.memory import OBJECT_BASE
-from gfxflow.emulate.execution.waves import Touch
+from gfxflow.emulate.execution.waves import GlobalAccess
 from gfxflow.emulate.launch import functions
 from gfxflow.emulate.launch.kernels import KernelRun, Launch
 from gfxflow.emulate.launch.runs import Conditions, RunState
@@ -21,7 +21,7 @@ from gfxflow.machine import registers as reg
 from gfxflow.semantics.floats import FloatFormat
 
 
-class Result(NamedTuple):
+class Produced(NamedTuple):
     """A buffer, or registers with each lane's side by side."""
 
     data: Array
@@ -30,12 +30,12 @@ class Result(NamedTuple):
     address: int | None = None
 
 
-class Outcome(NamedTuple):
-    results: Mapping[str, Result]
+class TrialOutcome(NamedTuple):
+    results: Mapping[str, Produced]
     executed: frozenset[int]
     formats: frozenset[FloatFormat]
     """Those that it computed in."""
-    log: Sequence[Touch]
+    log: Sequence[GlobalAccess]
 
 
 class Build(NamedTuple):
@@ -51,7 +51,9 @@ class Build(NamedTuple):
             return self.kernel.wave_size
         return functions.lanes_at(self.layout.program, self.function.address)
 
-    def run(self, inputs: KernelInputs | CallInputs, conditions: Conditions, title: str) -> Outcome:
+    def run(
+        self, inputs: KernelInputs | CallInputs, conditions: Conditions, title: str
+    ) -> TrialOutcome:
         """Raises `RunError`."""
         if isinstance(inputs, CallInputs):
             return self._call(inputs, conditions, title)
@@ -62,13 +64,15 @@ class Build(NamedTuple):
         ready = KernelRun(self.layout.program, self.kernel, launch, conditions, title)
         ready.run()
         results = {
-            field.name: Result(v.view(np.uint8), field.dtype, ready.state.buffers.address_of(v, ""))
+            field.name: Produced(
+                v.view(np.uint8), field.dtype, ready.state.buffers.address_of(v, "")
+            )
             for field, v in values.items()
             if isinstance(v, np.ndarray)
         }
         return _outcome(results, ready.state)
 
-    def _call(self, inputs: CallInputs, conditions: Conditions, title: str) -> Outcome:
+    def _call(self, inputs: CallInputs, conditions: Conditions, title: str) -> TrialOutcome:
         program, address = self.layout.program, self.function.address
         batch, state = functions.call(program, address, inputs.launch(), {}, conditions, title)
         words = [
@@ -76,7 +80,7 @@ class Build(NamedTuple):
             for r in self.registers
         ]
         name = ", ".join(map(reg.register_name, self.registers))
-        return _outcome({name: Result(np.stack(words, axis=1).ravel().view(np.uint8))}, state)
+        return _outcome({name: Produced(np.stack(words, axis=1).ravel().view(np.uint8))}, state)
 
     def share_reached(self, executed: set[int]) -> float:
         """Return the share of the function's blocks that start at one of these addresses."""
@@ -84,7 +88,7 @@ class Build(NamedTuple):
         own = starts[(starts >= self.function.start) & (starts < self.function.stop)]
         return float(np.isin(self.layout.code.address[own], list(executed)).mean())
 
-    def last_store(self, log: Sequence[Touch], address: int) -> str | None:
+    def last_store(self, log: Sequence[GlobalAccess], address: int) -> str | None:
         """Describe the instruction that wrote a byte last."""
         for touch in reversed(log):
             if touch.writes and len(items := touch.items[address - touch.addresses < touch.size]):
@@ -95,7 +99,7 @@ class Build(NamedTuple):
         return None
 
 
-def _outcome(results: Mapping[str, Result], state: RunState) -> Outcome:
+def _outcome(results: Mapping[str, Produced], state: RunState) -> TrialOutcome:
     steps = (visit.step for visit in state.progress.visits.values() if visit.step)
     formats = frozenset(format for step in steps for format in step.formats)
-    return Outcome(results, frozenset(state.profile()), formats, state.log or ())
+    return TrialOutcome(results, frozenset(state.profile()), formats, state.log or ())

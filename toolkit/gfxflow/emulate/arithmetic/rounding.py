@@ -19,7 +19,7 @@ _HALVES = 2.0**27 + 1  # splits a double into two parts of 26 bits
 _STICKY = 120  # a term this many bits below another only matters by its sign
 
 
-class Layout(NamedTuple):
+class FloatLayout(NamedTuple):
     dtype: np.dtype[Any]
     storage: np.dtype[Any]
     fraction_bits: int
@@ -34,12 +34,12 @@ class Layout(NamedTuple):
 
 
 @cache
-def layout_of(format: FloatFormat) -> Layout:
+def layout_of(format: FloatFormat) -> FloatLayout:
     dtype = np.dtype(getattr(ml_dtypes, format.dtype, format.dtype))
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     exponent_mask = format.sign - (1 << info.nmant)
     storage = np.dtype(f"u{dtype.itemsize}")
-    return Layout(dtype, storage, info.nmant, info.minexp, float(info.max), exponent_mask)
+    return FloatLayout(dtype, storage, info.nmant, info.minexp, float(info.max), exponent_mask)
 
 
 def flushed(bits: Array, format: FloatFormat) -> Array:

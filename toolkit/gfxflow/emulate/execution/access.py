@@ -13,10 +13,10 @@ from gfxflow.emulate.execution.memory import (
     LDS_APERTURE,
     SCRATCH_APERTURE,
     STACK_WINDOW,
-    Fault,
-    Region,
+    Allocation,
+    InstructionFault,
 )
-from gfxflow.emulate.execution.waves import Cohort, Order, Touch
+from gfxflow.emulate.execution.waves import Cohort, GlobalAccess, Order
 from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import FLAT_SCRATCH_HI, FLAT_SCRATCH_LO
 from gfxflow.machine.traits import Family
@@ -118,10 +118,12 @@ class MemoryAccess:
         waves: Array = self._cohort.numbers[positions // self._shape[1]]
         return waves
 
-    def _fault(self, where: str, position: int, address: int | None = None) -> Fault:
+    def _fault(self, where: str, position: int, address: int | None = None) -> InstructionFault:
         verb, lanes = "writes" if self._writes else "reads", self._cohort.shape[1]
         what = "1 byte" if self._size == 1 else f"{self._size} bytes"
-        return Fault(f"it {verb} {what} {where}", int(position) * lanes // self._shape[1], address)
+        return InstructionFault(
+            f"it {verb} {what} {where}", int(position) * lanes // self._shape[1], address
+        )
 
     def _locate(self, addresses: Array, positions: Array) -> Iterator[_Piece]:
         shape, last_lane = self._cohort.batch.shape, self._shape[1] - 1
@@ -197,7 +199,7 @@ class MemoryAccess:
             else:
                 yield _Piece(region.data, offsets.view(np.int64), positions[chosen])
 
-    def _past_the_end(self, region: Region, offsets: Array, positions: Array) -> _Piece:
+    def _past_the_end(self, region: Allocation, offsets: Array, positions: Array) -> _Piece:
         """Compilers widen scalar loads. So most of one, or a byte of a word, is enough."""
         is_lenient = self._space is Space.SCALAR and not self._writes
         needed = (self._size // 2 + 1 if self._size > 4 else 1) if is_lenient else self._size
@@ -217,7 +219,7 @@ class MemoryAccess:
             in_grid = waves + batch.groups.start * shape.per_group
             items = in_grid * shape.lanes + positions % self._shape[1]
             places = addresses, in_grid // shape.per_group, items, batch.barriers_passed[waves]
-            batch.log.append(Touch(self._pc, self._size, self._writes, is_atomic, *places))
+            batch.log.append(GlobalAccess(self._pc, self._size, self._writes, is_atomic, *places))
 
 
 @lru_cache(maxsize=8)

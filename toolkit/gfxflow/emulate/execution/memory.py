@@ -32,7 +32,7 @@ def is_own_address(values: Array) -> Array:
 
 
 @dataclass
-class Fault(Exception):
+class InstructionFault(Exception):
     """An instruction cannot go on."""
 
     cause: str
@@ -44,7 +44,7 @@ class Fault(Exception):
     """Of a jump outside the code."""
 
 
-class Region(NamedTuple):
+class Allocation(NamedTuple):
     name: str
     address: int
     data: Array
@@ -53,11 +53,11 @@ class Region(NamedTuple):
 
 class GlobalMemory:
     def __init__(self) -> None:
-        self._regions: list[Region] = []
+        self._regions: list[Allocation] = []
         self._starts: list[int] = []
         self._free = _FIRST_BUFFER
 
-    def place(self, region: Region) -> None:
+    def place(self, region: Allocation) -> None:
         at = bisect_right(self._starts, region.address)
         self._regions.insert(at, region)
         self._starts.insert(at, region.address)
@@ -65,11 +65,11 @@ class GlobalMemory:
     def add(self, name: str, data: Array) -> int:
         """Give some bytes an address, and return it."""
         address = self._free - _BELOW_CARRY
-        self.place(Region(name, address, data))
+        self.place(Allocation(name, address, data))
         self._free += (len(data) // _GAP + 2) * _GAP
         return address
 
-    def regions_of(self, addresses: Array) -> Iterator[tuple[Region, Array | slice]]:
+    def regions_of(self, addresses: Array) -> Iterator[tuple[Allocation, Array | slice]]:
         """Group addresses by the last region that starts at or before each, or else the first."""
         first, last = (
             bisect_right(self._starts, int(end)) for end in (addresses.min(), addresses.max())
@@ -81,10 +81,10 @@ class GlobalMemory:
         for number in np.unique(numbers).tolist():
             yield self._regions[max(number - 1, 0)], np.flatnonzero(numbers == number)
 
-    def nearest(self, address: int) -> Region | None:
+    def nearest(self, address: int) -> Allocation | None:
         """Return the region that a wild address was most likely meant for."""
 
-        def distance(region: Region) -> int:
+        def distance(region: Allocation) -> int:
             return max(region.address - address, address - region.address - len(region.data) + 1, 0)
 
         region = min(self._regions, key=distance)

@@ -15,7 +15,7 @@ import numpy as np
 from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.execution.evaluation import Refused
 from gfxflow.emulate.execution.late import LateLoads
-from gfxflow.emulate.execution.memory import Fault
+from gfxflow.emulate.execution.memory import InstructionFault
 from gfxflow.emulate.execution.repetition import RepetitionWatch
 from gfxflow.emulate.execution.steps import Step, step_of
 from gfxflow.emulate.execution.waves import Batch, Cohort, Order, WaveShape
@@ -40,7 +40,7 @@ class Visit:
 
 
 @dataclass
-class Progress:
+class RunProgress:
     """What all the batches of a run share."""
 
     fetch: Callable[[int], Instruction | None]
@@ -53,7 +53,7 @@ class Progress:
 class WaveFault(Exception):
     """A `Fault`, with the instruction and the wave that had it."""
 
-    def __init__(self, fault: Fault, pc: int, cohort: Cohort) -> None:
+    def __init__(self, fault: InstructionFault, pc: int, cohort: Cohort) -> None:
         self.fault, self.pc = fault, pc
         active = cohort.active
         first_active = 0 if active is None else int(active.argmax())
@@ -69,7 +69,7 @@ class Scheduler:
     """A wave that reaches ``exit`` is done, as one that ends is."""
 
     def __init__(
-        self, batch: Batch, progress: Progress, *, late: bool, exit: int | None = None
+        self, batch: Batch, progress: RunProgress, *, late: bool, exit: int | None = None
     ) -> None:
         self._batch, self._progress, self._exit = batch, progress, exit
         self._late = LateLoads(batch) if late else None
@@ -91,14 +91,14 @@ class Scheduler:
                 cohort = self._ready.pop(min(self._ready))
                 try:
                     self._advance(cohort)
-                except Fault as fault:
+                except InstructionFault as fault:
                     raise WaveFault(fault, cohort.came_from, cohort) from None
         for cohort, *_ in self._at_grid_barriers.values():
             cause = "it is deadlocked: too few waves arrive, or fit into memory at once"
-            raise WaveFault(Fault(cause), cohort.came_from, cohort)
+            raise WaveFault(InstructionFault(cause), cohort.came_from, cohort)
         for cohort in self._at_barrier:
             cause = "it is deadlocked: a wave of its workgroup never arrives at the barrier"
-            raise WaveFault(Fault(cause), cohort.came_from, cohort)
+            raise WaveFault(InstructionFault(cause), cohort.came_from, cohort)
 
     def _enqueue(self, cohort: Cohort) -> None:
         sign = {Order.TOGETHER: 0, Order.FIRST_TO_LAST: 1, Order.LAST_TO_FIRST: -1}[
@@ -139,7 +139,7 @@ class Scheduler:
             self._end(cohort)
             return None
         if (instruction := self._progress.fetch(cohort.pc)) is None:
-            raise Fault("control leaves the code", destination=cohort.pc)
+            raise InstructionFault("control leaves the code", destination=cohort.pc)
         cohort.came_from = cohort.pc
         is_indexed = depends_on_m0(instruction, cohort.mode, self._batch.shape.traits)
         step = None if is_indexed else _step(self._batch.shape, instruction, cohort.mode, None)
@@ -197,10 +197,10 @@ class Scheduler:
             return
         raise self._stuck(cause)
 
-    def _stuck(self, cause: str) -> Fault:
+    def _stuck(self, cause: str) -> InstructionFault:
         if waiting := sum(len(each.numbers) for each in self._at_barrier):
             cause += f". Waves that wait at a barrier, perhaps in a deadlock: {waiting:,}"
-        return Fault(cause)
+        return InstructionFault(cause)
 
     def _jump(self, cohort: Cohort, target: Array) -> bool:
         kept = (1 << self._batch.shape.traits.pc_bits) - 4
@@ -221,7 +221,7 @@ class Scheduler:
         """Return whether the cohort goes on at once."""
         match event:
             case Event.TRAP:
-                raise Fault("it traps")
+                raise InstructionFault("it traps")
             case Event.END:
                 self._end(cohort)
             case Event.SLEEP:
@@ -262,14 +262,14 @@ class Scheduler:
 
 def _step(shape: WaveShape, instruction: Instruction, mode: int, m0: int | None) -> Step:
     if instruction.control is Control.INVALID:
-        raise Fault("it is no instruction")
+        raise InstructionFault("it is no instruction")
     try:
         step = step_of(instruction, shape.traits, shape.lanes, mode, m0)
     except Refused:
-        raise Fault("the emulator does not run this instruction") from None
+        raise InstructionFault("the emulator does not run this instruction") from None
     if beyond := step.named & ~shape.granted:
         name = reg.register_name(next(reg.members(beyond)))
-        raise Fault(f"it uses {name}, which the kernel's descriptor does not grant")
+        raise InstructionFault(f"it uses {name}, which the kernel's descriptor does not grant")
     return step
 
 

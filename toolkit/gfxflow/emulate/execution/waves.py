@@ -37,7 +37,7 @@ class WaveShape(NamedTuple):
     """Where the AGPRs start, if they share a file with the VGPRs."""
 
 
-class Touch(NamedTuple):
+class GlobalAccess(NamedTuple):
     """One instruction's access of global memory. The arrays have an item for each lane."""
 
     pc: int
@@ -71,7 +71,7 @@ class Batch:
         self.barriers_passed = np.zeros(self.size, np.int64)
         self.clock_rate = 1 + fill
         """Ticks for each instruction. Nothing says what a clock reads, so it goes with ``fill``."""
-        self.log: list[Touch] | None = None
+        self.log: list[GlobalAccess] | None = None
 
     def vector(self, register: int) -> Array:
         """Return a register by wave and lane. It takes no memory until it is used."""

@@ -152,7 +152,7 @@ def _packed(value: object, what: str, place: Placer | None, depth: int) -> tuple
     return data.ljust(align_up(len(data), widest), b"\0"), widest
 
 
-class Segment:
+class ArgumentSegment:
     """A kernel's argument segment. ``lds`` grows by what pointers into LDS are given."""
 
     def __init__(self, kernel: Kernel, args: Sequence[object], place: Placer, lds: int) -> None:

@@ -20,7 +20,7 @@ from gfxflow.emulate.execution.memory import (
 )
 from gfxflow.emulate.execution.scheduler import Scheduler
 from gfxflow.emulate.execution.waves import Batch, Order, WaveShape, mask_words
-from gfxflow.emulate.launch.arguments import BadLaunch, Segment
+from gfxflow.emulate.launch.arguments import ArgumentSegment, BadLaunch
 from gfxflow.emulate.launch.runs import (
     DYNAMIC_STACK_BYTES,
     Conditions,
@@ -63,7 +63,7 @@ class KernelRun:
             _check_sizes(kernel, launch)
             self.state = RunState(program, kernel.wave_size, launch.variables, conditions)
             fixed = kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
-            self._segment = Segment(
+            self._segment = ArgumentSegment(
                 kernel, launch.args, self.state.buffers.address_of, fixed + launch.lds
             )
             self._shape = _wave_shape(program, kernel, launch, self._segment.lds)

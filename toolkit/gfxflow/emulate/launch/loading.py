@@ -14,9 +14,9 @@ from gfxflow.emulate.arithmetic.integers import Array
 from gfxflow.emulate.execution.memory import (
     MOST_OBJECT_BYTES,
     OBJECT_BASE,
-    Fault,
+    Allocation,
     GlobalMemory,
-    Region,
+    InstructionFault,
 )
 from gfxflow.emulate.launch.arguments import BadLaunch, array_bytes, by_value
 from gfxflow.flow.program import Program
@@ -44,7 +44,7 @@ class LoadedObject:
             self._sections[section.address] = data
             seen = data.view()
             seen.flags.writeable = not (section.read_only or section.executable)
-            memory.place(Region(section.name, OBJECT_BASE + section.address, seen))
+            memory.place(Allocation(section.name, OBJECT_BASE + section.address, seen))
         for address, _ in image.opaque:
             if not image.is_code(address):
                 raise BadLaunch(f"the relocation at {address:#x} is of a kind that is not applied")
@@ -66,7 +66,7 @@ class LoadedObject:
                 return None
             instruction = _decoded(image.target.processor, data, self._wave_size)
         if any(address - size < at < address + instruction.size for at, size in image.opaque):
-            raise Fault(f"the instruction at {address:#x} needs the linker first")
+            raise InstructionFault(f"the instruction at {address:#x} needs the linker first")
         return instruction
 
     def describe(self, pc: int) -> str:

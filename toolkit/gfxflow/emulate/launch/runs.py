@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from gfxflow.binary.records import printable
-from gfxflow.emulate.execution.memory import OBJECT_BASE, Fault, GlobalMemory
-from gfxflow.emulate.execution.scheduler import Progress, WaveFault
-from gfxflow.emulate.execution.waves import Order, Touch
+from gfxflow.emulate.execution.memory import OBJECT_BASE, GlobalMemory, InstructionFault
+from gfxflow.emulate.execution.scheduler import RunProgress, WaveFault
+from gfxflow.emulate.execution.waves import GlobalAccess, Order
 from gfxflow.emulate.launch.arguments import BadLaunch, Buffers
 from gfxflow.emulate.launch.loading import LoadedObject
 from gfxflow.errors import RunError
@@ -73,8 +73,8 @@ class RunState:
         self.loaded = LoadedObject(program, wave_size, self.memory)
         self.loaded.set_variables(variables)
         self.buffers = Buffers(self.memory)
-        self.log: list[Touch] | None = [] if conditions.logs else None
-        self.progress = Progress(self.loaded.fetch, conditions.max_steps)
+        self.log: list[GlobalAccess] | None = [] if conditions.logs else None
+        self.progress = RunProgress(self.loaded.fetch, conditions.max_steps)
 
     def profile(self) -> dict[int, Executed]:
         """Return how much each instruction has run, by ascending address."""
@@ -91,7 +91,7 @@ class RunState:
             yield
         except WaveFault as stopped:
             fault, text = stopped.fault, "its first instruction"
-            with suppress(Fault):
+            with suppress(InstructionFault):
                 text = found.text if (found := self.loaded.fetch(stopped.pc)) else text
             cause = fault.cause
             if fault.destination is not None:

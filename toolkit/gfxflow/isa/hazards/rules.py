@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from gfxflow.isa.accesses import Port
 from gfxflow.isa.hazards.kinds import (
-    ANY_KIND,
     MEMORY,
     NO_KIND,
     Kind,
@@ -45,7 +44,7 @@ class Side(NamedTuple):
     unless: Kind = NO_KIND
 
 
-class Rule(NamedTuple):
+class Hazard(NamedTuple):
     """Its distance is in wait states up to gfx9, and in VALU instructions from gfx10 on."""
 
     first: Side
@@ -62,7 +61,7 @@ class Rule(NamedTuple):
 class Pattern(NamedTuple):
     """A hazard that no distance ends, but only one of ``cures``."""
 
-    rule: Rule
+    rule: Hazard
     cures: Kind
     remedy: str
     but_not: Kind = NO_KIND
@@ -133,7 +132,7 @@ _ALU = Kind.SALU | Kind.VALU
 
 def _after_valu_read(first: Side, second: Side, cures: Kind, field: str) -> Pattern:
     return Pattern(
-        Rule(first, second),
+        Hazard(first, second),
         cures | Kind.SMEM | Kind.VMEM,  # a memory instruction waits for scalar writes
         f"s_wait_alu depctr_{field}(0), as a VALU instruction has read that pair before",
         primed_by=reading(Kind.VALU, SCALARS),
@@ -142,79 +141,76 @@ def _after_valu_read(first: Side, second: Side, cures: Kind, field: str) -> Patt
 
 
 def _replayed(kind: Kind) -> Pattern:
-    first = reading(kind, SCALARS | VECTORS, SOURCES, unless=Kind.STORES | Kind.LOADS_TO_LDS)
     remedy = "another kind of instruction, as under xnack a page fault replays a whole run of loads"
-    return Pattern(
-        Rule(first, writing(kind, SCALARS | VECTORS)), ANY_KIND, remedy, kind, is_replay=True
-    )
+    return Pattern(Hazard(Side(kind), Side(kind)), NO_KIND, remedy, is_replay=True)
 
 
 RULES = {
-    "sgpr-to-memory": Rule(_VALU_SCALAR, reading(Kind.VMEM, SCALARS)),
-    "sgpr-to-lane-select": Rule(_VALU_SCALAR, reading(_LANES, SCALARS, Port.B)),
-    "sgpr-to-valu": Rule(_VALU_SCALAR, reading(Kind.VALU, SCALARS), doubt=_is_mask),
-    "vcc-to-div-fmas": Rule(_VALU_SCALAR, reading(Kind.DIV_FMAS, VCC)),
-    "exec-to-valu": Rule(_VALU_EXEC, reading(Kind.VALU, EXEC, SOURCES)),
-    "exec-to-dpp": Rule(_VALU_EXEC, reading(Kind.DPP, EXEC)),
-    "exec-to-lane": Rule(Side(Kind.COMPARES_TO_EXEC), Side(_LANES)),
-    "exec-to-matrix": Rule(_VALU_EXEC, reading(Kind.MATRIX, EXEC)),
-    "exec-to-swap": Rule(Side(Kind.COMPARES_TO_EXEC), Side(Kind.SWAPS_LANES)),
-    "vgpr-to-dpp": Rule(writing(Kind.VALU, VECTORS), reading(Kind.DPP, VECTORS, Port.A)),
-    "vgpr-to-readlane": Rule(_VALU_RESULT, reading(Kind.READS_LANE, VECTORS)),
-    "vgpr-to-swap": Rule(_VALU_RESULT, reading(Kind.SWAPS_LANES, VECTORS)),
-    "vgpr-to-matrix": Rule(
+    "sgpr-to-memory": Hazard(_VALU_SCALAR, reading(Kind.VMEM, SCALARS)),
+    "sgpr-to-lane-select": Hazard(_VALU_SCALAR, reading(_LANES, SCALARS, Port.B)),
+    "sgpr-to-valu": Hazard(_VALU_SCALAR, reading(Kind.VALU, SCALARS), doubt=_is_mask),
+    "vcc-to-div-fmas": Hazard(_VALU_SCALAR, reading(Kind.DIV_FMAS, VCC)),
+    "exec-to-valu": Hazard(_VALU_EXEC, reading(Kind.VALU, EXEC, SOURCES)),
+    "exec-to-dpp": Hazard(_VALU_EXEC, reading(Kind.DPP, EXEC)),
+    "exec-to-lane": Hazard(Side(Kind.COMPARES_TO_EXEC), Side(_LANES)),
+    "exec-to-matrix": Hazard(_VALU_EXEC, reading(Kind.MATRIX, EXEC)),
+    "exec-to-swap": Hazard(Side(Kind.COMPARES_TO_EXEC), Side(Kind.SWAPS_LANES)),
+    "vgpr-to-dpp": Hazard(writing(Kind.VALU, VECTORS), reading(Kind.DPP, VECTORS, Port.A)),
+    "vgpr-to-readlane": Hazard(_VALU_RESULT, reading(Kind.READS_LANE, VECTORS)),
+    "vgpr-to-swap": Hazard(_VALU_RESULT, reading(Kind.SWAPS_LANES, VECTORS)),
+    "vgpr-to-matrix": Hazard(
         _VALU_RESULT._replace(registers=reg.VGPRS), reading(Kind.MATRIX, VECTORS)
     ),
-    "vgpr-to-agpr": Rule(_VALU_RESULT, reading(Kind.WRITES_AGPR, reg.VGPRS)),
-    "agpr-to-factor": Rule(_AGPR_WRITE, _FACTORS),
-    "agpr-to-addend": Rule(_AGPR_WRITE, _ADDEND),
-    "agpr-to-read": Rule(_AGPR_WRITE, reading(Kind.READS_AGPR, reg.AGPRS)),
-    "agpr-read-to-memory": Rule(writing(Kind.READS_AGPR, VECTORS), reading(MEMORY, VECTORS)),
-    "transcendental-to-valu": Rule(
+    "vgpr-to-agpr": Hazard(_VALU_RESULT, reading(Kind.WRITES_AGPR, reg.VGPRS)),
+    "agpr-to-factor": Hazard(_AGPR_WRITE, _FACTORS),
+    "agpr-to-addend": Hazard(_AGPR_WRITE, _ADDEND),
+    "agpr-to-read": Hazard(_AGPR_WRITE, reading(Kind.READS_AGPR, reg.AGPRS)),
+    "agpr-read-to-memory": Hazard(writing(Kind.READS_AGPR, VECTORS), reading(MEMORY, VECTORS)),
+    "transcendental-to-valu": Hazard(
         _TRANSCENDENTAL, reading(Kind.VALU, VECTORS, SOURCES, Kind.TRANSCENDENTAL)
     ),
-    "transcendental-source": Rule(
+    "transcendental-source": Hazard(
         reading(Kind.TRANSCENDENTAL, VECTORS, SOURCES),
         writing(Kind.VALU, VECTORS, unless=Kind.TRANSCENDENTAL),
     ),
-    "shifted-to-valu": Rule(
+    "shifted-to-valu": Hazard(
         writing(Kind.MAY_SHIFT_RESULT, VECTORS),
         reading(Kind.VALU, VECTORS, SOURCES),
         _shifts_result,
     ),
-    "wide-store-data": Rule(
+    "wide-store-data": Hazard(
         reading(Kind.VMEM, VECTORS, Port.DATA), writing(Kind.VALU, VECTORS), _stores_wide
     ),
-    "hardware-register": Rule(
+    "hardware-register": Hazard(
         Side(Kind.SETS_REGISTER),
         Side(Kind.SETS_REGISTER | Kind.GETS_REGISTER),
         _same_hardware_register,
     ),
-    "valu-to-mode": Rule(
+    "valu-to-mode": Hazard(
         Side(Kind.VALU, unless=Kind.V_NOP),
         Side(Kind.SETS_REGISTER),
         lambda _, second: hardware_register(second) == _MODE_REGISTER,
         doubt=_names_other_bits,
     ),
-    "m0": Rule(
+    "m0": Hazard(
         writing(Kind.SALU, span(reg.M0)),
         reading(Kind.NEEDS_M0_EARLY, span(reg.M0)),
         doubt=_is_buffer_load,
     ),
-    "dot-to-other": Rule(
+    "dot-to-other": Hazard(
         _DOT, reading(Kind.VALU | MEMORY, VECTORS, SOURCES, Kind.MATRIX), _other_op
     ),
-    "dot-overwritten": Rule(
+    "dot-overwritten": Hazard(
         _DOT, writing(Kind.VALU | MEMORY, VECTORS, unless=Kind.MATRIX), _other_op
     ),
-    "dot-to-factor": Rule(_DOT, reading(Kind.DOT, VECTORS, Port.A | Port.B)),
-    "matrix-f64-to-fma": Rule(Side(Kind.MATRIX_F64), Side(Kind.FMA_F64)),
+    "dot-to-factor": Hazard(_DOT, reading(Kind.DOT, VECTORS, Port.A | Port.B)),
+    "matrix-f64-to-fma": Hazard(Side(Kind.MATRIX_F64), Side(Kind.FMA_F64)),
 }
 PATTERNS = {
     "replayed-scalar-loads": _replayed(Kind.SMEM),
     "replayed-vector-loads": _replayed(Kind.VMEM),
     "memory-source-to-salu": Pattern(
-        Rule(
+        Hazard(
             reading(Kind.VMEM | Kind.DS, SCALARS | EXEC),
             writing(Kind.SALU | Kind.SMEM, SCALARS | EXEC, _EXPLICIT),
         ),
@@ -222,13 +218,13 @@ PATTERNS = {
         "a VALU instruction or s_waitcnt_depctr depctr_vm_vsrc(0)",
     ),
     "compare-to-permute": Pattern(
-        Rule(Side(Kind.COMPARES_TO_EXEC), Side(Kind.PERMUTES)),
+        Hazard(Side(Kind.COMPARES_TO_EXEC), Side(Kind.PERMUTES)),
         Kind.VALU,
         "a VALU instruction other than v_nop",
         but_not=Kind.V_NOP,
     ),
     "mask-overwritten": Pattern(
-        Rule(writing(Kind.SALU, SCALARS, _EXPLICIT), reading(Kind.SALU, SCALARS)),
+        Hazard(writing(Kind.SALU, SCALARS, _EXPLICIT), reading(Kind.SALU, SCALARS)),
         Kind.SA_SDST,
         "s_waitcnt_depctr depctr_sa_sdst(0), as that register has just been a mask",
         primed_by=reading(Kind.TAKES_MASK, SCALARS, Port.C | Port.IMPLICIT),
@@ -246,16 +242,16 @@ PATTERNS = {
     ),
 }
 MATRIX_RULES = {
-    "product-to-valu": Rule(_PRODUCT, reading(Kind.VALU, VECTORS, SOURCES, Kind.MATRIX)),
-    "product-to-memory": Rule(_PRODUCT, reading(MEMORY, VECTORS)),
-    "product-overwritten": Rule(_PRODUCT, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
-    "product-loaded-over": Rule(_PRODUCT, writing(MEMORY, VECTORS)),
-    "factor-overwritten": Rule(_FACTORS, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
-    "addend-overwritten": Rule(_ADDEND, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
-    "addend-loaded-over": Rule(_ADDEND, writing(MEMORY, VECTORS)),
-    "product-to-factor": Rule(_PRODUCT, _FACTORS),
-    "product-to-addend": Rule(_PRODUCT, _ADDEND, same_registers=True),
-    "product-to-part-of-addend": Rule(_PRODUCT, _ADDEND, same_registers=False),
+    "product-to-valu": Hazard(_PRODUCT, reading(Kind.VALU, VECTORS, SOURCES, Kind.MATRIX)),
+    "product-to-memory": Hazard(_PRODUCT, reading(MEMORY, VECTORS)),
+    "product-overwritten": Hazard(_PRODUCT, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "product-loaded-over": Hazard(_PRODUCT, writing(MEMORY, VECTORS)),
+    "factor-overwritten": Hazard(_FACTORS, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "addend-overwritten": Hazard(_ADDEND, writing(Kind.VALU, VECTORS, unless=Kind.MATRIX)),
+    "addend-loaded-over": Hazard(_ADDEND, writing(MEMORY, VECTORS)),
+    "product-to-factor": Hazard(_PRODUCT, _FACTORS),
+    "product-to-addend": Hazard(_PRODUCT, _ADDEND, same_registers=True),
+    "product-to-part-of-addend": Hazard(_PRODUCT, _ADDEND, same_registers=False),
 }
 """Their distances depend on the matrix instruction, or on both."""
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from gfxflow.isa.instruction import Control
 from gfxflow.proof.solver.code.def_use import MarkSet
-from gfxflow.proof.solver.code.paths import ENTRY, INTERRUPTING, Step
+from gfxflow.proof.solver.code.paths import ENTRY, INTERRUPTING, Stretch
 from gfxflow.proof.solver.engine import Rows
 from gfxflow.proof.solver.procedures import Procedure
 
@@ -189,7 +189,7 @@ def _is_waypoint(index: int) -> bool:
     return not (index * 0x9E3779B1 >> 20) % 16
 
 
-def _step_back(procedure: Procedure, top: int, marks: MarkSet, also: Sequence[int]) -> Step:
+def _step_back(procedure: Procedure, top: int, marks: MarkSet, also: Sequence[int]) -> Stretch:
     paths = procedure.facts.paths
     position = bisect_left(paths.barriers, top)
     first = paths.barriers[position - 1] + 1 if position else 0
@@ -198,7 +198,7 @@ def _step_back(procedure: Procedure, top: int, marks: MarkSet, also: Sequence[in
         stop = max(stop, also[position - 1])
     bottom, sources = paths.ways_into(stop + 1, top)
     is_stopped = bottom == stop + 1 and (stop >= first or paths.resumes_after(stop))
-    return Step(bottom, is_stopped, sources)
+    return Stretch(bottom, is_stopped, sources)
 
 
 def _leap_back(procedure: Procedure, top: int, marks: MarkSet) -> int:

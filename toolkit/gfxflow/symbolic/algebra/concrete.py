@@ -9,7 +9,7 @@ from gfxflow.symbolic.algebra.terms import Term, TermOp, apply_table
 ADDRESSES = 2**64
 
 
-class Run:
+class TermValues:
     """The values of some terms, given in the order of ``parts_of``.
 
     ``choose`` gives a value to each input, and to each load of bytes that no other load has read.

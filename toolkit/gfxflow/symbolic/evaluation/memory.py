@@ -70,7 +70,7 @@ class Stack:
         return self._terms.sum(0, [(1 << 8 * n, piece) for n, piece in enumerate(pieces)])
 
 
-class GlobalMemory:
+class StoreHistory:
     """The stores so far. A load sees each earlier store that it may overlap."""
 
     def __init__(self, terms: Terms, normal: Normalizer) -> None:

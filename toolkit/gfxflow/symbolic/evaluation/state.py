@@ -10,7 +10,7 @@ from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import WORD, Term, TermOp, Terms, Trait
 from gfxflow.symbolic.evaluation.entry import Arguments
 from gfxflow.symbolic.evaluation.lanes import Masks, without_lanes
-from gfxflow.symbolic.evaluation.memory import GlobalMemory, Stack
+from gfxflow.symbolic.evaluation.memory import Stack, StoreHistory
 
 
 class State:
@@ -32,7 +32,7 @@ class State:
         self.is_from_entry = active.constant is not None
         self.masks = Masks(self.terms, normal, thorough=self.is_from_entry)
         self.stack = Stack(self.terms, normal)
-        self.memory = GlobalMemory(self.terms, normal)
+        self.memory = StoreHistory(self.terms, normal)
         self.arguments: Arguments | None = None
         self.float_mode: tuple[object, ...] = ()
         self.assumptions: list[str] = []

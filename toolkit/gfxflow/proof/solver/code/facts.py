@@ -10,7 +10,7 @@ from gfxflow.flow.program import Program
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.operations import Role
 from gfxflow.proof.solver.code.def_use import DefUseIndex, MarkSet
-from gfxflow.proof.solver.code.paths import Paths, Step
+from gfxflow.proof.solver.code.paths import Paths, Stretch
 from gfxflow.proof.solver.domain.effects import Effect
 from gfxflow.proof.solver.domain.memory import Memory
 from gfxflow.semantics.modes import INDEX_BITS, Mode, ModeChange, Setting, mode_changes
@@ -28,7 +28,7 @@ class CodeFacts:
         self.def_use = DefUseIndex(code, lambda: self.has_indexing)
         self.effects: dict[Hashable, Effect] = {}
         """By instruction, and whatever else the effect depends on."""
-        self.steps_back: dict[MarkSet, dict[int, Step]] = {}
+        self.steps_back: dict[MarkSet, dict[int, Stretch]] = {}
 
     def decide(self, branches: Mapping[int, bool]) -> None:
         """Say of some conditional branches whether they are always taken, before any walk."""

@@ -34,7 +34,7 @@ _IS_SITE = np.isin(np.arange(len(Control)), list(SITES))
 _BRANCH, _CONDITIONAL, _END = Control.BRANCH.value, Control.CONDITIONAL.value, Control.END.value
 
 
-class Step(NamedTuple):
+class Stretch(NamedTuple):
     """A run of instructions that a walk back passes at once."""
 
     bottom: int
