@@ -7,6 +7,9 @@ BIN := $(VENV)/bin
 ENCODINGS ?= 4
 PROGRAMS ?= 2000
 PACKAGES ?=
+# And of the checker's.
+MUTANTS ?= 2000
+BUILDS ?= 150
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
@@ -60,6 +63,8 @@ conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's 
 	$(BIN)/python -m tools.pseudocode --rounds $(ENCODINGS) --jobs 2
 	$(BIN)/python -m tools.random_kernels --programs $(PROGRAMS) --jobs 2
 	$(BIN)/python -m tools.known_answers $(PACKAGES)
+	$(BIN)/python -m tools.mutants --mutants $(MUTANTS) $(PACKAGES)
+	$(BIN)/python -m tools.omitted_passes --programs $(BUILDS)
 
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -84,9 +85,16 @@ def test_a_worker_that_cannot_start_says_why(five, monkeypatch):
 
 
 def test_the_objects_of_one_file_are_spread_over_the_jobs(monkeypatch):
-    used = set()
+    used, both = set(), threading.Event()
+
+    def hold(process):  # or one worker may do all three before the other has started
+        used.add(process.pid)
+        if len(used) == 2:
+            both.set()
+        both.wait(20)
+
     for obj in gfxflow.open("sample:tour"):
-        strike(monkeypatch, obj.data, lambda process: used.add(process.pid))
+        strike(monkeypatch, obj.data, hold)
     gfxflow.scan("sample:tour", jobs=2)
     assert len(used) == 2
 

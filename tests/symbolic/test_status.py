@@ -18,7 +18,7 @@ from tests.flow.programs import source
 
 STORE = "global_store_dword v[4:5], {}, off"
 LOAD = "global_load_dword {}, v[6:7], off"
-SCALAR = "s_load_dword s4, s[8:9], {}; v_mov_b32 v0, s4"
+SCALAR = "s_load_dword s4, s[8:9], {}; s_waitcnt 0; v_mov_b32 v0, s4"
 
 # name: (before, after, status, words of the reason)
 CASES = {
@@ -125,7 +125,7 @@ def judged(before, after, target):
 
 
 def test_a_vector_load_equals_a_scalar_one_only_through_an_aligned_pointer():
-    vector = "v_mov_b32 v1, 0; global_load_dword v0, v1, s[8:9] offset:4"
+    vector = "v_mov_b32 v1, 0; global_load_dword v0, v1, s[8:9] offset:4; s_waitcnt 0"
     found = judged(SCALAR.format("4"), vector, "gfx950")
     assert (found.status, found.assumptions[-1]) == ("equivalent", "s8 is a multiple of 4")
     assert len(judged(SCALAR.format("4"), SCALAR.format("6"), "gfx950").assumptions) == 1
@@ -134,7 +134,7 @@ def test_a_vector_load_equals_a_scalar_one_only_through_an_aligned_pointer():
 
 @pytest.mark.parametrize(("load", "offset"), [("u8", 3), ("u16", 2), ("b32", 0)])
 def test_a_scalar_load_is_aligned_to_its_size(load, offset):
-    code = f"s_load_{load} s4, s[8:9], {{}}; v_mov_b32 v0, s4"
+    code = f"s_load_{load} s4, s[8:9], {{}}; s_wait_kmcnt 0; v_mov_b32 v0, s4"
     for other in range(3):
         found = judged(code.format(3), code.format(other), "gfx1201")
         assert found.status == ("equivalent" if other >= offset else "different")
