@@ -134,6 +134,10 @@ def test_patterns(target, immune, start, cure, end):
     hazards(f"{start}\n{end}", immune)
 
 
+def test_a_value_that_the_scalar_unit_has_replaced_is_only_a_warning():
+    hazards(f"{LANE}\ns_and_b32 s4, s4, 7\nv_mov_b32 v0, s4 ; warning hazard", "gfx942")
+
+
 def test_s_nop_counts_one_more_than_its_operand():
     hazards(f"{MFMA}\ns_nop 7\ns_nop 2\n{READ}", "gfx942")
     hazards(f"{MFMA}\ns_nop 7\ns_nop 1\n{READ} {ERROR}", "gfx942")

@@ -20,6 +20,7 @@ from gfxflow.machine import registers as reg
 from gfxflow.machine.register_names import format_set
 
 _SOON = 256
+_SHORT_RUN = 5  # LLVM looks no further back
 
 
 def uncured_patterns(region: Region) -> Iterator[Mistake]:
@@ -41,7 +42,9 @@ def uncured_patterns(region: Region) -> Iterator[Mistake]:
         )
         for second, (first, registers) in found.items():
             message = partial(_message, region, pattern, first, second, registers)
-            is_sure = not pattern.is_replay or "xnack+" in features
+            is_sure = not pattern.is_replay or (
+                "xnack+" in features and second - first <= _SHORT_RUN
+            )
             if pattern.primed_by and not registers & ~VCC and is_sure:
                 # Where paths meet, LLVM forgets one of two pending writes of VCC.
                 is_sure = len(region.blocks_of([first, second])) == 1
@@ -88,12 +91,13 @@ def _replays(region: Region, pattern: Pattern) -> dict[int, tuple[int, int]]:
     cases = region.cases[members]
     is_load = ~region.of_kind(Kind.STORES | Kind.LOADS_TO_LDS)[cases]
     columns = (members, is_load, region.reads[cases], region.writes[cases])
-    found, last, sources, results = {}, -2, 0, 0
+    found, first, last, sources, results = {}, 0, -2, 0, 0
     for index, loads, reads, writes in zip(*(each.tolist() for each in columns), strict=True):
         if index != last + 1 or (results and not loads):
-            sources = results = 0
+            first, sources, results = index, 0, 0
         elif results and (shared := (sources | reads) & (results | writes)):
-            found[index], sources, results = (last, shared), 0, 0
+            found[index] = first, shared
+            first, sources, results = index, 0, 0
         last, sources, results = index, sources | reads, results | writes
     return found
 
@@ -152,7 +156,7 @@ def _message(region: Region, pattern: Pattern, first: int, second: int, register
     lead = pair_text(region, pattern.rule, first, second, registers)
     if pattern.is_replay:
         lead = (
-            f"`{region.text(second)}` follows {region.named(first)} in a run of loads "
+            f"`{region.text(second)}` is in a run of loads, from {region.named(first)}, "
             f"that overwrites its own source {format_set(registers)}"
         )
     return f"{lead}; between them it needs {pattern.remedy}"

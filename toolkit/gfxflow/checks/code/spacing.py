@@ -63,6 +63,13 @@ def short_distances(region: Region) -> Iterator[Mistake]:
 def _doubt(
     region: Region, rule: Hazard, first: int, second: int, common: int, found: int
 ) -> str | None:
+    if rule.first.touch is Touch.WRITES and len(region.blocks_of([first, second])) == 1:
+        between = region.cases[first + 1 : second]
+        scalar = between[region.kinds[between] & Kind.SALU.value != 0]
+        if not common & ~np.bitwise_or.reduce(region.writes[scalar], initial=0) and not (
+            rule.first.kinds & Kind.SALU
+        ):
+            return "LLVM asks for that, but a scalar instruction has replaced the value"
     if rule.doubt:
         return rule.doubt(region.at(second), common, found)
     if (
