@@ -106,6 +106,7 @@ EXAMPLES: dict[str, tuple[Family | str, list[str]]] = {
     "transcendental-in-flight": (Family.GFX11 | Family.GFX120, ["rcp", "use"]),
     "mask-overwritten": (Family.GFX11, ["mask", "$vcc = S_MOV_B64 0", "$sgpr0_sgpr1 = S_MOV_B64 $vcc"]),
     "forwarding-across-exec": (Family.GFX11, ["move", "$exec = S_MOV_B64 -1", "$vgpr1 = V_MOV_B32_e32 0, implicit $exec", "$vgpr2 = V_AND_B32_e32 $vgpr0, $vgpr1, implicit $exec"]),
+    "mask-overwritten-later": (Family.GFX11, ["mask", "vcc", "mask"]),
     "salu-write-unseen": (Family.GFX12_UP, ["use4", "set4", "use4"]),
     "valu-write-unseen": (Family.GFX12_UP, ["use4", "lane", "use4"]),
     "vcc-write-unseen": (Family.GFX12_UP, ["mask", "vcc", "mask"]),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.binary.builders import kernel_text
 from tests.checks.code.marked import messages
 
 ERROR = "; error hazard"
@@ -136,6 +137,25 @@ def test_patterns(target, immune, start, cure, end):
 
 def test_a_value_that_the_scalar_unit_has_replaced_is_only_a_warning():
     hazards(f"{LANE}\ns_and_b32 s4, s4, 7\nv_mov_b32 v0, s4 ; warning hazard", "gfx942")
+
+
+def test_a_store_may_change_what_a_replayed_load_reads():
+    text = "global_load_dword v2, v[0:1], off\nglobal_store_dword v[4:5], v3, off"
+    hazards(f"{text} ; warning hazard", "gfx942:xnack+")
+    hazards(text, "gfx942:xnack-")
+
+
+def test_a_mask_that_is_overwritten_in_wave64():
+    mask = "v_cndmask_b32 v0, v1, v2, s[4:5]"
+    text = f"{mask}\ns_mov_b64 s[4:5], 0\n{{}}\ns_mov_b64 s[6:7], s[4:5] {{}}\n"
+    text += (
+        "v_cmp_eq_u32 s[8:9], 0, v0\nv_cndmask_b32 v0, v1, v2, s[8:9]\nv_cmp_eq_u32 s[8:9], 1, v0"
+    )
+    text += "\n{}\nv_cndmask_b32 v0, v1, v2, s[8:9] {}\ns_endpgm"
+    waits = ("s_waitcnt_depctr depctr_sa_sdst(0)", "", "s_waitcnt_depctr depctr_va_sdst(0)", "")
+    for parts in (waits, ("", ERROR, "", "; warning hazard")):
+        body = text.format(*parts)
+        hazards(kernel_text("k", body, ".amdhsa_wavefront_size32 0", target="gfx1100"), "gfx1100")
 
 
 def test_s_nop_counts_one_more_than_its_operand():

@@ -42,9 +42,9 @@ def uncured_patterns(region: Region) -> Iterator[Mistake]:
         )
         for second, (first, registers) in found.items():
             message = partial(_message, region, pattern, first, second, registers)
-            is_sure = not pattern.is_replay or (
-                "xnack+" in features and second - first <= _SHORT_RUN
-            )
+            is_sure = pattern.is_sure
+            if pattern.is_replay:
+                is_sure = "xnack+" in features and second - first <= _SHORT_RUN and registers != 0
             if pattern.primed_by and not registers & ~VCC and is_sure:
                 # Where paths meet, LLVM forgets one of two pending writes of VCC.
                 is_sure = len(region.blocks_of([first, second])) == 1
@@ -80,7 +80,10 @@ def _is_read_soon(region: Region, index: int, register: int) -> bool:
 
 
 def _replays(region: Region, pattern: Pattern) -> dict[int, tuple[int, int]]:
-    """No load of a run may overwrite a source of the run, not even its own."""
+    """No load of a run may overwrite a source of the run, not even its own.
+
+    Nor may a store change what they load. That is found with no registers.
+    """
     members = region.where(region.of_kind(pattern.rule.second.kinds))
     follows = np.diff(members) == 1
     members = (
@@ -93,10 +96,11 @@ def _replays(region: Region, pattern: Pattern) -> dict[int, tuple[int, int]]:
     columns = (members, is_load, region.reads[cases], region.writes[cases])
     found, first, last, sources, results = {}, 0, -2, 0, 0
     for index, loads, reads, writes in zip(*(each.tolist() for each in columns), strict=True):
-        if index != last + 1 or (results and not loads):
+        shared = (sources | reads) & (results | writes)
+        if index != last + 1:
             first, sources, results = index, 0, 0
-        elif results and (shared := (sources | reads) & (results | writes)):
-            found[index] = first, shared
+        elif results and (shared or not loads):
+            found[index] = first, shared * loads
             first, sources, results = index, 0, 0
         last, sources, results = index, sources | reads, results | writes
     return found
@@ -154,7 +158,9 @@ def _occurrences(
 
 def _message(region: Region, pattern: Pattern, first: int, second: int, registers: int) -> str:
     lead = pair_text(region, pattern.rule, first, second, registers)
-    if pattern.is_replay:
+    if pattern.is_replay and not registers:
+        lead = f"`{region.text(second)}` may change what {region.named(first)} loads"
+    elif pattern.is_replay:
         lead = (
             f"`{region.text(second)}` is in a run of loads, from {region.named(first)}, "
             f"that overwrites its own source {format_set(registers)}"

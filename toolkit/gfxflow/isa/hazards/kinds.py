@@ -19,6 +19,7 @@ class Kind(IntFlag):
     EXPORT = auto()
     CONTROL = auto()
     JUMP = auto()
+    CALL = auto()
     UNDECODABLE = auto()
     PAUSE = auto()  # a wait or a nop, whose operand has to be read
 
@@ -127,6 +128,7 @@ _DEPENDENCY_FIELDS = {
 
 _CONTROLS = {Control.NONE: NO_KIND, Control.INVALID: Kind.UNDECODABLE}
 _CONTROLS[Control.JUMP] = Kind.CONTROL | Kind.JUMP
+_CONTROLS[Control.CALL] = _CONTROLS[Control.INDIRECT_CALL] = Kind.CONTROL | Kind.CALL
 _SPACES = {Space.FLAT: Kind.FLAT, Space.BUFFER: Kind.BUFFER}
 _COUNTERS = {Counter.LOAD: Kind.COUNTS_LOAD, Counter.EXPORT: Kind.COUNTS_EXPORT}
 _COUNTERS |= {Counter.ASYNC: Kind.COUNTS_ASYNC, Counter.TENSOR: Kind.COUNTS_TENSOR}

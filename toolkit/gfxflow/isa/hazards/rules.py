@@ -69,6 +69,7 @@ class Pattern(NamedTuple):
     """It must have touched the register's pair before the first, with no ``unprimed_by`` since."""
     unprimed_by: Kind = NO_KIND
     wave_size: int | None = None
+    is_sure: bool = True
     is_replay: bool = False
     """Whether it matters only where a page fault repeats instructions, as under xnack."""
 
@@ -128,6 +129,8 @@ _AGPR_WRITE = writing(Kind.WRITES_AGPR, reg.AGPRS)
 _FACTORS = reading(Kind.MATRIX, VECTORS, Port.A | Port.B | Port.OTHER)
 _ADDEND = reading(Kind.MATRIX, VECTORS, Port.C)
 _ALU = Kind.SALU | Kind.VALU
+_MASK = reading(Kind.TAKES_MASK, SCALARS, Port.C | Port.IMPLICIT)
+_SCALAR_WRITE_WAITS = Kind.SA_SDST | Kind.VA_SDST | Kind.VA_VCC
 
 
 def _after_valu_read(first: Side, second: Side, cures: Kind, field: str) -> Pattern:
@@ -227,9 +230,19 @@ PATTERNS = {
         Hazard(writing(Kind.SALU, SCALARS, _EXPLICIT), reading(Kind.SALU, SCALARS)),
         Kind.SA_SDST,
         "s_waitcnt_depctr depctr_sa_sdst(0), as that register has just been a mask",
-        primed_by=reading(Kind.TAKES_MASK, SCALARS, Port.C | Port.IMPLICIT),
-        unprimed_by=Kind.VALU | Kind.SA_SDST,
+        primed_by=_MASK,
+        unprimed_by=Kind.VALU | Kind.SA_SDST | Kind.JUMP | Kind.CALL,
         wave_size=64,
+    ),
+    "mask-overwritten-later": Pattern(
+        Hazard(writing(_ALU, SCALARS), reading(Kind.VALU, SCALARS)),
+        _SCALAR_WRITE_WAITS,
+        "an s_waitcnt_depctr for that write, as the register has been a mask "
+        "(LLVM asks for that only from release 22)",
+        primed_by=_MASK,
+        unprimed_by=_SCALAR_WRITE_WAITS | Kind.JUMP | Kind.CALL,
+        wave_size=64,
+        is_sure=False,
     ),
     "salu-write-unseen": _after_valu_read(
         writing(Kind.SALU, SCALARS), reading(_ALU, SCALARS), Kind.SA_SDST, "sa_sdst"
