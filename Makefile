@@ -39,7 +39,7 @@ lab: $(VENV)/.lab ## open the tour in JupyterLab; FILE=... loads a file of yours
 
 test: $(VENV)/.dev ## run the tests
 	@$(BIN)/python -m compileall -q toolkit
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not sweep" $(ARGS)
 
 lint: $(VENV)/.dev ## check style, types and layers
 	$(BIN)/ruff check
@@ -58,6 +58,7 @@ tables: $(VENV)/.dev ## generate the tables of the decoder and of hazards, and t
 
 conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
 	$(BIN)/python -m tools.conformance $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m sweep
 	$(BIN)/python -m tools.kernel_oracles
 	$(BIN)/python -m tools.hazard_tables --check
 	$(BIN)/python -m tools.pseudocode --rounds $(ENCODINGS) --jobs 2

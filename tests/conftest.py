@@ -1,5 +1,6 @@
 """Fixtures that every part of the tests may use."""
 
+import gc
 import importlib.util
 import os
 from pathlib import Path
@@ -9,6 +10,12 @@ import pytest
 
 # One thread a process: NumPy starts sooner, and parallel workers do not fight over cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection_finish():
+    """The search for cycles would take a twentieth of the run."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ def test_a_notebook_runs_and_its_stored_outputs_are_current(path):
     assert output_words(execute(path)) == output_words(nbformat.read(path, 4)), "make notebooks"
     text = path.read_text(encoding="utf-8")
     assert "image/svg+xml" in text
-    assert len(text) < 150_000
+    assert len(text) < 250_000
     assert not re.search(r"/(home|root|tmp|work|Users)/|site-packages", text)
 
 

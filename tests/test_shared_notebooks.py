@@ -76,6 +76,7 @@ def test_the_sanitised_export_keeps_pictures_and_tables(notebook, page, tour, tm
     expect(page.locator(".tex2jax_ignore", has_text=NAME)).to_have_count(1)
 
 
+@pytest.mark.sweep
 def test_an_untrusted_notebook_keeps_pictures_and_tables(notebook, lab, page, tour):  # noqa: F811
     nbformat.write(notebook, Path(lab["root_dir"], "sent.ipynb"))
     page.set_viewport_size({"width": 1366, "height": 9000})

@@ -75,6 +75,7 @@ def cluster():
         yield running
 
 
+@pytest.mark.sweep
 def test_the_files_are_the_same_from_eight_processes_and_after_a_kill(mixed, cluster, tmp_path):
     paths = list(mixed.iterdir())
     remote = ["--scheduler", cluster.scheduler_address]
@@ -106,6 +107,7 @@ def is_alive(process):
         return False
 
 
+@pytest.mark.sweep
 def test_svg_and_json_are_the_same_from_eight_processes(stored, tmp_path, in_process):
     gfxflow.scan(tree(tmp_path / "in", {"loose/copy.co": built("assumed")}), tmp_path / "before")
     command = [sys.executable, "-c", EVERY_OUTPUT, tmp_path / "before", stored]

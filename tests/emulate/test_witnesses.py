@@ -14,6 +14,7 @@ def test_random_c_gives_what_the_hosts_build_gives(seeds):
     assert outcome.tally["programs run"] == len(seeds)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("target", "lanes"), READERS)
 def test_opcodes_do_what_amds_pseudocode_says(target, lanes):
     opcodes, _, differences = fuzz(target, lanes, 1, share=(READERS.index((target, lanes)), 10))

@@ -17,6 +17,7 @@ SOURCES = Path(__file__).with_name("sources")
 WAVES = [("gfx803", 64), ("gfx906", 64), ("gfx942", 64), ("gfx1250", 32)] + [
     (target, size) for target in ("gfx1030", "gfx1100", "gfx1201") for size in (32, 64)
 ]
+LEVELS = ["-O2", *(pytest.param(level, marks=pytest.mark.sweep) for level in ("-O0", "-Os"))]
 HIP = ["-x", "hip", "--cuda-device-only", "--no-gpu-bundle-output", "-nogpuinc"]
 MACHINE_CODE = re.compile(
     r"# Machine code for function (?P<function>\S+):"
@@ -78,7 +79,7 @@ def check(program, expected):
     return indirect, addresses
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
+@pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize(("target", "wave_size"), WAVES)
 def test_c(target, wave_size, level):
     indirect, addresses = check(*compiled(SOURCES / "calls.c", target, wave_size, level))
@@ -89,7 +90,7 @@ def test_c(target, wave_size, level):
         assert [(site.targets, site.reason) for site in sites] == [(steps, None)] * len(sites)
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
+@pytest.mark.parametrize("level", LEVELS)
 @pytest.mark.parametrize(("target", "wave_size"), WAVES)
 def test_hip(target, wave_size, level):
     indirect, _ = check(*compiled(SOURCES / "shapes.hip", target, wave_size, level))

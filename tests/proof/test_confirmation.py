@@ -237,6 +237,7 @@ def test_an_address_in_lanes(target, between, expected):
         assert {v.place for v in found if isinstance(v, Destination)} == {labels[expected]}
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("case", "target"), CASES)
 def test_no_case_is_contradicted(case, target):
     program, _ = build(case["code"], target, case.get("data", ""))

@@ -41,7 +41,13 @@ def test_the_bitop3_miscompile_is_different(kernels, no_solver):
 
 
 @pytest.mark.parametrize(
-    ("target", "count"), [("gfx950", 300), ("gfx1250", 60), ("gfx1100", 50), ("gfx906", 50)]
+    ("target", "count"),
+    [
+        pytest.param("gfx950", 300, marks=pytest.mark.sweep),
+        ("gfx1250", 60),
+        ("gfx1100", 50),
+        ("gfx906", 50),
+    ],
 )
 @pytest.mark.parametrize("kernels", [False, True])
 def test_different_is_exactly_the_miscompiled_chains(target, count, kernels, no_solver):

@@ -7,6 +7,8 @@ import struct
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -178,12 +180,15 @@ def _run(arguments: list[str], folder: Path) -> str | None:
             )
         except OSError as error:
             raise UnsupportedError(f"cannot run the assembler: {error.strerror}") from None
+        # A wait with a timeout polls, and would oversleep by half of a short run.
+        started, timer = time.monotonic(), threading.Timer(MAX_SECONDS, process.kill)
         try:
+            timer.start()
             _limit(process.pid)
-            status = process.wait(MAX_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise FormatError(f"the assembler did not finish in {MAX_SECONDS} s") from None
+            if (status := process.wait()) and time.monotonic() - started >= MAX_SECONDS:
+                raise FormatError(f"the assembler did not finish in {MAX_SECONDS} s")
         finally:
+            timer.cancel()
             process.kill()
             process.wait()
         log.seek(0)
