@@ -309,7 +309,7 @@ def record(processor: str) -> dict[str, object]:
 
 
 def generated() -> str:
-    assert EXAMPLES.keys() >= RULES.keys() | PATTERNS.keys()
+    assert EXAMPLES.keys() >= RULES.keys() | PATTERNS.keys() | rules.REPLAYS.keys()
     processors = [name for name in supported_processors() if name in LLVM_PROCESSORS]
     alike = defaultdict(list)
     for generation in set(map(generation_of, processors)):

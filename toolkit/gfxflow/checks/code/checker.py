@@ -13,6 +13,7 @@ from gfxflow.checks.code.patterns import uncured_patterns
 from gfxflow.checks.code.pipelines import forwarded_results
 from gfxflow.checks.code.region import Region
 from gfxflow.checks.code.registers import Written
+from gfxflow.checks.code.replays import spoiled_replays
 from gfxflow.checks.code.segments import overflows
 from gfxflow.checks.code.spacing import short_distances
 from gfxflow.checks.code.translations import overwritten_sources
@@ -133,6 +134,7 @@ class CodeChecker:
         yield from missing_waits(region, [block for block, kernel in entries if kernel is None])
         yield from overwritten_sources(region)
         yield from short_distances(region)
+        yield from spoiled_replays(region)
         yield from uncured_patterns(region)
         yield from forwarded_results(region)
         yield from written.unset_reads()

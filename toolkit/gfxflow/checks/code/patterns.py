@@ -20,31 +20,20 @@ from gfxflow.machine import registers as reg
 from gfxflow.machine.register_names import format_set
 
 _SOON = 256
-_SHORT_RUN = 5  # LLVM looks no further back
 
 
 def uncured_patterns(region: Region) -> Iterator[Mistake]:
-    table, features = (
-        hazard_table(region.code.processor),
-        region.layout.program.image.target.features,
-    )
+    table = hazard_table(region.code.processor)
     primed = cache(partial(Priming, region))
     for name, pattern in PATTERNS.items():
-        if not table.has(name) or (pattern.is_replay and "xnack-" in features):
+        if not table.has(name):
             continue
         if pattern.wave_size and pattern.wave_size not in region.wave_sizes:
             continue
         priming = pattern.primed_by and primed(pattern.primed_by, pattern.unprimed_by)
-        found = (
-            _replays(region, pattern)
-            if pattern.is_replay
-            else _occurrences(region, pattern, priming)
-        )
-        for second, (first, registers) in found.items():
+        for second, (first, registers) in _occurrences(region, pattern, priming).items():
             message = partial(_message, region, pattern, first, second, registers)
             is_sure = pattern.is_sure
-            if pattern.is_replay:
-                is_sure = "xnack+" in features and second - first <= _SHORT_RUN and registers != 0
             if pattern.primed_by and not registers & ~VCC and is_sure:
                 # Where paths meet, LLVM forgets one of two pending writes of VCC.
                 is_sure = len(region.blocks_of([first, second])) == 1
@@ -77,33 +66,6 @@ def _is_read_soon(region: Region, index: int, register: int) -> bool:
         if region.writes[case] & register:
             break
     return False
-
-
-def _replays(region: Region, pattern: Pattern) -> dict[int, tuple[int, int]]:
-    """No load of a run may overwrite a source of the run, not even its own.
-
-    Nor may a store change what they load. That is found with no registers.
-    """
-    members = region.where(region.of_kind(pattern.rule.second.kinds))
-    follows = np.diff(members) == 1
-    members = (
-        members[np.append(follows, False) | np.append(False, follows)]
-        if follows.any()
-        else members[:0]
-    )
-    cases = region.cases[members]
-    is_load = ~region.of_kind(Kind.STORES | Kind.LOADS_TO_LDS)[cases]
-    columns = (members, is_load, region.reads[cases], region.writes[cases])
-    found, first, last, sources, results = {}, 0, -2, 0, 0
-    for index, loads, reads, writes in zip(*(each.tolist() for each in columns), strict=True):
-        shared = (sources | reads) & (results | writes)
-        if index != last + 1:
-            first, sources, results = index, 0, 0
-        elif results and (shared or not loads):
-            found[index] = first, shared * loads
-            first, sources, results = index, 0, 0
-        last, sources, results = index, sources | reads, results | writes
-    return found
 
 
 def _occurrences(
@@ -158,13 +120,6 @@ def _occurrences(
 
 def _message(region: Region, pattern: Pattern, first: int, second: int, registers: int) -> str:
     lead = pair_text(region, pattern.rule, first, second, registers)
-    if pattern.is_replay and not registers:
-        lead = f"`{region.text(second)}` may change what {region.named(first)} loads"
-    elif pattern.is_replay:
-        lead = (
-            f"`{region.text(second)}` is in a run of loads, from {region.named(first)}, "
-            f"that overwrites its own source {format_set(registers)}"
-        )
     return f"{lead}; between them it needs {pattern.remedy}"
 
 

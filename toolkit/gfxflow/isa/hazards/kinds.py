@@ -74,7 +74,6 @@ class Kind(IntFlag):
 
 
 NO_KIND = Kind(0)
-ANY_KIND = ~NO_KIND
 MEMORY = Kind.VMEM | Kind.DS | Kind.EXPORT
 
 _UNITS = {

@@ -70,8 +70,6 @@ class Pattern(NamedTuple):
     unprimed_by: Kind = NO_KIND
     wave_size: int | None = None
     is_sure: bool = True
-    is_replay: bool = False
-    """Whether it matters only where a page fault repeats instructions, as under xnack."""
 
 
 def reading(kinds: Kind, registers: int, ports: Port = ANY_PORT, unless: Kind = NO_KIND) -> Side:
@@ -143,11 +141,6 @@ def _after_valu_read(first: Side, second: Side, cures: Kind, field: str) -> Patt
     )
 
 
-def _replayed(kind: Kind) -> Pattern:
-    remedy = "another kind of instruction, as under xnack a page fault replays a whole run of loads"
-    return Pattern(Hazard(Side(kind), Side(kind)), NO_KIND, remedy, is_replay=True)
-
-
 RULES = {
     "sgpr-to-memory": Hazard(_VALU_SCALAR, reading(Kind.VMEM, SCALARS)),
     "sgpr-to-lane-select": Hazard(_VALU_SCALAR, reading(_LANES, SCALARS, Port.B)),
@@ -210,8 +203,6 @@ RULES = {
     "matrix-f64-to-fma": Hazard(Side(Kind.MATRIX_F64), Side(Kind.FMA_F64)),
 }
 PATTERNS = {
-    "replayed-scalar-loads": _replayed(Kind.SMEM),
-    "replayed-vector-loads": _replayed(Kind.VMEM),
     "memory-source-to-salu": Pattern(
         Hazard(
             reading(Kind.VMEM | Kind.DS, SCALARS | EXEC),
@@ -267,6 +258,9 @@ MATRIX_RULES = {
     "product-to-part-of-addend": Hazard(_PRODUCT, _ADDEND, same_registers=False),
 }
 """Their distances depend on the matrix instruction, or on both."""
+
+REPLAYS = {"replayed-scalar-loads": Kind.SMEM, "replayed-vector-loads": Kind.VMEM}
+"""The kinds of instruction of which a page fault repeats a whole run."""
 
 OVERLAPPING_MAD = "overlapping-mad"
 """A hazard within one instruction: a 64-bit multiply-add whose result overlaps a source."""
