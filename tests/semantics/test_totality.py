@@ -7,6 +7,7 @@ import pytest
 from gfxflow.isa.decoder import decode
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine import registers as reg
+from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import span
 from gfxflow.semantics import assignments as places
@@ -89,7 +90,7 @@ def describe(place, value):
         case places.Bytes(address):
             return 0, address.parts, value.width % 8 == 0 and is_address(address)
         case places.HardwareField(register, _, width):
-            return span(reg.MODE) * (register == places.MODE_REGISTER), [], value.width == width
+            return span(reg.MODE) * (register == MODE_REGISTER), [], value.width == width
     return 0, [], value.width == 64
 
 

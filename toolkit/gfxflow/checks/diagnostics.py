@@ -40,14 +40,17 @@ def check(
                 findings += check_registers(code, usage, descriptor)
     except Error as error:
         unchecked = "registers" if descriptors[0].traits else "registers and reserved bits"
-        message = f"{unchecked} were not checked: {str(error).removeprefix(image.source + ': ')}"
-        findings.append(Finding(None, NOT_CHECKED, Severity.WARNING, None, None, message))
+        findings.append(_not_checked(unchecked, image, error))
     order: dict[str | None, int] = {k.name: n for n, k in enumerate(image.kernels)}
     return sorted(findings, key=lambda finding: order.get(finding.kernel, -1))
 
 
 def unchecked_code(image: Image, error: Error) -> Finding:
-    message = f"the instructions were not checked: {str(error).removeprefix(image.source + ': ')}"
+    return _not_checked("the instructions", image, error)
+
+
+def _not_checked(what: str, image: Image, error: Error) -> Finding:
+    message = f"{what} were not checked: {str(error).removeprefix(image.source + ': ')}"
     return Finding(None, NOT_CHECKED, Severity.WARNING, None, None, message)
 
 

@@ -90,12 +90,9 @@ def command(
     failed = any(totals[name] for name in _FAILING[fail_on])
     if fail_on and not failed:
         selection.require(kernels, noun)
-    lost = [row for row in rows if row["code"] == NOT_CHECKED and row.get("address") is None]
-    failed |= (
-        fails_on_gaps([f"{row['source']}: {row['message']}" for row in lost], True)
-        if code and fail_on
-        else False
-    )
+    if code and fail_on:
+        lost = [row for row in rows if row["code"] == NOT_CHECKED and row["address"] is None]
+        failed |= fails_on_gaps([f"{row['source']}: {row['message']}" for row in lost], True)
     return selection.status or GATE_FAILED * failed
 
 

@@ -137,10 +137,6 @@ Place: TypeAlias = (
     | ProgramCounter
 )
 
-MODE_REGISTER = 1
-SCRATCH_BASE_REGISTERS = (20, 21)
-APERTURES_REGISTER = 15
-"""SH_MEM_BASES: the top 16 bits of the scratch aperture, and above them those of LDS."""
 CLOCK = "clock"
 CLUSTER_FIELD = HardwareField(28, 6, 4)
 """The part of IB_STS2 that is 0 unless the kernel is launched in clusters."""

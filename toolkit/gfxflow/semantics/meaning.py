@@ -16,10 +16,10 @@ from functools import cache, lru_cache
 
 from gfxflow.isa.instruction import AccessKind, Instruction
 from gfxflow.machine import registers as reg
+from gfxflow.machine.hardware_registers import SCRATCH_BASE_REGISTERS
 from gfxflow.machine.operations import Lanes, Role, Unit, operation
 from gfxflow.machine.registers import members, span
 from gfxflow.semantics.assignments import (
-    SCRATCH_BASE_REGISTERS,
     Assignment,
     HardwareField,
     LaneMask,

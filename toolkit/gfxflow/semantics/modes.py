@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.instructions import Instructions
+from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.operations import Role, operation
 from gfxflow.machine.registers import M0
 from gfxflow.machine.traits import Traits
-from gfxflow.semantics.assignments import MODE_REGISTER, HardwareField
+from gfxflow.semantics.assignments import HardwareField
 
 BANK_BITS = 0xFF
 INDEX_SHIFT = 8

@@ -130,9 +130,7 @@ class Loads:
             if {Counter.LOAD, Counter.LDS} & {*counted_by(queue.counter, region.traits)}
             and not queue.in_order
         }
-        self._states = follow(
-            region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH
-        )
+        follow(region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH)
 
     def behind(self, index: int, queue: int) -> Iterator[tuple[int, Flavour, int]]:
         """Yield each load that may be in a queue before an instruction, and its younger operations.

@@ -10,7 +10,7 @@ from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Region
 from gfxflow.errors import Severity
 from gfxflow.flow.fixpoint import spread_bits
-from gfxflow.isa.hazards.kinds import Kind, mask_operand
+from gfxflow.isa.hazards.kinds import Kind, mask_operand, stack_kinds
 from gfxflow.isa.hazards.rules import Touch
 from gfxflow.isa.instruction import AccessKind
 from gfxflow.machine import registers as reg
@@ -74,8 +74,7 @@ class Written:
         spoiled = [word for word in words if word.sources & unset]
         if unset & vital:
             return unset & vital, 0
-        stack = Kind.SCRATCH if region.traits.architected_scratch else Kind.SCRATCH | Kind.BUFFER
-        if len(spoiled) < len(words) or kinds & (Kind.MOVES | stack).value:
+        if len(spoiled) < len(words) or kinds & (Kind.MOVES | stack_kinds(region.traits)).value:
             return 0, sum({word.made for word in spoiled})
         return unset & reduce(or_, (word.sources for word in spoiled), 0), 0
 

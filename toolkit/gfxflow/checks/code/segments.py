@@ -10,7 +10,7 @@ from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Region
 from gfxflow.checks.code.registers import Written
 from gfxflow.errors import Severity
-from gfxflow.isa.hazards.kinds import Kind
+from gfxflow.isa.hazards.kinds import Kind, stack_kinds
 from gfxflow.isa.instruction import Instruction
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
@@ -26,8 +26,7 @@ _WIDEST_ACCESS = 16
 def overflows(region: Region, written: Written, kernels: Sequence[Kernel]) -> Iterator[Mistake]:
     """Only a kernel's own code is looked at, as a callee's frame has no constant place."""
     scalar = region.where(region.of_kind(Kind.SMEM) & region.of_kind(Kind.LOADS))
-    stack = Kind.SCRATCH if region.traits.architected_scratch else Kind.SCRATCH | Kind.BUFFER
-    private = region.where(region.of_kind(stack))
+    private = region.where(region.of_kind(stack_kinds(region.traits)))
     for kernel in kernels:
         if (function := region.layout.function_starting.get(kernel.entry)) is None:
             continue

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.emulate.arithmetic.integers import Array
+from gfxflow.emulate.arithmetic.rounding import dtype_named
 from gfxflow.emulate.launch.arguments import (
     BUFFER,
     LDS_POINTER,
@@ -89,10 +89,6 @@ def _opaque(argument: int, size: int) -> Iterator[Field]:
     for offset in range(0, max(size, 1), step):
         part = min(step, size - offset)
         yield Field(argument, offset, part, is_opaque=part == POINTER_SIZE)
-
-
-def dtype_named(name: str) -> np.dtype[Any]:
-    return np.dtype(getattr(ml_dtypes, name, name))
 
 
 def _numbers(rng: np.random.Generator, dtype: str | None, data: Filling, size: int) -> Array:

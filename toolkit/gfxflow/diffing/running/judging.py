@@ -13,12 +13,12 @@ from gfxflow.diffing.running.inputs import (
     STYLES,
     CallInputs,
     KernelInputs,
-    dtype_named,
     fields_of,
 )
 from gfxflow.diffing.running.races import has_race
 from gfxflow.diffing.running.tolerance import beyond_tolerance, candidate_formats
 from gfxflow.diffing.running.trials import Build, Produced, TrialOutcome
+from gfxflow.emulate.arithmetic.rounding import dtype_named
 from gfxflow.emulate.execution.waves import Order
 from gfxflow.emulate.launch.arguments import BadLaunch, explicit, parameters_of
 from gfxflow.emulate.launch.kernels import largest_block, required_block

@@ -33,9 +33,13 @@ class FloatLayout(NamedTuple):
         return 1 << self.fraction_bits - 1
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
 @cache
 def layout_of(format: FloatFormat) -> FloatLayout:
-    dtype = np.dtype(getattr(ml_dtypes, format.dtype, format.dtype))
+    dtype = dtype_named(format.dtype)
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     exponent_mask = format.sign - (1 << info.nmant)
     storage = np.dtype(f"u{dtype.itemsize}")

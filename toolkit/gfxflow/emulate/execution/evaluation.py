@@ -24,6 +24,7 @@ from gfxflow.emulate.execution.access import MemoryAccess
 from gfxflow.emulate.execution.memory import LDS_APERTURE, SCRATCH_APERTURE
 from gfxflow.emulate.execution.waves import Cohort, mask_bits
 from gfxflow.machine import registers as reg
+from gfxflow.machine.hardware_registers import APERTURES_REGISTER, MODE_REGISTER
 from gfxflow.machine.operations import Space
 from gfxflow.semantics import assignments
 from gfxflow.semantics.assignments import Address, HardwareField
@@ -278,9 +279,9 @@ class Compiler:
             return _number(_APERTURES[name] >> 32 * is_upper, width)
         if name == assignments.CLUSTER_FIELD and self._setting.traits.clusters:
             return _number(0, width)
-        if isinstance(name, HardwareField) and name.register == assignments.MODE_REGISTER:
+        if isinstance(name, HardwareField) and name.register == MODE_REGISTER:
             return _number(self._mode_register >> name.low, width)
-        if isinstance(name, HardwareField) and name.register == assignments.APERTURES_REGISTER:
+        if isinstance(name, HardwareField) and name.register == APERTURES_REGISTER:
             return _number((LDS_APERTURE >> 32 | SCRATCH_APERTURE >> 48) >> name.low, width)
         raise Refused
 

@@ -51,7 +51,7 @@ class RunProgress:
 
 
 class WaveFault(Exception):
-    """A `Fault`, with the instruction and the wave that had it."""
+    """An `InstructionFault`, with the instruction and the wave that had it."""
 
     def __init__(self, fault: InstructionFault, pc: int, cohort: Cohort) -> None:
         self.fault, self.pc = fault, pc

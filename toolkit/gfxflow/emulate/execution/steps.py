@@ -12,9 +12,9 @@ from gfxflow.emulate.execution.waves import Cohort, mask_words
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.waits import counters_of, wait_counts
 from gfxflow.machine import registers as reg
+from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.traits import Traits
 from gfxflow.semantics.assignments import (
-    MODE_REGISTER,
     Assignment,
     Atomic,
     Bytes,

@@ -5,6 +5,7 @@ from enum import IntFlag, auto
 
 from gfxflow.isa.instruction import Control, Instruction
 from gfxflow.isa.waits import counters_of
+from gfxflow.machine.hardware_registers import SCHEDULING_REGISTER
 from gfxflow.machine.operations import Counter, Space, Unit, operation
 from gfxflow.machine.registers import SCC, VCC_LO, span
 from gfxflow.machine.traits import Family, Traits
@@ -131,7 +132,6 @@ _CONTROLS[Control.CALL] = _CONTROLS[Control.INDIRECT_CALL] = Kind.CONTROL | Kind
 _SPACES = {Space.FLAT: Kind.FLAT, Space.BUFFER: Kind.BUFFER}
 _COUNTERS = {Counter.LOAD: Kind.COUNTS_LOAD, Counter.EXPORT: Kind.COUNTS_EXPORT}
 _COUNTERS |= {Counter.ASYNC: Kind.COUNTS_ASYNC, Counter.TENSOR: Kind.COUNTS_TENSOR}
-_SCHEDULING_MODE = 26
 
 
 def kinds_of_form(instruction: Instruction) -> Kind:
@@ -165,6 +165,11 @@ def kinds_of_pause(instruction: Instruction) -> Kind:
     return Kind(sum(kind for kind, bits in fields.items() if not value & bits))
 
 
+def stack_kinds(traits: Traits) -> Kind:
+    """Return the kinds of instruction that a compiler reaches its stack with."""
+    return Kind.SCRATCH if traits.architected_scratch else Kind.SCRATCH | Kind.BUFFER
+
+
 def wait_states(instruction: Instruction) -> int:
     return 1 + (_immediate(instruction) & 0xF if instruction.op == "s_nop" else 0)
 
@@ -185,7 +190,7 @@ def hardware_register(instruction: Instruction) -> int:
 def sets_expert_mode(instruction: Instruction, traits: Traits) -> bool:
     """Return whether a write of a hardware register may turn some of gfx12's interlocks off."""
     is_meant = (
-        traits.family in Family.GFX12_UP and hardware_register(instruction) == _SCHEDULING_MODE
+        traits.family in Family.GFX12_UP and hardware_register(instruction) == SCHEDULING_REGISTER
     )
     value = instruction.operands["src0"].value
     return is_meant and _immediate(instruction) >> 6 & 0x1F < 2 and value != 0

@@ -18,6 +18,7 @@ from gfxflow.isa.hazards.kinds import (
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.modifiers import Selector
 from gfxflow.machine import registers as reg
+from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.registers import EXEC, SGPRS, VECTORS, span
 
 VCC = span(reg.VCC_LO, 2)
@@ -25,7 +26,6 @@ SCALARS = SGPRS | VCC
 ANY_PORT = ~Port(0)
 SOURCES = Port.A | Port.B | Port.C | Port.DATA | Port.OTHER
 _EXPLICIT = SOURCES | Port.DESTINATION
-_MODE_REGISTER = 1
 
 
 class Touch(Enum):
@@ -109,7 +109,7 @@ def _is_mask(second: Instruction, registers: int, found: int) -> str | None:
 
 
 def _names_other_bits(second: Instruction, *_: int) -> str | None:
-    is_usual = second.operands["imm"].value == _MODE_REGISTER
+    is_usual = second.operands["imm"].value == MODE_REGISTER
     return None if is_usual else "LLVM asks for that only where bit 0 alone is written"
 
 
@@ -185,7 +185,7 @@ RULES = {
     "valu-to-mode": Hazard(
         Side(Kind.VALU, unless=Kind.V_NOP),
         Side(Kind.SETS_REGISTER),
-        lambda _, second: hardware_register(second) == _MODE_REGISTER,
+        lambda _, second: hardware_register(second) == MODE_REGISTER,
         doubt=_names_other_bits,
     ),
     "m0": Hazard(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gfxflow.machine.hardware_registers import MODE_REGISTER, SCRATCH_BASE_REGISTERS
 from gfxflow.machine.registers import (
     EXEC_HI,
     EXEC_LO,
@@ -13,8 +14,6 @@ from gfxflow.machine.registers import (
     members,
 )
 from gfxflow.semantics.assignments import (
-    MODE_REGISTER,
-    SCRATCH_BASE_REGISTERS,
     Bytes,
     HardwareField,
     LaneMask,

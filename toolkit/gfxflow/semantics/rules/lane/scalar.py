@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.registers import EXEC_LO, SCC
-from gfxflow.semantics.assignments import MODE_REGISTER, Assignment, HardwareField, Registers
+from gfxflow.semantics.assignments import Assignment, HardwareField, Registers
 from gfxflow.semantics.expressions import Expr, Op, concat, constant, read, unsure
 from gfxflow.semantics.operands import (
     Function,

@@ -3,15 +3,12 @@
 from functools import partial
 
 from gfxflow.machine import registers as reg
-from gfxflow.semantics.assignments import (
-    CLOCK,
+from gfxflow.machine.hardware_registers import (
     MODE_REGISTER,
+    SCHEDULING_REGISTER,
     SCRATCH_BASE_REGISTERS,
-    Assignment,
-    GridBarrier,
-    HardwareField,
-    Registers,
 )
+from gfxflow.semantics.assignments import CLOCK, Assignment, GridBarrier, HardwareField, Registers
 from gfxflow.semantics.expressions import Expr, Op, concat, constant, read
 from gfxflow.semantics.modes import (
     BANK_FIELD,
@@ -23,7 +20,6 @@ from gfxflow.semantics.operands import NoRule, Operands, Rule, for_each
 from gfxflow.semantics.rules.lane.scalar import set_hardware_field
 
 _M0 = Registers(reg.M0)
-_SCHEDULING_REGISTER = 26  # says which dependencies the hardware checks
 
 
 def _displaced(o: Operands, role: str, field: slice) -> Registers | None:
@@ -69,7 +65,7 @@ def _set_register(o: Operands) -> list[Assignment]:
     if field.register in SCRATCH_BASE_REGISTERS and field.width == 32:
         half = SCRATCH_BASE_REGISTERS.index(field.register)
         return [Assignment(Registers(reg.FLAT_SCRATCH_LO + half), source)]
-    if field.register == _SCHEDULING_REGISTER and not o.setting.traits.ieee_mode:
+    if field.register == SCHEDULING_REGISTER and not o.setting.traits.ieee_mode:
         return []
     if field.register != MODE_REGISTER or not o.setting.traits.mode_write_sets_banks:
         raise NoRule
