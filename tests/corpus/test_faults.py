@@ -1,14 +1,17 @@
 """Workers that die or hang, and scans that are stopped. The processes and signals are real."""
 
+import _thread
 import signal
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
 
 import gfxflow
+from gfxflow.api.jobs import each
 from gfxflow.corpus import journal, worker
 from gfxflow.corpus.inputs import find_inputs
 from gfxflow.corpus.scanning import run_scan
@@ -136,6 +139,30 @@ def test_control_c_ends_the_command_and_its_workers_quietly(five, tmp_path):
     process.send_signal(signal.SIGINT)
     _, err = process.communicate(timeout=60)
     assert (process.returncode, err.strip(), child.is_running()) == (130, "", False)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda: gfxflow.scan("sample:tour", jobs=1),
+        lambda: list(each(repr, [gfxflow.open("sample:tour")[0]], jobs=2)),
+    ],
+    ids=["scan", "jobs"],
+)
+def test_a_control_c_that_wakes_no_thread_still_ends_the_wait_for_a_worker(work, monkeypatch):
+    ended, gave_up = threading.Event(), []
+    kill = worker.Workers.kill
+
+    def hang(self, question, timeout):
+        time.sleep(0.3)  # lets the main thread start its wait
+        _thread.interrupt_main()  # marks the signal as pending, and breaks no system call
+        gave_up.append(not ended.wait(30))
+
+    monkeypatch.setattr(worker._Child, "ask", hang)
+    monkeypatch.setattr(worker.Workers, "kill", lambda self: (kill(self), ended.set()))
+    with pytest.raises(KeyboardInterrupt):
+        work()
+    assert gave_up == [False]
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -27,9 +27,9 @@ def each(
     if jobs <= 1:
         yield from (_attempt(work, found) for found in objects)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor, wait
 
-    from gfxflow.corpus.worker import Workers
+    from gfxflow.corpus.worker import WAKE_SECONDS, Workers
 
     workers, threads = Workers(), ThreadPoolExecutor(jobs, "gfxflow-job")
 
@@ -42,14 +42,19 @@ def each(
             return Error(f"{found.source}: {error}")
         return result
 
+    def oldest() -> Result | Error:
+        while not waiting[0].done():
+            wait([waiting[0]], WAKE_SECONDS)
+        return waiting.popleft().result()
+
     waiting: deque[Future[Result | Error]] = deque()
     try:
         for found in objects:
             waiting.append(threads.submit(remotely, found))
             if len(waiting) > _WAITING_PER_JOB * jobs:
-                yield waiting.popleft().result()
+                yield oldest()
         while waiting:
-            yield waiting.popleft().result()
+            yield oldest()
     finally:
         workers.kill()
         threads.shutdown(cancel_futures=True)

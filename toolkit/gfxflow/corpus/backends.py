@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Protocol
 
 from gfxflow.corpus.results import Extras, Result
-from gfxflow.corpus.worker import Workers
+from gfxflow.corpus.worker import WAKE_SECONDS, Workers
 
 _EARLY_WORKERS = 2
 
@@ -45,7 +45,10 @@ class Local:
     def collect(self, everything: bool = False) -> Iterator[dict[str, Result]]:
         most = 1 if everything or self._jobs == 1 else self._jobs + 1
         while len(self._running) >= most or not self._done.empty():
-            future = self._done.get()
+            try:
+                future = self._done.get(timeout=WAKE_SECONDS)
+            except Empty:
+                continue
             yield dict(zip(self._running.pop(future), future.result(), strict=True))
 
     def close(self) -> None:

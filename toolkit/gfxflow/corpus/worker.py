@@ -28,6 +28,10 @@ from gfxflow.errors import Error
 DIED = mishap(Cause.WORKER_DIED, "the worker died while analysing it")
 TIMED_OUT = mishap(Cause.TIMEOUT, "the analysis did not end within the timeout")
 
+# Python misses a Ctrl-C that comes just as a wait begins, until that wait ends.
+# So the main thread waits for a worker in steps of this length.
+WAKE_SECONDS = 0.2
+
 _LENGTH = struct.Struct("<Q")
 _CALL = b"call"
 _PIPE_SIZE = 1 << 20
