@@ -33,6 +33,14 @@ class RunError(Error):
     """A kernel cannot be run as asked, or has gone wrong on the emulator."""
 
 
+class PatchError(Error):
+    """A patch is refused. ``reason`` is a stable code for the cause."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 def missing_extra(feature: str, extra: str) -> UnsupportedError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return UnsupportedError(

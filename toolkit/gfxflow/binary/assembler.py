@@ -57,6 +57,11 @@ def declared_target(text: str) -> TargetId | None:
     return TargetId.parse(match[1]) if match else None
 
 
+def without_comments(text: str) -> str:
+    """The text with blanks for its comments, so that all else keeps its line and column."""
+    return _COMMENT.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] else m[0], text)
+
+
 def assemble(
     text: str,
     target: str | None = None,
@@ -66,11 +71,12 @@ def assemble(
     link_flags: Sequence[str] = (),
     include: Path | None = None,
     debug: bool = False,
+    wave_size: int | None = None,
 ) -> bytes:
     """Assemble `text` and link it. Errors name `source` and the line.
 
     `target` may be left out when the text has an `.amdgcn_target` directive. On targets with two
-    wave sizes, that of the text's kernels is used; without any, wave32 if the text allows it.
+    wave sizes, `wave_size` or that of the text's kernels is used; else wave32 if the text allows.
     """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     with (
@@ -90,7 +96,7 @@ def assemble(
             _note_included(text, include)
         command += [*["-g"] * debug, "-c", "-x", "assembler", INPUT_NAME, "-o", "output.o"]
         failures = []
-        for flags in _wave_flags(text, chosen):
+        for flags in _wave_flags(text, chosen, wave_size):
             if (failure := _run([*command, *flags], folder)) is None:
                 break
             failures.append(failure)
@@ -162,12 +168,14 @@ def _version_flags(text: str) -> list[str]:
     return []
 
 
-def _wave_flags(text: str, target: TargetId) -> list[list[str]]:
+def _wave_flags(text: str, target: TargetId, wave_size: int | None) -> list[list[str]]:
     """The flags to try in turn: the assembler takes the wave size from its command line alone."""
     if target.only_wave_size:
         return [[]]
     wave32: list[str] = []
     wave64 = ["-mwavefrontsize64"]
+    if wave_size:
+        return [wave64 if wave_size == 64 else wave32]
     return [wave64, wave32] if "0" in _WAVE32.findall(text) else [wave32, wave64]
 
 
@@ -235,7 +243,7 @@ def _explain_linking(printed: str, text: str) -> str:
     if (match := _UNLINKABLE.search(printed.partition("\n")[0])) is None:
         return f"cannot link: {message}"
     symbol = match[1] or match[2]
-    code = _COMMENT.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] else m[0], text)
+    code = without_comments(text)
     name = rf"(?<![\w.$\\]){re.escape(symbol)}"
     if not match[1]:
         message = f"cannot link: {message}"

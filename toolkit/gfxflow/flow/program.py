@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from gfxflow.binary.elf.image import Image, SymbolKind
+from gfxflow.binary.elf.trampolines import origin_in
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.arrays import Indices, indices_at
 from gfxflow.flow.enclosures import enclosed_ends
@@ -52,6 +53,19 @@ class Program:
             for low, high in spans
             for address in ordered[bisect_left(ordered, low) : bisect_left(ordered, high)]
         )
+
+    @cached_property
+    def _detours(self) -> list[tuple[int, int, int]]:
+        """The start, the end and the origin of each piece of a patcher's code."""
+        labels = (s for s in self.image.symbols if s.size and s.kind is SymbolKind.LABEL)
+        found = ((s.address, s.address + s.size, origin_in(s.name)) for s in labels)
+        return [(start, end, origin) for start, end, origin in found if origin is not None]
+
+    def detour_origin(self, address: int) -> int | None:
+        """Return the place that a trampoline serves, for an address inside one."""
+        position = bisect_left(self._detours, (address + 1,)) - 1
+        is_inside = position >= 0 and address < self._detours[position][1]
+        return self._detours[position][2] if is_inside else None
 
     @cached_property
     def instructions(self) -> Instructions:

@@ -84,6 +84,10 @@ class Instructions:
         """Some items of ``form``, without making the column."""
         return self._encodings.forms.take(self._ids.take(indices))
 
+    def form_at(self, index: int) -> int:
+        form: int = self._encodings.forms.item(self._id_at[index])
+        return form
+
     @functools.cached_property
     def control(self) -> NDArray[np.uint8]:
         """Values of `Control`."""

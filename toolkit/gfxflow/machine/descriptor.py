@@ -18,7 +18,7 @@ ALL_SGPRS = 106  # what gfx10 and later give every wave
 MOST_SYSTEM_SGPRS = 5  # they follow the user SGPRs
 
 _ACCUM_BLOCK = 4
-_NAMEABLE_SGPRS = 102
+NAMEABLE_SGPRS = 102
 _PRELOAD_PROLOGUE_SIZE = 256
 _PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
 # In the order in which they fill the SGPRs, with the number that each takes.
@@ -141,11 +141,13 @@ class Descriptor:
     @property
     def vgprs(self) -> int:
         """The vector registers granted, AGPRs included where they share the file."""
+        return (self[VGPR_COUNT] + 1) * self._vgpr_block
+
+    @property
+    def _vgpr_block(self) -> int:
         if self.family is Family.GFX125:
-            block = 16 if self[WAVE32] else 8
-        else:
-            block = 8 if self.family in Family.UNIFIED or self.wave_size == 32 else 4
-        return (self[VGPR_COUNT] + 1) * block
+            return 16 if self[WAVE32] else 8
+        return 8 if self.family in Family.UNIFIED or self.wave_size == 32 else 4
 
     @property
     def sgprs(self) -> int:
@@ -157,6 +159,23 @@ class Descriptor:
         """Where the AGPRs start, in a unified register file."""
         return (self["ACCUM_OFFSET"] + 1) * _ACCUM_BLOCK
 
+    def granting_sgprs(self, count: int) -> "Descriptor":
+        return self._at_least(SGPR_COUNT, count, SGPR_BLOCK)
+
+    def granting_vgprs(self, count: int, agprs: int) -> "Descriptor":
+        """In a unified register file, the AGPRs move up to make room."""
+        raised = self
+        if self.family in Family.UNIFIED:
+            raised = self._at_least("ACCUM_OFFSET", count, _ACCUM_BLOCK)
+            count = raised.first_agpr + agprs
+        return raised._at_least(VGPR_COUNT, count, self._vgpr_block)
+
+    def _at_least(self, name: str, count: int, block: int) -> "Descriptor":
+        field = self._named[name]
+        value = min(max(self[name], (count - 1) // block), field.mask)
+        bits = self._bits & ~(field.mask << field.low) | value << field.low
+        return Descriptor(bits.to_bytes(DESCRIPTOR_SIZE, "little"), self.traits)
+
     def directive(self, field: DescriptorField) -> str | None:
         """The directive that sets a field. Granulated counts are given in registers."""
         if field.directive is None or self.traits is None:
@@ -167,7 +186,7 @@ class Descriptor:
                 value = self.vgprs
             case "next_free_sgpr":
                 # The assembler adds the special registers that it reserves by default.
-                value = min(self.sgprs - self.traits.special_sgprs, _NAMEABLE_SGPRS)
+                value = min(self.sgprs - self.traits.special_sgprs, NAMEABLE_SGPRS)
             case "accum_offset":
                 value = self.first_agpr
         return f".amdhsa_{field.directive} {value}"

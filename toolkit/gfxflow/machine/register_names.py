@@ -52,6 +52,15 @@ def without_register_numbers(text: str) -> str:
     return _IN_TEXT.sub(blank, text)
 
 
+def registers_in_text(text: str) -> int:
+    """Return the set of the numbered registers that some assembly names."""
+    found = 0
+    for match in _IN_TEXT.finditer(text):
+        first, last = int(match[2] or match[3]), int(match[2] or match[4])
+        found |= reg.span(_FILES[match[1]][0] + first, max(last - first + 1, 0))
+    return found
+
+
 def format_registers(registers: Iterable[int]) -> str:
     """Name some registers, with neighbours joined.
 

@@ -22,6 +22,12 @@ def mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
     return int(op != "s_xor"), True
 
 
+def enables_idle_lanes(instruction: Instruction) -> bool:
+    """Return whether a write of exec may turn on lanes that its function was not called with."""
+    values = [o.value for role, o in instruction.operands.items() if role.startswith("src")]
+    return instruction.op.startswith(("s_not_", "s_wqm_")) or any(values)
+
+
 def works_on_exec(instruction: Instruction) -> bool:
     """Return whether exec is an instruction's business, rather than what it merely runs under."""
     return (

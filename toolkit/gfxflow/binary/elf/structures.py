@@ -29,16 +29,17 @@ SHN_UNDEF, SHN_LORESERVE, SHN_ABS, SHN_XINDEX = 0, 0xFF00, 0xFFF1, 0xFFFF
 STT_OBJECT, STT_FUNC, STT_SECTION, STT_FILE = 1, 2, 3, 4
 STB_LOCAL, STB_WEAK = 0, 2
 STV_DEFAULT, STV_PROTECTED = 0, 3
-PT_LOAD, PT_GNU_RELRO = 1, 0x6474E552
+PT_LOAD, PT_NOTE, PT_GNU_RELRO = 1, 4, 0x6474E552
 PF_W = 2
 
 # Names may share their tails, so a table can spell far more text than it holds.
 MAX_NAME_SHARING = 64
 _NAME_ALLOWANCE = 1 << 24
 
-_SECTION = struct.Struct("<IIQQQQIIQQ")
-_SEGMENT = struct.Struct("<IIQQQQQQ")
-_SYMBOL = [
+SECTION = struct.Struct("<IIQQQQIIQQ")
+SEGMENT = struct.Struct("<IIQQQQQQ")
+SYMBOL_SIZE = 24
+SYMBOL = [
     ("st_name", "<u4"),
     ("st_info", "u1"),
     ("st_other", "u1"),
@@ -47,7 +48,7 @@ _SYMBOL = [
     ("st_size", "<u8"),
 ]
 _REL = [("r_offset", "<u8"), ("r_type", "<u4"), ("r_sym", "<u4")]
-_RELA = [*_REL, ("r_addend", "<i8")]
+RELA = [*_REL, ("r_addend", "<i8")]
 
 
 class Header(NamedTuple):
@@ -64,8 +65,8 @@ class Header(NamedTuple):
 
     def check_tables(self, file_size: int) -> None:
         """Notice a truncated file from its header alone."""
-        check_span(self.e_shoff, self.e_shnum * _SECTION.size, file_size, "the section table")
-        check_span(self.e_phoff, self.e_phnum * _SEGMENT.size, file_size, "the segment table")
+        check_span(self.e_shoff, self.e_shnum * SECTION.size, file_size, "the section table")
+        check_span(self.e_phoff, self.e_phnum * SEGMENT.size, file_size, "the segment table")
 
 
 class SectionHeader(NamedTuple):
@@ -141,11 +142,11 @@ class Elf:
         if not header.e_shoff:
             return []
         # Section 0 holds the count and the names' index when they overflow the header's fields.
-        first = fields(_SECTION.format, self.data, header.e_shoff, "the section table")
+        first = fields(SECTION.format, self.data, header.e_shoff, "the section table")
         count = header.e_shnum or first[5]
         names_index = first[6] if header.e_shstrndx == SHN_XINDEX else header.e_shstrndx
-        table = span(self.data, header.e_shoff, count * _SECTION.size, "the section table")
-        rows = list(_SECTION.iter_unpack(table))
+        table = span(self.data, header.e_shoff, count * SECTION.size, "the section table")
+        rows = list(SECTION.iter_unpack(table))
         if names_index >= count:
             raise FormatError(f"the section names are in section {names_index} of {count}")
         strings = span(self.data, rows[names_index][4], rows[names_index][5], "the name table")
@@ -154,21 +155,21 @@ class Elf:
 
     @cached_property
     def segments(self) -> list[ProgramHeader]:
-        size = self.header.e_phnum * _SEGMENT.size
+        size = self.header.e_phnum * SEGMENT.size
         table = span(self.data, self.header.e_phoff, size, "the segment table")
-        return [ProgramHeader(*row) for row in _SEGMENT.iter_unpack(table)]
+        return [ProgramHeader(*row) for row in SEGMENT.iter_unpack(table)]
 
     def file_size(self) -> int:
         """Where the file ends, for one that other data follows."""
         header = self.header
-        first = fields(_SECTION.format, self.data, header.e_shoff, "the section table")
-        size = (header.e_shnum or first[5]) * _SECTION.size
+        first = fields(SECTION.format, self.data, header.e_shoff, "the section table")
+        size = (header.e_shnum or first[5]) * SECTION.size
         if first[1] or not size:
             raise FormatError("the section table does not start with a null section")
-        rows = _SECTION.iter_unpack(span(self.data, header.e_shoff, size, "the section table"))
+        rows = SECTION.iter_unpack(span(self.data, header.e_shoff, size, "the section table"))
         spans = [row[4:6] for row in rows if row[1] not in (SHT_NULL, SHT_NOBITS)]
         spans += [(segment.p_offset, segment.p_filesz) for segment in self.segments]
-        spans += [(header.e_shoff, size), (header.e_phoff, header.e_phnum * _SEGMENT.size)]
+        spans += [(header.e_shoff, size), (header.e_phoff, header.e_phnum * SEGMENT.size)]
         return int(max(offset + length for offset, length in spans if length))
 
     def section(self, index: int, user: str) -> SectionHeader:
@@ -189,7 +190,7 @@ class Elf:
         section = self.section(index, "a relocation table")
         if section.sh_type not in (SHT_SYMTAB, SHT_DYNSYM):
             raise FormatError(f"section {index} is used as a symbol table, but is not one")
-        rows = self._table(section, _SYMBOL)
+        rows = self._table(section, SYMBOL)
         strings = self.contents(self.section(section.sh_link, section.name))
         homes = rows["st_shndx"].astype("i8")
         homes[homes >= SHN_LORESERVE] *= -1
@@ -217,7 +218,7 @@ class Elf:
         if section.sh_type == SHT_RELR:
             return [(at, relative, 0, None) for at in _unpack(self._table(section, "<u8").tolist())]
         if section.sh_type == SHT_RELA:
-            rows: list[tuple[int, int, int, int | None]] = self._table(section, _RELA).tolist()
+            rows: list[tuple[int, int, int, int | None]] = self._table(section, RELA).tolist()
             return rows
         return [
             (at, kind, symbol, None) for at, kind, symbol in self._table(section, _REL).tolist()

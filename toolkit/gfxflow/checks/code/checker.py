@@ -29,7 +29,7 @@ from gfxflow.proof.result import ProofResult
 
 MOST_ALIKE = {Severity.ERROR: 100, Severity.WARNING: 10, Severity.NOTE: 10}
 """Findings of one code in a function. The rest are counted."""
-_REGION_SIZE = 200_000
+REGION_SIZE = 200_000
 _QUICK = 400_000
 
 
@@ -60,7 +60,7 @@ class CodeChecker:
             for p in self._proof.problems
         ]
         if len(self._layout.code):
-            for blocks in self.graph.closed_runs(_REGION_SIZE):
+            for blocks in self.graph.closed_runs(REGION_SIZE):
                 found += self._check(blocks)
             found += self._never_reached()
         return sorted(found)
@@ -73,7 +73,18 @@ class CodeChecker:
             if blocks not in self._found:
                 self._found[blocks] = sorted(self._check(blocks))
             found = self._found[blocks]
-        return [f for f in found if 0 <= f.address - function.address < function.size]
+        return [
+            finding
+            for finding in found
+            if 0 <= finding.address - function.address < function.size
+            or self._layout.function_at(finding.address) is function
+        ]
+
+    @collector_paused()
+    def every_mistake(self, blocks: range) -> list[tuple[int, Mistake]]:
+        """Return what is wrong in a closed run of blocks, with addresses, however much it is."""
+        region = Region(self._layout, self.graph, blocks)
+        return [(region.address(mistake.at), mistake) for mistake in self._mistakes(region)]
 
     def is_quick_for(self, function: FunctionSpan) -> bool:
         """Whether `findings_in` takes no more than about a second."""
@@ -95,7 +106,7 @@ class CodeChecker:
                 yield CodeFinding(function.address, NOT_CHECKED, Severity.WARNING, message)
 
     @cached_property
-    def _entries(self) -> list[tuple[int, Kernel | None]]:
+    def entries(self) -> list[tuple[int, Kernel | None]]:
         """Each block that is entered from outside, with its kernel if it is one's entry."""
         kernels = self._layout.program.image.kernels
         entries: list[tuple[int, Kernel | None]] = [
@@ -125,7 +136,7 @@ class CodeChecker:
         return found
 
     def _mistakes(self, region: Region) -> Iterator[Mistake]:
-        entries = [(b - region.blocks.start, k) for b, k in self._entries if b in region.blocks]
+        entries = [(b - region.blocks.start, k) for b, k in self.entries if b in region.blocks]
         given: dict[int, int] = {}
         for block, kernel in entries:
             registers = kernel.descriptor.initial_registers if kernel else reg.EVERYTHING

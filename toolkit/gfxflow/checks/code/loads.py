@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import or_
 from typing import NamedTuple, TypeAlias
 
@@ -130,7 +130,22 @@ class Loads:
             if {Counter.LOAD, Counter.LDS} & {*counted_by(queue.counter, region.traits)}
             and not queue.in_order
         }
-        follow(region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH)
+        self._states = follow(
+            region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH
+        )
+
+    def in_flight(self, index: int, block: int, after: bool = False) -> int:
+        """Return the registers that may be being loaded before an instruction, or after it."""
+        flying = self._run(self._entering.get(block, {}), self._starts[block], index + after)
+        return reduce(or_, flying.values(), 0) & reg.EVERYTHING
+
+    @cached_property
+    def _entering(self) -> Mapping[int, Flying]:
+        merged: dict[int, dict[tuple[int, int, int], int]] = defaultdict(dict)
+        for (block, _), state in self._states.items():
+            for key, registers in state.items():
+                merged[block][key] = merged[block].get(key, 0) | registers
+        return merged
 
     def behind(self, index: int, queue: int) -> Iterator[tuple[int, Flavour, int]]:
         """Yield each load that may be in a queue before an instruction, and its younger operations.

@@ -17,7 +17,7 @@ from gfxflow.isa.accesses import NO_BANK, Port, Ranges, join_ranges
 from gfxflow.isa.hazards.kinds import NO_KIND, Kind
 from gfxflow.isa.hazards.rules import ANY_PORT, Side, Touch
 from gfxflow.isa.hazards.sorts import Pause, Sort, pause_at, sort_at
-from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.instruction import AccessKind, Instruction
 from gfxflow.machine import registers as reg
 
 Sets: TypeAlias = NDArray[np.object_]
@@ -148,10 +148,17 @@ class Region:
             self._touching[key][ranges.owner[fits & (ranges.port & side.ports.value != 0)]] = True
         return marks & self._touching[key]
 
-    def sets(self, touch: Touch, ports: Port = ANY_PORT, among: Marks | None = None) -> Sets:
+    def sets(
+        self,
+        touch: Touch,
+        ports: Port = ANY_PORT,
+        among: Marks | None = None,
+        kind: AccessKind | None = None,
+    ) -> Sets:
         """Return, by case, the registers that are read or written."""
         ranges = self._ranges[touch]
         kept = ranges.port & ports.value != 0
+        kept = kept if kind is None else kept & (ranges.kind == kind)
         ranges = ranges.where(kept if among is None else kept & among[ranges.owner])
         sets = np.zeros(len(self.examples), object)
         np.bitwise_or.at(

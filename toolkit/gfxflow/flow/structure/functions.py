@@ -43,8 +43,9 @@ def find_functions(program: Program, transfers: Transfers) -> tuple[FunctionSpan
     """Return the functions by address.
 
     One starts at each kernel entry, function symbol and call target, and at any other entry or
-    jump target that lies outside the size of every symbol. A label only lends its name. A
-    function without a usable size is listed up to the next one, less the padding between them.
+    jump target that lies outside the size of every symbol. A label only lends its name, and a
+    trampoline starts none. A function without a usable size is listed up to the next one, less the
+    padding between them.
     """
     image, code = program.image, program.instructions
     symbols: dict[int, list[Symbol]] = defaultdict(list)
@@ -96,11 +97,12 @@ def _unnamed_entries(program: Program, transfers: Transfers, ends: dict[int, int
             return True
         return address >= ends[named[position]] if named[position] in ends else without_size
 
-    candidates = sorted(
+    found = (
         called
         | {address for address in entered if past_declared_end(address, without_size=True)}
         | {address for address in jumped if past_declared_end(address, without_size=False)}
     )
+    candidates = sorted(address for address in found if program.detour_origin(address) is None)
     aligned = indices_at(code, candidates) >= 0
     return [candidates[position] for position in np.flatnonzero(aligned)]
 

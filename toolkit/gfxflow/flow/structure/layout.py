@@ -24,6 +24,8 @@ from gfxflow.isa.instruction import Control
 from gfxflow.isa.instructions import Instructions
 from gfxflow.semantics.modes import Mode, Setting
 
+_MOST_PATCHINGS = 16  # a trampoline may serve a place in an earlier one
+
 
 class Layout:
     """The functions, blocks and sites of a code object, each found when first needed.
@@ -54,7 +56,16 @@ class Layout:
         return np.array([function.start for function in self.functions], np.int64)
 
     def function_at(self, address: int) -> FunctionSpan | None:
-        """Return the innermost function whose listing holds an address."""
+        """Return the innermost function whose listing holds an address, or its trampoline's site."""
+        for _ in range(_MOST_PATCHINGS):
+            if found := self._listing_at(address):
+                return found
+            if (origin := self.program.detour_origin(address)) is None:
+                break
+            address = origin
+        return None
+
+    def _listing_at(self, address: int) -> FunctionSpan | None:
         position = bisect_right(self._function_addresses, address) - 1
         if position < 0:
             return None

@@ -117,7 +117,7 @@ _NAMES = {
     r"\w+_load_(lds|(async_)?to_lds)": Kind.LOADS_TO_LDS,
     "buffer_wbl2|global_wb": Kind.WRITES_BACK,
 }
-_DEPENDENCY_FIELDS = {
+DEPENDENCY_FIELDS = {
     Kind.VA_VDST: 0xF000,
     Kind.VA_SDST: 0x0E00,
     Kind.VM_VSRC: 0x001C,
@@ -158,10 +158,10 @@ def kinds_of_form(instruction: Instruction) -> Kind:
 def kinds_of_pause(instruction: Instruction) -> Kind:
     value = _immediate(instruction)
     if instruction.op == "s_wait_idle":
-        return Kind(sum(_DEPENDENCY_FIELDS))
+        return Kind(sum(DEPENDENCY_FIELDS))
     if instruction.op == "s_waitcnt":
         return Kind.VM_VSRC if value == 0 else NO_KIND
-    fields = _DEPENDENCY_FIELDS if instruction.op == "s_waitcnt_depctr" else {}
+    fields = DEPENDENCY_FIELDS if instruction.op == "s_waitcnt_depctr" else {}
     return Kind(sum(kind for kind, bits in fields.items() if not value & bits))
 
 

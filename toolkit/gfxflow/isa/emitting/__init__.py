@@ -1,0 +1,1 @@
+"""The instructions that a patcher writes, for each generation."""

@@ -1,0 +1,50 @@
+"""Assembly text that a patcher puts around a user's, and the text of an instruction's parts."""
+
+import re
+
+from gfxflow.isa.instruction import Instruction
+from gfxflow.machine import registers as reg
+from gfxflow.machine.traits import Family, Traits
+
+ADDRESS_MARK = 0x7A7C4ED0
+"""Stands for a distance that is known only once the code has its place."""
+INDEXING_OFF = "s_set_gpr_idx_off"
+
+_TRAILING = re.compile(r"(?:(?<=[^,]) )((?:\w+:(?:\[[^]]*\]|\w+\([^)]*\)|\S+) ?|[a-z]\w* ?)+)$")
+
+
+def keeping(register: int, count: int, holder: str) -> tuple[str, str]:
+    """Return the texts that save a special register, and that restore it."""
+    if register == reg.SCC:
+        return f"s_cselect_b32 {holder}, 1, 0", f"s_cmp_lg_u32 {holder}, 0"
+    move, name = f"s_mov_b{32 * count}", reg.range_name(register, count)
+    return f"{move} {holder}, {name}", f"{move} {name}, {holder}"
+
+
+def indexing_on(roles: int) -> str:
+    """m0 still has the index."""
+    return f"s_set_gpr_idx_on m0, {roles}"
+
+
+def address_of_data(pair: str, low: str, high: str, traits: Traits) -> str:
+    """Return the text that points a pair `ADDRESS_MARK` bytes past its first instruction."""
+    extension = [f"s_sext_i32_i16 {high}, {high}"] * (traits.family is Family.GFX120)
+    additions = [f"s_add_u32 {low}, {low}, {ADDRESS_MARK:#x}", f"s_addc_u32 {high}, {high}, 0"]
+    return "\n".join([f"s_getpc_b64 {pair}", *extension, *additions])
+
+
+def modifier_text(instruction: Instruction) -> str:
+    """Return what follows the last operand, such as ``offset:8 glc``."""
+    if instruction.parts or not (instruction.modifiers or instruction.offset):
+        return ""
+    found = _TRAILING.search(instruction.text.partition(" ")[2])
+    return found[1] if found else ""
+
+
+def with_source_modifiers(instruction: Instruction, role: str, text: str) -> str:
+    """Return an operand's text inside the neg, abs and sext that the instruction applies."""
+    if role.startswith("src") and role[-1].isdigit():
+        for name in ("sext", "abs", "neg"):
+            if instruction.modifiers.get(name, 0) >> int(role[-1]) & 1:
+                text = f"{name}({text})"
+    return text

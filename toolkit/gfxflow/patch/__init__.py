@@ -1,0 +1,1 @@
+"""Edits to a new code object: `texts/` assembles them, `registers/` and `routes/` find them room."""

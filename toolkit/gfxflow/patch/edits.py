@@ -1,0 +1,120 @@
+"""What is asked of the patcher, the object that it is asked of, and why it may refuse."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.binary.records import printable
+from gfxflow.checks.code.checker import CodeChecker
+from gfxflow.errors import PatchError
+from gfxflow.flow.arrays import indices_at, with_control
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.isa.emitting.words import emitter
+from gfxflow.isa.instruction import Control
+from gfxflow.machine.operations import Role
+from gfxflow.proof.result import ProofResult
+from gfxflow.semantics.modes import Mode, Setting
+from gfxflow.semantics.pc_relative import long_jumps
+
+_DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
+_NAME_WIDTH = 80
+
+
+class Position(StrEnum):
+    BEFORE = "before"
+    REPLACE = "replace"
+    AFTER = "after"
+
+
+class Route(StrEnum):
+    IN_PLACE = "in-place"
+    NEAR = "near"
+    FAR = "far"
+    ISLAND = "island"
+
+
+class Refusal(StrEnum):
+    """The codes are stable."""
+
+    BAD_TEXT = "bad-text"
+    BAD_SITE = "bad-site"
+    OVERLAP = "overlap"
+    NO_REGISTER = "no-register"
+    NO_ROUTE = "no-route"
+    UNRESOLVED = "unresolved"
+    UNSUPPORTED = "unsupported"
+    FAILED_CHECK = "failed-check"
+    DIFFERENT = "different-results"
+
+
+class Insertion(NamedTuple):
+    """A text for the instruction of this index. The texts of one rule share their scratch."""
+
+    at: int
+    position: Position
+    text: str
+    rule: str | None = None
+
+
+class Original:
+    """A code object with its proof, as both analyses give it."""
+
+    def __init__(self, layout: Layout, proof: ProofResult, checker: CodeChecker) -> None:
+        self.layout, self.proof, self.checker = layout, proof, checker
+        self.image, self.code = layout.program.image, layout.code
+        self.traits = self.code.traits
+        self.emitter = emitter(self.code.processor)
+        self.addresses, self.controls = self.code.address.data, self.code.control.data
+
+    def setting_at(self, index: int) -> Setting:
+        modes = self.layout.modes
+        mode = Mode(modes.value.item(index), modes.unknown.item(index)) if modes else Mode()
+        return Setting(self.traits, self.code.wave_size.item(index), mode)
+
+    def end_of(self, index: int) -> int:
+        return self.addresses[index] + self.code.size_at(index)
+
+    def has_next(self, index: int) -> bool:
+        """Whether an instruction starts where this one ends."""
+        return index + 1 < len(self.code) and self.addresses[index + 1] == self.end_of(index)
+
+    def target_of(self, index: int) -> int | None:
+        """Return the address that a branch, a call or a jump holds the distance to."""
+        if self.controls[index] in _DIRECT:
+            return int(self.code.branch_targets([index])[0])
+        return self._long_jumps.get(index) if self.controls[index] else None
+
+    @cached_property
+    def reading_pc(self) -> list[int]:
+        """The instructions that hand their own address to the hardware, as a trap does."""
+        return self.code.with_role(Role.READS_PC)
+
+    @cached_property
+    def _long_jumps(self) -> dict[int, int]:
+        return dict(long_jumps(self.code))
+
+    @cached_property
+    def is_entered(self) -> NDArray[np.bool_]:
+        """The protected instructions, and those that unreachable code or a symbol leads to."""
+        code, transfers = self.code, self.layout.transfers
+        marks = np.zeros(len(code) + 1, np.bool_)  # the spare one is for what is no instruction
+        marks[indices_at(code, code.branch_targets(with_control(code, *_DIRECT)))] = True
+        marks[with_control(code, Control.CALL, Control.INDIRECT_CALL) + 1] = True
+        landings = [target for site in transfers.sites.values() for target in site.targets]
+        sections = [section.address for section in self.image.code_sections]
+        places = [*self.layout.entries, *landings, *self._long_jumps.values(), *sections]
+        marks[indices_at(code, [at for at in places if at >> 62 == 0])] = True
+        return marks
+
+    def refusal(self, reason: Refusal, cause: str, at: int | None = None) -> PatchError:
+        place = ""
+        if at is not None:
+            name = self.layout.function_name_at(address := self.addresses[at])
+            inside = f" in {name[:_NAME_WIDTH]}" if name else ""
+            place = f"at {address:#x}{inside} ({self.layout.texts(at, at + 1)[0]}): "
+        return PatchError(printable(f"{self.image.source}: {place}{cause}"), reason.value)

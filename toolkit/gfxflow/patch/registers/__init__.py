@@ -1,0 +1,1 @@
+"""Which registers a patch may take."""

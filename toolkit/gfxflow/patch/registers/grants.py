@@ -1,0 +1,100 @@
+"""The registers that a kernel's waves have, and its descriptor and metadata with more of them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from gfxflow.binary.elf.image import Kernel
+from gfxflow.binary.records import align_up
+from gfxflow.checks.descriptor import KernelDescriptor
+from gfxflow.checks.occupancy import largest_workgroup
+from gfxflow.checks.resources import demand_of, number, workgroup_sizes
+from gfxflow.machine import registers as reg
+from gfxflow.machine.descriptor import NAMEABLE_SGPRS
+from gfxflow.machine.traits import Traits
+
+_VCC_SIZE = 2
+_AGPR_ALIGNMENT = 4
+
+
+def counts_of(registers: int) -> tuple[int, int, int]:
+    """Return one more than the highest SGPR, VGPR and AGPR of a set."""
+    files = ((reg.SGPRS, 0), (reg.VGPRS, reg.VGPR0), (reg.AGPRS, reg.AGPR0))
+    sgprs, vgprs, agprs = (((registers & file) >> first).bit_length() for file, first in files)
+    return sgprs, vgprs, agprs
+
+
+def up_to(sgprs: int, vgprs: int) -> int:
+    return reg.span(0, sgprs) | reg.span(reg.VGPR0, vgprs)
+
+
+def nameable(traits: Traits) -> int:
+    sgprs = reg.SGPR_COUNT if traits.grants_all_sgprs else NAMEABLE_SGPRS
+    return up_to(sgprs, reg.VGPR_COUNT if traits.vgpr_banks else reg.VGPR_BANK_SIZE)
+
+
+class RaisedKernel(NamedTuple):
+    descriptor: bytes
+    metadata: dict[str, Any]
+    """The counts that change."""
+
+
+class Grant:
+    """``named`` is what the code that a kernel reaches names. `take` adds to it."""
+
+    def __init__(self, kernel: Kernel, named: int) -> None:
+        self.kernel, self._named, self.taken = kernel, named, 0
+        descriptor = kernel.descriptor
+        assert descriptor.traits
+        traits = self._traits = descriptor.traits
+        self._specials = _VCC_SIZE if traits.grants_all_sgprs else traits.special_sgprs
+        sgprs = descriptor.sgprs - (0 if traits.grants_all_sgprs else self._specials)
+        vgprs = min(descriptor.vgprs, descriptor.first_agpr if traits.unified_vgprs else reg.VGPR_COUNT)
+        self._is_fixed = counts_of(named)[1] > vgprs or bool(
+            descriptor["SHARED_VGPR_COUNT"] or descriptor["ENABLE_DYNAMIC_VGPR"]
+        )
+        """Whether the code counts on where its VGPRs end."""
+        if descriptor["ENABLE_DYNAMIC_VGPR"]:
+            vgprs = 0
+        self.granted = up_to(max(sgprs, 0), vgprs) & nameable(traits)
+        self.granted |= up_to(min(counts_of(named)[0], descriptor.sgprs - _VCC_SIZE), 0) & named
+
+    @property
+    def possible(self) -> int:
+        """What it has or could be given, with its largest workgroup still resident at once."""
+        most = nameable(self._traits)
+        if self._is_fixed:
+            return most & reg.SGPRS | self.granted
+        descriptor, sizes = KernelDescriptor(self.kernel), workgroup_sizes(self.kernel.metadata)
+        demand, agprs = demand_of(descriptor), counts_of(self._named)[2] * self._traits.unified_vgprs
+        total = counts_of(most)[1] * (1 + self._traits.unified_vgprs)
+        while sizes and total > demand.vgprs:
+            if largest_workgroup(self._traits, demand._replace(vgprs=total)) >= sizes[1]:
+                break
+            total -= _AGPR_ALIGNMENT
+        vgprs = max(total - align_up(agprs, _AGPR_ALIGNMENT), 0)
+        return most & up_to(reg.SGPR_COUNT, vgprs) | self.granted
+
+    def take(self, registers: int) -> None:
+        self.taken |= registers
+
+    def raised(self) -> RaisedKernel:
+        descriptor, metadata, traits = self.kernel.descriptor, self.kernel.metadata, self._traits
+        agprs = counts_of(self._named)[2] * traits.unified_vgprs
+        sgprs, vgprs, _ = counts_of(self.taken & ~self.granted)
+        if sgprs and not traits.grants_all_sgprs:
+            descriptor = descriptor.granting_sgprs(sgprs + self._specials)
+        if vgprs and not self._is_fixed:
+            descriptor = descriptor.granting_vgprs(vgprs, agprs)
+        (sgprs, vgprs, _), (old_sgprs, old_vgprs, _) = map(counts_of, (self.taken, self._named))
+        counts = {}
+        if sgprs > old_sgprs:
+            counts[".sgpr_count"] = sgprs + self._specials
+            if not traits.grants_all_sgprs:
+                counts[".sgpr_count"] = min(sgprs + self._specials, descriptor.sgprs)
+        if vgprs > old_vgprs:
+            counts[".vgpr_count"] = descriptor.first_agpr + agprs if agprs else vgprs
+        return RaisedKernel(
+            descriptor.data,
+            {k: n for k, n in counts.items() if (old := number(metadata, k)) is not None and n > old},
+        )

@@ -1,0 +1,221 @@
+"""The registers whose values may matter, over all lanes, through calls and back.
+
+A write of a VGPR ends the old value only in the active lanes. So it counts only until exec next
+changes, and a second set holds the VGPRs that anything later reads at all.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from functools import cached_property, reduce
+from heapq import heappop, heappush
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+
+from gfxflow.checks.code.loads import Loads
+from gfxflow.checks.code.region import Region, Sets
+from gfxflow.flow.structure.blocks import NO_BLOCK
+from gfxflow.isa.hazards.kinds import Kind
+from gfxflow.isa.hazards.rules import Touch
+from gfxflow.isa.instruction import AccessKind, Control
+from gfxflow.machine import registers as reg
+from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, calling_convention
+from gfxflow.patch.edits import Original
+from gfxflow.patch.texts.drafts import EditedSite
+from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, SKIP_BIT
+
+_EVER = reg.REGISTER_COUNT  # how far the second set is shifted
+_ALL = reg.EVERYTHING | reg.VECTORS << _EVER
+_TRAP_ARGUMENTS = reg.span(0, 2)
+
+
+class LiveSets(NamedTuple):
+    in_active_lanes: int
+    in_any_lane: int
+
+
+class _Effect(NamedTuple):
+    """On both sets at once."""
+
+    reads: int
+    survives: int
+    changes_exec: bool
+
+    @classmethod
+    def of(cls, reads: int, kills: int, writes: int) -> _Effect:
+        return cls(reads | (reads & reg.VECTORS) << _EVER, _ALL ^ kills, bool(writes & reg.EXEC))
+
+
+class EditedFlow:
+    """A run of blocks that no edge leaves, as it will be with the edits.
+
+    Code that nothing is seen to lead to is taken to be called from outside.
+    """
+
+    def __init__(self, original: Original, blocks: range, sites: Mapping[int, EditedSite]) -> None:
+        region = self.region = Region(original.layout, original.checker.graph, blocks)
+        self._original, self._sites, self.first = original, sites, region.first
+        self._starts, self._stops = region.starts.tolist(), region.stops.tolist()
+        self.successors = region.listed(*region.edges)
+        self._lost: set[int] = set()
+        """The blocks that may lead to code which is not in the run."""
+        self._add_unproved_edges(blocks)
+        self.entries = [(b - blocks.start, k) for b, k in original.checker.entries if b in blocks]
+        self._within: tuple[int, list[int]] = NO_BLOCK, []
+
+    def _add_unproved_edges(self, blocks: range) -> None:
+        region, all_blocks = self.region, self._original.layout.blocks
+        ways = {
+            block: [all_blocks.taken.item(number), all_blocks.next.item(number)]
+            for block in np.flatnonzero(~region.is_reachable[region.starts]).tolist()
+            for number in [block + blocks.start]
+        }
+        for at, site in self._sites.items():
+            if self._original.controls[at] and (text := site.replacement):
+                block = self.block_of(at)
+                onward = [block + blocks.start + 1] * text.falls_through
+                ways[block] = [*ways.get(block, ()), *onward]
+        for block, numbers in ways.items():
+            inside = [number - blocks.start for number in numbers if number in blocks]
+            self.successors[block] = [*self.successors[block], *inside]
+            if len(inside) < len(numbers) - numbers.count(NO_BLOCK):
+                self._lost.add(block)
+
+    def block_of(self, at: int) -> int:
+        return int(self.region.starts.searchsorted(at - self.first, "right")) - 1
+
+    def live(self, at: int, after: bool = False) -> LiveSets:
+        """Return what is live ahead of all the texts at an instruction, or behind them."""
+        block, place = self.block_of(at), at - self.first + after
+        if self._within[0] != block:
+            states, effects = [self._leaving[block]], self._effects
+            for case in reversed(self._cases[self._starts[block] : self._stops[block]]):
+                reads, survives, changes_exec = effects[case]
+                state = states[-1] | states[-1] >> _EVER if changes_exec else states[-1]
+                states.append(state & survives | reads)
+            self._within = block, states
+        state = self._within[1][self._stops[block] - place]
+        return LiveSets(state & reg.EVERYTHING, state & reg.EVERYTHING | state >> _EVER)
+
+    def in_flight(self, at: int, after: bool = False) -> int:
+        if not self.region.is_reachable[at - self.first]:
+            return self.loaded
+        return self._loads.in_flight(at - self.first, self.block_of(at), after)
+
+    @cached_property
+    def loaded(self) -> int:
+        """The registers that any load writes, or that a caller may be loading."""
+        loads = self.region.of_kind(Kind.LOADS | Kind.SMEM | Kind.DS)
+        called = any(kernel is None for _, kernel in self.entries)
+        return reduce(or_, self.region.writes[loads].tolist(), ARGUMENTS * called)
+
+    @cached_property
+    def named(self) -> list[int]:
+        """By block, the registers that its instructions name."""
+        region = self.region
+        by_case = region.sets(Touch.READS) | region.writes
+        named: list[int] = np.bitwise_or.reduceat(by_case[region.cases], region.starts).tolist()
+        return named
+
+    @cached_property
+    def _loads(self) -> Loads:
+        return Loads(self.region, [block for block, kernel in self.entries if kernel is None])
+
+    @cached_property
+    def _effects(self) -> list[_Effect]:
+        region = self.region
+        kills = region.sets(Touch.WRITES, kind=AccessKind.FULL)
+        reads = region.sets(Touch.READS) | self._indexed(region.sets(Touch.READS, kind=AccessKind.INDEXED))
+        reads[region.of_kind(Kind.UNDECODABLE)] = reg.EVERYTHING
+        columns = (each.tolist() for each in (reads, kills, region.writes))
+        return list(map(_Effect.of, *columns))
+
+    def _indexed(self, named: Sets) -> Sets:
+        """An index may lead to any register of its file that a wave has."""
+        for case in np.flatnonzero(named).tolist():
+            named[case] = self._granted & (reg.VECTORS if named[case] & reg.VECTORS else ~reg.VECTORS)
+        return named
+
+    @cached_property
+    def _granted(self) -> int:
+        descriptors = [kernel and kernel.descriptor for _, kernel in self.entries]
+        if not descriptors or None in descriptors:
+            return reg.EVERYTHING
+        vgprs = max(each.vgprs for each in descriptors if each)
+        sgprs = max(each.sgprs for each in descriptors if each)
+        granted = reg.span(0, sgprs) | reg.span(reg.VGPR0, vgprs) | reg.span(reg.VCC_LO, 2)
+        return granted | reg.AGPRS
+
+    @cached_property
+    def _cases(self) -> memoryview:
+        """An instruction that its place or an edit sets apart has an effect of its own."""
+        region, effects, code = self.region, self._effects, self._original.code
+        cases, here = region.cases.copy(), slice(self.first, self.first + region.size)
+
+        def set_apart(at: int, effect: _Effect) -> None:
+            cases[at - self.first] = len(effects)
+            effects.append(effect)
+
+        for at, site in self._sites.items():
+            reads, writes, kills = site.touches()
+            set_apart(at, _Effect.of(reads, kills, writes))
+        unsure = np.zeros(region.size, np.bool_)
+        if (modes := self._original.layout.modes) is not None:
+            unsure = (modes.value[here] | modes.unknown[here]) & (INDEX_BITS | SKIP_BIT) != 0
+            unsure |= modes.unknown[here] & BANK_BITS != 0
+            unsure &= region.of_kind(Kind.VALU | Kind.VMEM | Kind.DS)[region.cases]
+        for at in (np.flatnonzero(unsure) + self.first).tolist():
+            effect = effects[cases[at - self.first]]
+            reads = effect.reads | _Effect.of(self._granted & reg.VECTORS, 0, 0).reads
+            set_apart(at, effect._replace(reads=reads, survives=_ALL))
+        traps = self._original.reading_pc
+        for at in traps[bisect_left(traps, here.start) : bisect_left(traps, here.stop)]:
+            effect = effects[cases[at - self.first]]
+            set_apart(at, effect._replace(reads=effect.reads | _TRAP_ARGUMENTS))
+        return cases.data
+
+    def _outside(self, block: int) -> int:
+        """Return what the code outside the object needs at the end of a block."""
+        region, last = self.region, self.first + self._stops[block] - 1
+        control = self._original.controls[last]
+        is_unknown = control >= Control.CALL and not region.is_reachable[last - self.first]
+        if block in self._lost:
+            return _ALL
+        if not (region.leaves[block] or is_unknown) or control == Control.END:
+            return 0
+        needed = ~calling_convention(region.traits).clobbered & reg.EVERYTHING | ARGUMENTS
+        return _Effect.of(needed | reg.span(RETURN_ADDRESS, 2), 0, 0).reads
+
+    @cached_property
+    def _leaving(self) -> list[int]:
+        """The two sets at the end of each block."""
+        cases, effects, summaries = self._cases, self._effects, []
+        for start, stop in zip(self._starts, self._stops, strict=True):
+            needed, lasting, changed = 0, _ALL, False
+            for case in reversed(cases[start:stop]):
+                reads, survives, changes_exec = effects[case]
+                if changes_exec:
+                    needed, lasting, changed = needed | needed >> _EVER, lasting | reg.VECTORS, True
+                needed, lasting = needed & survives | reads, lasting & survives
+            summaries.append((needed, lasting, changed))
+        predecessors: list[list[int]] = [[] for _ in summaries]
+        for block, successors in enumerate(self.successors):
+            for other in successors:
+                predecessors[other].append(block)
+        leaving = list(map(self._outside, range(len(summaries))))
+        work, is_waiting = list(range(1 - len(summaries), 1)), [True] * len(summaries)
+        while work:
+            is_waiting[block := -heappop(work)] = False
+            needed, lasting, changed = summaries[block]
+            state = leaving[block] | leaving[block] >> _EVER if changed else leaving[block]
+            state = state & lasting | needed
+            for other in predecessors[block]:
+                if state | leaving[other] != leaving[other]:
+                    leaving[other] |= state
+                    if not is_waiting[other]:
+                        is_waiting[other] = True
+                        heappush(work, -other)
+        return leaving

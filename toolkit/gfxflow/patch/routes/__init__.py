@@ -1,0 +1,1 @@
+"""How control gets from a site to its patch, and back."""
