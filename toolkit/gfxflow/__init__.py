@@ -9,7 +9,14 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from gfxflow.errors import Error, FormatError, RunError, SelectionError, UnsupportedError
+from gfxflow.errors import (
+    Error,
+    FormatError,
+    PatchError,
+    RunError,
+    SelectionError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from gfxflow import samples
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.function_diff import FunctionDiff
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph, ValueGraph
+    from gfxflow.api.patching import Edit
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
     from gfxflow.api.running import Run, WaveRegisters
@@ -43,6 +51,7 @@ __all__ = [
     "Counterexample",
     "DataflowGraph",
     "Diff",
+    "Edit",
     "Error",
     "Explanation",
     "FormatError",
@@ -50,6 +59,7 @@ __all__ = [
     "Function",
     "FunctionDiff",
     "Graph",
+    "PatchError",
     "Picture",
     "Pressure",
     "Proof",
@@ -82,6 +92,7 @@ _HOMES = {
     "api.function": ("Function",),
     "api.function_diff": ("FunctionDiff",),
     "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph", "ValueGraph"),
+    "api.patching": ("Edit",),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
     "api.running": ("Run", "WaveRegisters"),

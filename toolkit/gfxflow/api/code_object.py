@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
+    from gfxflow.api.patching import Edit
     from gfxflow.api.proof import Proof
     from gfxflow.binary.assembly_lines import Assembly
     from gfxflow.binary.elf.lines import LineTable
@@ -175,6 +176,36 @@ class CodeObject:
     def proof(self) -> Proof:
         """Return where each call, return and indirect jump can go."""
         return self._proof
+
+    def edit(self) -> Edit:
+        """Start a set of edits. Its ``apply`` returns a new object, and leaves this one alone."""
+        from gfxflow.api.patching import Edit
+
+        return Edit(self)
+
+    def patch(self, rules: str | os.PathLike[str], route: str | None = None) -> CodeObject:
+        """Return the object with rules applied: a built-in's name, or a TOML file.
+
+        ``route`` is as in `Edit.apply`. Raises `PatchError` if the result is not sure to be right.
+        """
+        from gfxflow.api.patching import patch_by_rules
+        from gfxflow.patch.rules import load_rules
+
+        return patch_by_rules(self, load_rules(rules), route)
+
+    @property
+    def patches(self) -> pd.DataFrame:
+        """A row for each site that gfxflow has patched in this object, and each rule there."""
+        from gfxflow.api.patching import patch_records
+
+        return patch_records(self).frame()
+
+    @property
+    def raised_kernels(self) -> pd.DataFrame:
+        """A row for each kernel that patches gave more registers, with its occupancy."""
+        from gfxflow.api.patching import raised_records
+
+        return raised_records(self).frame()
 
     def explore(self, function: Function | str | int | None = None) -> Explorer:
         """Return an interactive view for a notebook, open at a function or an address."""

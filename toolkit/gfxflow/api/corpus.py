@@ -13,11 +13,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gfxflow.api.scanning import Folder, scan_into, tally
+from gfxflow.api.scanning import Folder, extras_of, scan_into, tally
 from gfxflow.api.summary import Summary, summary
 from gfxflow.binary.names import demangle_all
 from gfxflow.corpus import summaries
-from gfxflow.corpus.results import Extras
 from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
 from gfxflow.corpus.schema import TABLES
 from gfxflow.corpus.store import Scan, read_scan, save_scan
@@ -176,6 +175,7 @@ def scan(
     verify: bool = False,
     code: bool = False,
     target: str | None = None,
+    rules: Folder | None = None,
 ) -> Corpus:
     """Prove, check and count every code object in some files, folders and packages.
 
@@ -185,8 +185,9 @@ def scan(
     With ``verify`` each site is derived on networkx too, as `CodeObject.proof` does it.
     With ``code`` the findings cover the instructions, as those of `CodeObject.check` do.
     ``target``, such as ``gfx942``, keeps the code for that one alone.
+    With ``rules``, as `CodeObject.patch` takes them, it records whether each object can be patched.
     """
-    extras = Extras(verify, code)
+    extras = extras_of(verify, code, rules)
     if out is not None:
         scan_into(paths, out, jobs, timeout, scheduler, progress, extras, target)
         return Corpus.read(out)

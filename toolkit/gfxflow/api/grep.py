@@ -11,7 +11,6 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import ExactName
@@ -21,8 +20,8 @@ from gfxflow.errors import SelectionError
 from gfxflow.flow.structure.calls import UNKNOWN_CALLEE, call_graph
 from gfxflow.flow.structure.cfg import control_flow_graph
 from gfxflow.flow.structure.loops import Loop, loops
+from gfxflow.flow.structure.marking import unmark_padding, with_op
 from gfxflow.flow.structure.mix import CATEGORIES, categories
-from gfxflow.isa.padding import padding_start
 from gfxflow.view.labels import labelled
 from gfxflow.view.text import bare_name, printable
 
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
-    from gfxflow.isa.instructions import Instructions
 
 COLUMNS = ("function", "address", "loop", "depth", "op", "category", "text", "callees")
 
@@ -64,13 +62,13 @@ class InstructionSearch:
         if self.calls is not None and not _may_call(obj, self.calls):
             return
         code = obj._program.instructions
-        marked = np.ones(len(code), np.bool_) if self.op is None else _with_op(code, self.op)
+        marked = np.ones(len(code), np.bool_) if self.op is None else with_op(code, self.op)
         if self.category is not None:
             marked &= categories(code) == CATEGORIES.index(self.category)
         if not marked.any():
             return
         layout = obj._layout
-        _unmark_padding(layout, marked)
+        unmark_padding(layout, marked)
         indices = np.flatnonzero(marked)
         callees = _callees(layout) if code.control[indices].any() else {}
         if self.calls is not None:
@@ -99,27 +97,6 @@ def _text(layout: Layout, index: int) -> str:
     if layout.banks is None and not layout.code.control[index]:
         return layout.code.at(index).text  # much quicker, where no bank or label can change it
     return layout.texts(index, index + 1)[0]
-
-
-def _with_op(code: Instructions, glob: str) -> NDArray[np.bool_]:
-    """Mark the instructions whose operation or mnemonic fits, or that of a half of a dual one."""
-    forms = code.form
-    examples = np.full(forms.max(initial=0) + 1, -1)
-    examples[forms] = np.arange(len(code))
-    fits = np.zeros(len(examples), np.bool_)
-    for form in np.flatnonzero(examples >= 0).tolist():
-        whole = code.at(examples.item(form))
-        names = (name for part in (whole, *whole.parts) for name in (part.op, part.mnemonic))
-        fits[form] = any(fnmatchcase(name, glob.lower()) for name in names)
-    return fits.take(forms)
-
-
-def _unmark_padding(layout: Layout, marked: NDArray[np.bool_]) -> None:
-    listed, code = 0, layout.code
-    for start, stop in [*((f.start, f.stop) for f in layout.functions), (len(code), 0)]:
-        if marked[listed:start].any():
-            marked[padding_start(code, listed, start) : start] = False
-        listed = max(listed, stop)
 
 
 def _innermost_loops(layout: Layout, function: FunctionSpan) -> dict[int | None, Loop]:

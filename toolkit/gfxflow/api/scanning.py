@@ -17,6 +17,16 @@ from gfxflow.view.text import count, printable
 Folder = str | os.PathLike[str]
 
 
+def extras_of(verify: bool, code: bool, rules: Folder | None) -> Extras:
+    if rules is None:
+        return Extras(verify, code)
+    from gfxflow.binary.assembler import zig
+    from gfxflow.patch.rules import load_rules
+
+    zig()  # says once that there is no assembler, rather than for each object
+    return Extras(verify, code, load_rules(rules))
+
+
 def scan_into(
     paths: Folder | Iterable[Folder],
     out: Folder,

@@ -1,23 +1,14 @@
 from __future__ import annotations
 
 import os
-import re
-from collections import Counter
-from typing import TYPE_CHECKING
 
 import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import options
+from gfxflow.cli.folders import FileNames, write_into
 from gfxflow.cli.output import BAD_INPUT, print_table, warn
 from gfxflow.errors import Error
-
-if TYPE_CHECKING:
-    from gfxflow.binary.containers.entry import FoundObject
-
-_SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
-_LONGEST_NAME = 200  # file systems allow 255 bytes
-_UNSAFE = re.compile(r"[^A-Za-z0-9_.+-]+")
 
 
 @click.command()
@@ -42,7 +33,7 @@ def command(
         kept = set(selected)
         entries = [entry for entry in entries if entry.source in kept]
     rows = []
-    names = _Names(source)
+    names = FileNames(source)
     sound = [entry for entry in entries if not entry.error]
     for entry in tracked(sound, len(sound), "file"):
         path = os.path.join(output, names.take(entry))
@@ -51,45 +42,10 @@ def command(
         except Error as error:
             failures.append(error)
             continue
-        _write(output, path, data)
+        write_into(output, path, data)
         rows.append((entry.source, entry.target and str(entry.target), len(data), path))
     for failure in failures:
         warn(str(failure))
     if rows:
         print_table(Records.of("source target size file", rows), form, None, "target size file")
     return BAD_INPUT if failures else 0
-
-
-class _Names:
-    """File names made from sources. Each is one path component, whatever a container says."""
-
-    def __init__(self, source: str) -> None:
-        from gfxflow.binary.containers.walk import split_source
-
-        self._root = split_source(source)[0]
-        self._taken: Counter[str] = Counter()
-
-    def take(self, entry: FoundObject) -> str:
-        inside = entry.source.removeprefix(self._root)
-        if not os.path.isdir(self._root) and not re.search(r"::.*(::|/)", inside):
-            inside = os.path.basename(self._root) + inside  # a target alone would say too little
-        suffix = _SUFFIXES[entry.kind]
-        stem = _UNSAFE.sub("_", inside.replace("::", ".")).removesuffix(suffix)
-        stem = stem[-_LONGEST_NAME:].lstrip("._-") or "code"
-        key = (stem + suffix).lower()  # some file systems ignore case
-        self._taken[key] += 1
-        return stem + (f"~{self._taken[key]}" if self._taken[key] > 1 else "") + suffix
-
-
-def _write(folder: str, path: str, data: bytes) -> None:
-    from gfxflow.files import atomic_write
-
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise Error(f"{folder or repr(folder)}: cannot make the folder: {error.strerror}") from None
-    # A link could lead out of the folder, and a pipe would wait for ever.
-    if os.path.islink(path) or (os.path.exists(path) and not os.path.isfile(path)):
-        raise Error(f"{path}: will not replace it: it is not a regular file")
-    with atomic_write(path) as stream:
-        stream.write(data)

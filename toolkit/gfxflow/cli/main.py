@@ -30,6 +30,7 @@ COMMANDS = (
     "diff",
     "bitwise",
     "run",
+    "patch",
     "extract",
     "lab",
 )

@@ -9,7 +9,7 @@ from gfxflow.api.records import Records
 from gfxflow.cli import options
 from gfxflow.cli.gates import fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, print_table, warn, writing
-from gfxflow.corpus.schema import OUTCOMES, Outcome
+from gfxflow.corpus.schema import OUTCOMES, Outcome, PatchOutcome
 from gfxflow.errors import Severity
 from gfxflow.view.text import count, printable
 
@@ -40,11 +40,12 @@ _MOST_PACKAGES_SHOWN = 40
 @click.option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask scheduler's workers.")
 @click.option("--verify", is_flag=True, help="Derive each site on networkx too, as prove does.")
 @click.option("--code", is_flag=True, help="Check the instructions too, as check --code does.")
+@click.option("--rules", metavar="RULES", help="Record whether these rules can patch each object.")
 @click.option(
     "--fail-on",
     type=click.Choice(OUTCOMES[:0:-1]),
     help="Exit with status 1 if an object's outcome is this or worse, a PATH has no code, "
-    "or --code finds an error.",
+    "--code finds an error, or --rules are refused.",
 )
 @options.formats
 def command(
@@ -56,6 +57,7 @@ def command(
     scheduler: str | None,
     verify: bool,
     code: bool,
+    rules: str | None,
     fail_on: str | None,
     form: str | None,
 ) -> int:
@@ -63,9 +65,8 @@ def command(
 
     A scan that was stopped resumes when it is run again.
     """
-    from gfxflow.api.scanning import scan_into, tally
+    from gfxflow.api.scanning import extras_of, scan_into, tally
     from gfxflow.corpus.gaps import empty_inputs
-    from gfxflow.corpus.results import Extras
     from gfxflow.corpus.scanning import DEFAULT_TIMEOUT
     from gfxflow.corpus.store import read_scan
 
@@ -81,7 +82,7 @@ def command(
         seconds,
         scheduler,
         progress=True,
-        extras=Extras(verify, code),
+        extras=extras_of(verify, code, rules),
         target=target,
     )
     if progress.resumed:
@@ -91,6 +92,7 @@ def command(
     severities = Counter(
         scan.table("findings", ["severity"])["severity"].to_pylist() if code else ()
     )
+    patched = scan.manifest.get("patch_outcomes", {})
     if form or 1 < len(packages.rows) <= _MOST_PACKAGES_SHOWN:
         print_table(packages, form, None)
     if not form:
@@ -105,10 +107,13 @@ def command(
             if code:
                 found = (count(severities[each], each) for each in Severity)
                 write(f"{', '.join(found)} in findings.parquet\n")
+            if patched:
+                write(f"{', '.join(f'{n:,} {outcome}' for outcome, n in patched.items())}\n")
             for name, sha256 in scan.manifest["sha256"].items():
                 write(f"{name:<9} {sha256}\n")
     gaps = empty_inputs(scan) if packages.rows or fail_on else ["no AMD GPU code was found"]
-    if fails_on_gaps(gaps, is_gated=bool(fail_on)) or (fail_on and severities[Severity.ERROR]):
+    has_faults = severities[Severity.ERROR] or patched.get(PatchOutcome.REFUSED)
+    if fails_on_gaps(gaps, is_gated=bool(fail_on)) or (fail_on and has_faults):
         return GATE_FAILED
     failing = OUTCOMES[OUTCOMES.index(fail_on) :] if fail_on else ()
     return GATE_FAILED * any(scan.manifest["outcomes"][outcome] for outcome in failing)

@@ -126,6 +126,10 @@ def _steps(data: bytes, extras: Extras) -> Iterator[Result | Program | None]:
             found = CodeChecker(layout, proof).findings
             placed = with_places(findings, found, lambda: layout, lambda: image.lines)
             tables["findings"] = [(*finding, *place) for finding, place in placed]
+        if extras.rules:
+            from gfxflow.corpus.patching import patch_facts
+
+            facts |= patch_facts(layout, proof, extras.rules)
     facts |= {name: len(rows) for name, rows in tables.items() if name in TABLES["objects"]}
     details = {name: ResultTable.of(rows) for name, rows in tables.items() if rows}
     if sum(len(table.compact_rows) for table in details.values()) > MAX_DETAILS_SIZE:

@@ -15,7 +15,16 @@ from gfxflow.errors import Error, FormatError, UnsupportedError
 
 Rows = Sequence[Sequence[Any]]
 
-_ANALYSIS_LAYERS = ("machine", "binary", "isa", "semantics", "flow", "proof", "checks", "corpus")
+_ANALYSIS_LAYERS: tuple[str, ...] = (
+    "machine",
+    "binary",
+    "isa",
+    "semantics",
+    "flow",
+    "proof",
+    "checks",
+)
+_ANALYSIS_LAYERS += ("patch", "corpus")
 
 
 class Extras(NamedTuple):
@@ -23,6 +32,8 @@ class Extras(NamedTuple):
 
     verify: bool = False
     code: bool = False
+    rules: Sequence[Sequence[Any]] = ()
+    """Those to patch each object with, as plain values."""
 
 
 NO_EXTRAS = Extras()

@@ -25,6 +25,12 @@ class Outcome(StrEnum):
     ERROR = "error"
 
 
+class PatchOutcome(StrEnum):
+    PATCHED = "patched"
+    UNTOUCHED = "untouched"
+    REFUSED = "refused"
+
+
 class Cause(StrEnum):
     """The reasons of unsupported and failed objects. Those of unresolved ones are the proof's."""
 
@@ -45,6 +51,14 @@ OUTCOMES = tuple(outcome.value for outcome in Outcome)
 FAILURES = OUTCOMES[OUTCOMES.index(Outcome.UNRESOLVED) :]
 PADDING = "padding"  # a category of `opcodes`, beside those of the instruction mix
 SIZE_COLUMNS = ("code_size", "data_size", "metadata_size", "symbol_size", "debug_size")
+PATCH_OUTCOMES = tuple(outcome.value for outcome in PatchOutcome)
+PATCH_COLUMNS = {
+    "patch_outcome": "str?",
+    "patch_reason": "str?",
+    "patch_message": "str?",
+    "patch_sites": "int?",
+    "patch_sha256": "str?",
+}
 
 # A type ends in `?` if it may be null, and in `[]` if it is a list.
 TABLES: dict[str, dict[str, str]] = {
@@ -68,6 +82,7 @@ TABLES: dict[str, dict[str, str]] = {
         "problems": "int?",
         "findings": "int?",
         "source_bytes": "bytes?",
+        **PATCH_COLUMNS,
     },
     "functions": {
         "sha256": "str",
@@ -134,7 +149,11 @@ TABLES: dict[str, dict[str, str]] = {
 }
 
 # Scans of earlier releases lack these, which are then read as null.
-ADDED_COLUMNS = {"sites": ("confirmed",), "findings": ("address", "line", "file")}
+ADDED_COLUMNS = {
+    "objects": tuple(PATCH_COLUMNS),
+    "sites": ("confirmed",),
+    "findings": ("address", "line", "file"),
+}
 
 # These have the rows of each distinct object once, under its sha256.
 DETAIL_TABLES = tuple(name for name in TABLES if name != "objects")

@@ -24,7 +24,10 @@ from gfxflow.corpus.schema import (
     FORMAT,
     FORMAT_VERSION,
     OUTCOMES,
+    PATCH_COLUMNS,
+    PATCH_OUTCOMES,
     TABLES,
+    PatchOutcome,
     arrow_schema,
     file_name,
 )
@@ -35,7 +38,7 @@ _GROUP_ROWS = {"opcodes": 16_384}
 _DEFAULT_GROUP_ROWS = 2_048
 _MOST_BYTES_HELD = 32 << 20
 # These tell where the inputs lay.
-_UNHASHED = frozenset({"source", "source_bytes", "package", "message"})
+_UNHASHED = frozenset({"source", "source_bytes", "package", "message", "patch_message"})
 
 
 class _TableWriter:
@@ -85,14 +88,18 @@ def write_scan(
     results: list[str] = []
     failures: list[str] = []
     outcomes: Counter[str] = Counter()
+    patched: Counter[str] = Counter()
     distinct: set[str] = set()
+    # A scan without rules keeps the hash that it has always had.
+    unhashed = _UNHASHED.union(() if extras.rules else PATCH_COLUMNS)
     with ExitStack() as stack:
         writers = {table: stack.enter_context(_table_writer(folder, table)) for table in TABLES}
-        for row in _object_rows(journal):
+        for row in _object_rows(journal, bool(extras.rules)):
             writers["objects"].add(row["source"], [[value] for value in row.values()][1:])
             outcomes[row["outcome"]] += 1
             distinct.add(row["sha256"])
-            results.append(value_hash({k: v for k, v in row.items() if k not in _UNHASHED}))
+            results.append(value_hash({k: v for k, v in row.items() if k not in unhashed}))
+            patched[row["patch_outcome"]] += 1
             if row["outcome"] in FAILURES:
                 failures.append(value_hash([row[k] for k in ("name", "outcome", "reason")]))
         held = 0
@@ -111,6 +118,8 @@ def write_scan(
         "gfxflow": import_module("gfxflow").__version__,
         "verified": extras.verify,
         **({"code_checked": True} if extras.code else {}),
+        **({"rules": value_hash(extras.rules)} if extras.rules else {}),
+        **({"patch_outcomes": {o: patched[o] for o in PATCH_OUTCOMES}} if extras.rules else {}),
         **({} if target is None else {"target": text(raw(target))}),
         "counts": {
             "files": sum(1 for _ in journal.files()),
@@ -131,12 +140,15 @@ def write_scan(
         stream.write(manifest.sealed(content))
 
 
-def _object_rows(journal: Journal) -> Iterator[dict[str, Any]]:
+def _object_rows(journal: Journal, has_rules: bool) -> Iterator[dict[str, Any]]:
     blank: dict[str, Any] = dict.fromkeys(TABLES["objects"]) | {"assumptions": []}
     for source, name, facts in journal.objects():
         row = blank | facts | {"source": text(source), "name": text(name)}
         if row["source"].encode() != source:
             row["source_bytes"] = source
+        if has_rules and row["patch_outcome"] is None:  # it could not be read
+            row["patch_outcome"] = PatchOutcome.REFUSED.value
+            row["patch_reason"], row["patch_message"] = row["reason"], row["message"]
         yield row
 
 

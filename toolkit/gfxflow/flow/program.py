@@ -55,7 +55,7 @@ class Program:
         )
 
     @cached_property
-    def _detours(self) -> list[tuple[int, int, int]]:
+    def detours(self) -> list[tuple[int, int, int]]:
         """The start, the end and the origin of each piece of a patcher's code."""
         labels = (s for s in self.image.symbols if s.size and s.kind is SymbolKind.LABEL)
         found = ((s.address, s.address + s.size, origin_in(s.name)) for s in labels)
@@ -63,9 +63,9 @@ class Program:
 
     def detour_origin(self, address: int) -> int | None:
         """Return the place that a trampoline serves, for an address inside one."""
-        position = bisect_left(self._detours, (address + 1,)) - 1
-        is_inside = position >= 0 and address < self._detours[position][1]
-        return self._detours[position][2] if is_inside else None
+        position = bisect_left(self.detours, (address + 1,)) - 1
+        is_inside = position >= 0 and address < self.detours[position][1]
+        return self.detours[position][2] if is_inside else None
 
     @cached_property
     def instructions(self) -> Instructions:
@@ -75,7 +75,8 @@ class Program:
             decoded = self._decoded or decode(image.target.processor, *self._code())
         except UnsupportedError as error:
             raise UnsupportedError(f"{image.source}: {error}") from None
-        return decoded.with_wave_sizes(wave_sizes(image, decoded, self.named_entries))
+        entries = [*self.named_entries, *(at for piece in self.detours for at in piece[:2])]
+        return decoded.with_wave_sizes(wave_sizes(image, decoded, entries))
 
     @cached_property
     def enclosures(self) -> tuple[Indices, Indices]:

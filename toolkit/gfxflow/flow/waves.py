@@ -27,7 +27,7 @@ def wave_sizes(image: Image, code: Instructions, entries: Sequence[int]) -> int 
 
     A kernel has its descriptor's. Other code takes the size of the kernels that lead to it, by a
     branch, by falling into it or by forming its address. It is unknown where they disagree, and
-    in an exported function that none of them leads to. ``entries`` are the named entries.
+    in an exported function that none of them leads to. ``entries`` are where pieces of code start.
     """
     if (fixed := image.target.only_wave_size) is not None:
         return fixed

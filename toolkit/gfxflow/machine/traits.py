@@ -87,6 +87,8 @@ class Traits:
     """Whether a flat access ignores its offset for global memory."""
     lds_branch_hazard: bool = False
     """Whether a branch between an LDS and a memory instruction needs a wait."""
+    branch_offset_bug: bool = False
+    """Whether a branch over exactly 63 words goes wrong."""
 
     @property
     def unified_vgprs(self) -> bool:
@@ -156,7 +158,7 @@ _RDNA = Traits(
     store_counter=True,
     d16_keeps_other_half=True,
 )
-_GFX101 = replace(_RDNA, flat_offset_bug=True, lds_branch_hazard=True)
+_GFX101 = replace(_RDNA, flat_offset_bug=True, lds_branch_hazard=True, branch_offset_bug=True)
 _GFX103 = replace(_RDNA, waves_per_simd=16, vgpr_block=8, lds_block=1024)
 _GFX11 = replace(_GFX103, family=Family.GFX11, tables="gfx11", packed_workitem_ids=True)
 _GFX11_LARGE = replace(_GFX11, vgprs_per_simd=768, vgpr_block=12)

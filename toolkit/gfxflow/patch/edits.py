@@ -18,10 +18,11 @@ from gfxflow.isa.emitting.words import emitter
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.operations import Role
 from gfxflow.proof.result import ProofResult
-from gfxflow.semantics.modes import Mode, Setting
+from gfxflow.semantics.modes import INDEX_BITS, Mode, Setting, mode_change
 from gfxflow.semantics.pc_relative import long_jumps
 
 _DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
+CALLS = (Control.CALL, Control.INDIRECT_CALL)
 _NAME_WIDTH = 80
 
 
@@ -76,6 +77,17 @@ class Original:
         mode = Mode(modes.value.item(index), modes.unknown.item(index)) if modes else Mode()
         return Setting(self.traits, self.code.wave_size.item(index), mode)
 
+    def mode_after(self, index: int) -> Mode:
+        instruction, mode = self.code.at(index), self.setting_at(index).mode
+        if change := mode_change(instruction, self.traits):
+            return change.apply(mode)
+        if self.has_next(index) and (instruction.control in CALLS or mode.possible & INDEX_BITS):
+            return self.setting_at(index + 1).mode
+        return mode
+
+    def is_reachable(self, index: int) -> bool:
+        return bool(self.checker.graph.is_reachable[self.layout.blocks.block_of(index)])
+
     def end_of(self, index: int) -> int:
         return self.addresses[index] + self.code.size_at(index)
 
@@ -88,6 +100,13 @@ class Original:
         if self.controls[index] in _DIRECT:
             return int(self.code.branch_targets([index])[0])
         return self._long_jumps.get(index) if self.controls[index] else None
+
+    def gets_pc(self, index: int) -> bool:
+        return index in self._getting_pc
+
+    @cached_property
+    def _getting_pc(self) -> frozenset[int]:
+        return frozenset(self.code.with_role(Role.GET_PC))
 
     @cached_property
     def reading_pc(self) -> list[int]:
@@ -104,7 +123,7 @@ class Original:
         code, transfers = self.code, self.layout.transfers
         marks = np.zeros(len(code) + 1, np.bool_)  # the spare one is for what is no instruction
         marks[indices_at(code, code.branch_targets(with_control(code, *_DIRECT)))] = True
-        marks[with_control(code, Control.CALL, Control.INDIRECT_CALL) + 1] = True
+        marks[with_control(code, *CALLS) + 1] = True
         landings = [target for site in transfers.sites.values() for target in site.targets]
         sections = [section.address for section in self.image.code_sections]
         places = [*self.layout.entries, *landings, *self._long_jumps.values(), *sections]

@@ -102,7 +102,7 @@ def mode_changes(code: Instructions) -> dict[int, ModeChange]:
     changes = {
         index: change
         for index in code.with_role(Role.SETS_MODE)
-        if (change := _change(code.at(index), traits))
+        if (change := mode_change(code.at(index), traits))
     }
     if traits.mode_write_sets_banks:
         for index in code.with_op("s_set_vgpr_msb"):
@@ -118,7 +118,7 @@ def mode_changes(code: Instructions) -> dict[int, ModeChange]:
     return dict(sorted(changes.items()))
 
 
-def _change(instruction: Instruction, traits: Traits) -> ModeChange | None:
+def mode_change(instruction: Instruction, traits: Traits) -> ModeChange | None:
     values = {role: operand.value for role, operand in instruction.operands.items()}
     match instruction.op:
         case "s_set_vgpr_msb":

@@ -10,6 +10,7 @@ from gfxflow.isa.instruction import Access, AccessKind, Control, Instruction
 from gfxflow.isa.instructions import Instructions
 from gfxflow.machine.registers import SCC, VCC_HI
 
+_RELATIVE_JUMP = "s_add_pc_i64"
 _WINDOW = 12
 """How many instructions after a get-PC may hold its additions."""
 
@@ -39,9 +40,13 @@ def pc_references(code: Instructions) -> Iterator[PcRelative]:
         yield PcRelative(index, low, additions, signed(after + offset, 64))
 
 
+def is_relative_jump(instruction: Instruction) -> bool:
+    return instruction.op == _RELATIVE_JUMP
+
+
 def long_jumps(code: Instructions) -> Iterator[tuple[int, int]]:
     """Yield the index of each jump that holds its distance, and the address that it names."""
-    for index in code.with_op("s_add_pc_i64"):
+    for index in code.with_op(_RELATIVE_JUMP):
         if (offset := code.at(index).operands["src0"].value) is not None:
             yield index, (code.address.item(index) + code.size_at(index) + offset) % 2**64
 

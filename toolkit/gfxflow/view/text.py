@@ -13,7 +13,7 @@ NAME_WIDTH = 56
 ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
     | {"address_after", "address_before", "external_addresses", "handle", "site"}
-    | {"block", "loop"}
+    | {"block", "loop", "trampoline"}
 )
 
 _SEQUENCES = (tuple, list)

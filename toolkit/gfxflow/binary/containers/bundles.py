@@ -23,9 +23,9 @@ MAGICS = (BUNDLE_MAGIC, COMPRESSED_MAGIC, OFFLOAD_MAGIC)
 MAX_ID_SIZE = 4096
 MAX_STRINGS = 256
 
-_COMPRESSED_HEADERS = {1: "<8xI8s", 2: "<8xII8s", 3: "<8xQQ8s"}
+COMPRESSED_HEADERS = {1: "<8xI8s", 2: "<8xII8s", 3: "<8xQQ8s"}
 _CODECS = {0: compression.zlib_stream, 1: compression.zstd}
-_ENTRY_HEADER = "<QQQ"
+ENTRY_HEADER = "<QQQ"
 _OFFLOAD_HEADER = "<4xIQQQ"
 _OFFLOAD_ENTRY = "<8xQQQQ"
 _NEXT_MAGIC = re.compile(BUNDLE_MAGIC + rb"|CCOB[\1-\3]\0[\0\1]\0|\x10\xff\x10\xad[\1\2]\0\0\0")
@@ -66,7 +66,7 @@ def measure(rest: Blob) -> tuple[int, Lister]:
     """The size of the bundle that `rest` starts with, and a function that lists it."""
     head = rest.head()
     if head.startswith(COMPRESSED_MAGIC):
-        size, unpacked = _compressed(rest)
+        size, unpacked = compressed_bundle(rest)
         return size, partial(_unpacked_parts, unpacked)
     if head.startswith(OFFLOAD_MAGIC):
         size = fields(_OFFLOAD_HEADER, head, 0, "the offload binary's header")[1]
@@ -84,13 +84,13 @@ def measure(rest: Blob) -> tuple[int, Lister]:
 
 def _bundle(blob: Blob) -> tuple[int, list[Part]]:
     """Where the bundle's furthest sound entry ends, and its entries but for the host's."""
-    data, header_size = blob.read(), struct.calcsize(_ENTRY_HEADER)
+    data, header_size = blob.read(), struct.calcsize(ENTRY_HEADER)
     (entries,) = fields("<Q", data, len(BUNDLE_MAGIC), "the bundle's header")
     position, end, parts = len(BUNDLE_MAGIC) + 8, 0, []
     check_span(position, entries * header_size, len(data), f"the table of {entries} entries")
     for index in range(entries):
         blob.budget.spend(items=1)
-        offset, size, id_size = fields(_ENTRY_HEADER, data, position, f"entry {index}")
+        offset, size, id_size = fields(ENTRY_HEADER, data, position, f"entry {index}")
         if not 0 < id_size <= MAX_ID_SIZE:
             raise FormatError(f"the ID of entry {index} has {id_size} bytes")
         offload_id = text(span(data, position + header_size, id_size, f"the ID of entry {index}"))
@@ -103,14 +103,14 @@ def _bundle(blob: Blob) -> tuple[int, list[Part]]:
     return max(end, position), parts
 
 
-def _compressed(rest: Blob) -> tuple[int, Blob]:
+def compressed_bundle(rest: Blob) -> tuple[int, Blob]:
     data = rest.read()
     version, method = fields("<4xHH", data, 0, "the compressed bundle's header")
-    if version not in _COMPRESSED_HEADERS:
+    if version not in COMPRESSED_HEADERS:
         raise UnsupportedError(f"compressed bundle version {version} is not supported, only 1 to 3")
     if method not in _CODECS:
         raise UnsupportedError(f"compression method {method} is neither zlib (0) nor zstd (1)")
-    layout, codec = _COMPRESSED_HEADERS[version], _CODECS[method]
+    layout, codec = COMPRESSED_HEADERS[version], _CODECS[method]
     *total, unpacked_size, digest = fields(layout, data, 0, "the compressed bundle's header")
     start = struct.calcsize(layout)
     if total:

@@ -13,7 +13,8 @@ from gfxflow.binary.records import fields, span, text
 from gfxflow.errors import FormatError
 
 # A linked PE file cuts section names to eight characters.
-_FAT_BINARIES = (".hip_fatbin", ".hip_fat", ".llvm.offloading", ".llvm.of")
+HIP_SECTION = ".hip_fatbin"
+FAT_BINARIES = (HIP_SECTION, ".hip_fat", ".llvm.offloading", ".llvm.of")
 _KPACK_REFERENCES = (".rocm_kpack_ref", ".rocm_kp", ".kpackrf")
 # The linker's and the debugger's tables. Debug information may repeat a constant's bytes.
 _TABLES = (".debug_", ".zdebug_", ".rela.", ".symtab", ".strtab", ".dynsym", ".dynstr", ".eh_frame")
@@ -63,7 +64,7 @@ def parts(blob: Blob, found: list[HostSection]) -> Iterator[Part]:
     """The host's bundles, numbered from 0 in the order of the file."""
     numbers = count()
     for name, offset, size in found:
-        if name in _FAT_BINARIES and size:
+        if name in FAT_BINARIES and size:
             if offset is None:
                 raise FormatError(
                     f"{name} has no bytes, as in a split debug file: the code is elsewhere, "
@@ -82,7 +83,7 @@ def other_spans(found: list[HostSection], file_size: int) -> Iterator[tuple[int,
         (offset, offset + size)
         for name, offset, size in found
         if offset is not None
-        and (name in _FAT_BINARIES or name.startswith((_ENTRY_PREFIX, *_TABLES)))
+        and (name in FAT_BINARIES or name.startswith((_ENTRY_PREFIX, *_TABLES)))
     )
     position = 0
     for start, stop in [*passed_over, (file_size, file_size)]:

@@ -22,7 +22,7 @@ from gfxflow.errors import Error, FormatError
 from gfxflow.files import note_input
 from gfxflow.machine.targets import TargetId
 
-_COMPRESSED = {
+COMPRESSED = {
     b"\x1f\x8b\x08": compression.gzip,
     b"\xfd7zXZ\0": compression.xz,
     b"\x28\xb5\x2f\xfd": compression.zstd,
@@ -101,7 +101,7 @@ class TreeNode:
             if self.depth > limits.MAX_DEPTH:
                 raise FormatError(f"containers are nested over {limits.MAX_DEPTH} deep")
             head = content.head()
-            codec = next((c for magic, c in _COMPRESSED.items() if head.startswith(magic)), None)
+            codec = next((c for magic, c in COMPRESSED.items() if head.startswith(magic)), None)
             if codec is None or _is_tar(head):
                 break
             content = Packed(content, codec)

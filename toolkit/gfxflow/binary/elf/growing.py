@@ -12,7 +12,11 @@ from gfxflow.binary.records import Buffer, align_up, span
 from gfxflow.errors import FormatError, UnsupportedError
 
 PAGE = 0x1000
+RETIRED = ".gfxflow.retired"
 
+_SHT_DYNAMIC = 6
+_DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
+_DYNAMIC = struct.Struct("<QQ")
 _PT_PHDR = 6
 _PF_X, _PF_R = 1, 4
 _STB_GLOBAL = 1
@@ -75,10 +79,27 @@ class GrowingElf:
                 return index
         raise FormatError(f"no section holds {address:#x}")
 
-    def write(self, address: int, data: Buffer | bytearray) -> None:
-        row = self.sections[self.section_at(address)]
+    def write(self, address: int, data: Buffer | bytearray) -> int:
+        """Return the section that holds the address."""
+        row = self.sections[index := self.section_at(address)]
         offset = row.sh_offset + address - row.sh_addr
         self.data[offset : offset + len(data)] = data
+        return index
+
+    def replace_notes(self, index: int, data: bytes) -> None:
+        """Runtimes find notes by their section or by their segment, so both lead to the new ones."""
+        old = self.sections[index]
+        if index in self._unloaded:
+            self._unloaded[index][:] = data
+        elif len(data) == old.sh_size:
+            self.write(old.sh_addr, data)
+        else:
+            new = self.sections[self.retire(index, data)]
+            for number, segment in enumerate(self.segments):
+                if segment.p_type == elf.PT_NOTE and segment.p_offset == old.sh_offset:
+                    if segment.p_filesz != old.sh_size:
+                        raise UnsupportedError("its notes share a segment, and so cannot grow")
+                    self.segments[number] = _over(segment, new)
 
     def contents(self, index: int) -> bytearray:
         """Only that of a section which is not loaded may be changed through this."""
@@ -103,17 +124,27 @@ class GrowingElf:
         segment = self._append(data, flags | elf.PF_W * bool(row.sh_flags & elf.SHF_WRITE))
         row.sh_addr, row.sh_offset, row.sh_size = segment.p_vaddr, segment.p_offset, len(data)
 
-    def retire(self, index: int, name: str, data: Buffer | bytearray) -> int:
-        """Load a larger table in the place of one that cannot grow, which stays as plain data."""
+    def retire(self, index: int, data: Buffer | bytearray) -> int:
+        """Load a larger table under the name of one that cannot grow, which stays as plain data."""
         old = self.sections[index]
-        new = self.add_section(name, old.sh_type, old.sh_flags, old.sh_addralign)
+        new = self.add_section(RETIRED, old.sh_type, old.sh_flags, old.sh_addralign)
         row = self.sections[new]
+        row.sh_name, old.sh_name = old.sh_name, row.sh_name
         row.sh_link, row.sh_info, row.sh_entsize = old.sh_link, old.sh_info, old.sh_entsize
         self.load(new, data)
         old.sh_type, old.sh_link, old.sh_info = elf.SHT_PROGBITS, 0, 0
         for other in self.sections:
             other.sh_link = new if other.sh_link == index else other.sh_link
         return new
+
+    def spare_note_header(self) -> None:
+        """Make room for a new segment's header, since GNU strip mangles a table that has moved.
+
+        A dynamic linker needs none of a host's note segments, and their sections stay.
+        """
+        notes = [each for each in self.segments if each.p_type == elf.PT_NOTE]
+        if notes:
+            self.segments.remove(max(notes, key=lambda each: each.p_align))
 
     def add_symbols(self, symbols: Sequence[NewSymbol]) -> None:
         """ROCm's loader reads either table, so an object goes into both."""
@@ -136,8 +167,19 @@ class GrowingElf:
             strings = self.sections[dynamic].sh_link
             names = self.contents(strings)
             table = self.contents(dynamic) + _symbol_rows(objects, names)
-            self.retire(strings, ".gfxflow.dynstr", names)
-            self.retire(dynamic, ".gfxflow.dynsym", table)
+            self._retire_dynamic(strings, names, {_DT_STRTAB: "sh_addr", _DT_STRSZ: "sh_size"})
+            self._retire_dynamic(dynamic, table, {_DT_SYMTAB: "sh_addr"})
+
+    def _retire_dynamic(self, index: int, data: bytearray, fields: dict[int, str]) -> None:
+        """The hash tables stay as they are, since ROCm's loader does not use them."""
+        new = self.sections[self.retire(index, data)]
+        for number, row in enumerate(self.sections):
+            if row.sh_type == _SHT_DYNAMIC:
+                entries = _DYNAMIC.iter_unpack(self.contents(number)[: row.sh_size // 16 * 16])
+                changed = [
+                    (tag, getattr(new, fields[tag]) if tag in fields else v) for tag, v in entries
+                ]
+                self.write(row.sh_addr, b"".join(_DYNAMIC.pack(*entry) for entry in changed))
 
     def finish(self) -> bytes:
         """The section table comes last, as the loader takes its end for the file's."""
@@ -185,6 +227,11 @@ class GrowingElf:
         self._unloaded[index] += self.contents(dynamic) if dynamic else bytes(elf.SYMBOL_SIZE)
         self._unloaded[row.sh_link] += self.contents(source.sh_link) if source else b"\0"
         return index
+
+
+def _over(segment: elf.ProgramHeader, row: SectionRow) -> elf.ProgramHeader:
+    places = row.sh_offset, row.sh_addr, row.sh_addr, row.sh_size, row.sh_size
+    return elf.ProgramHeader(segment.p_type, segment.p_flags, *places, segment.p_align)
 
 
 def _symbol_rows(symbols: Sequence[NewSymbol], names: bytearray) -> bytes:

@@ -1,7 +1,8 @@
 """The MessagePack metadata that a compiler leaves in a code object's notes."""
 
+import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -111,6 +112,25 @@ def read_metadata(file: elf.Elf) -> Metadata:
             else:
                 values.setdefault(key, value)
     return Metadata(values, tuple(faults))
+
+
+def with_kernel_values(notes: bytes, values: Mapping[str, Mapping[str, int]]) -> bytes:
+    """Return a section of notes with new values for some kernels, given by their ``.symbol``."""
+    parts = []
+    for name, kind, desc in elf.iter_notes(notes):
+        data = _with_values(bytes(desc), values) if (name, kind) == _NOTE else bytes(desc)
+        parts += [struct.pack("<III", len(name) + 1, len(data), kind), name + b"\0", data]
+    return b"".join(part + bytes(-len(part) % 4) for part in parts)
+
+
+def _with_values(note: bytes, values: Mapping[str, Mapping[str, int]]) -> bytes:
+    import msgpack
+
+    found = unpack_map(note, "a metadata note")
+    kernels = [each for each in found.get(KERNELS, ()) if each.get(".symbol") in values]
+    for kernel in kernels:
+        kernel.update(values[kernel[".symbol"]])
+    return bytes(msgpack.packb(found)) if kernels else note
 
 
 def _iter_notes(file: elf.Elf, faults: list[str]) -> Iterator[memoryview]:

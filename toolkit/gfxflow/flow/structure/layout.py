@@ -56,16 +56,11 @@ class Layout:
         return np.array([function.start for function in self.functions], np.int64)
 
     def function_at(self, address: int) -> FunctionSpan | None:
-        """Return the innermost function whose listing holds an address, or its trampoline's site."""
+        """Return the innermost function whose listing holds an address, or a trampoline's site."""
         for _ in range(_MOST_PATCHINGS):
-            if found := self._listing_at(address):
-                return found
             if (origin := self.program.detour_origin(address)) is None:
                 break
             address = origin
-        return None
-
-    def _listing_at(self, address: int) -> FunctionSpan | None:
         position = bisect_right(self._function_addresses, address) - 1
         if position < 0:
             return None

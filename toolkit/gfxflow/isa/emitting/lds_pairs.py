@@ -5,17 +5,18 @@ import re
 from gfxflow.errors import UnsupportedError
 from gfxflow.isa.instruction import Instruction
 from gfxflow.machine import registers as reg
-from gfxflow.machine.traits import Family, Traits
 from gfxflow.machine.registers import span
+from gfxflow.machine.traits import Family, Traits
 
-PAIR = re.compile(r"(ds_(?:read|write|wrxchg))2(st64)?((?:_rtn)?_b(32|64))")
+PAIR_GLOBS = ("ds_read2*", "ds_write2*", "ds_wrxchg2*")
 
+_PAIR = re.compile(r"(ds_(?:read|write|wrxchg))2(st64)?((?:_rtn)?_b(32|64))")
 _OFFSET_LIMIT = 1 << 16
 
 
 def split_pair(pair: Instruction, banks: int, traits: Traits) -> str:
     """Return a patch's text. Both halves count on the pair's counter, so its waits still hold."""
-    parts = PAIR.fullmatch(pair.op)
+    parts = _PAIR.fullmatch(pair.op)
     assert parts
     stride = int(parts[4]) // 8 * (64 if parts[2] else 1)
     offsets = [pair.modifiers.get(f"offset{n}", 0) * stride for n in (0, 1)]
@@ -25,7 +26,9 @@ def split_pair(pair: Instruction, banks: int, traits: Traits) -> str:
         if o.register is not None
     }
     if offsets[0] == offsets[1] and places.get("data") != places.get("data1"):
-        raise UnsupportedError("it writes two values to one address, and AMD does not say which wins")
+        raise UnsupportedError(
+            "it writes two values to one address, and AMD does not say which wins"
+        )
     both = places.get("dst", 0)
     low = both & both >> both.bit_count() // 2
     results = low, both & ~low

@@ -25,6 +25,7 @@ REACH = 1 << 17
 MOST_WAIT_STATES = 8  # of one s_nop: gfx8 reads only three bits of its operand
 
 _DESTINATION = 16
+_FAULTY_DISTANCE = 0x3F * WORD
 _TEXTS = {
     "nop": "s_nop 0",
     "idle": "v_nop",
@@ -45,10 +46,6 @@ def aimed(branch: bytes, origin: int, destination: int) -> bytes:
     return struct.pack("<h", (destination - origin - WORD) // WORD) + branch[2:]
 
 
-def is_in_reach(origin: int, destination: int) -> bool:
-    return -REACH <= destination - origin - WORD < REACH
-
-
 class Emitter:
     """Where a processor needs no such instruction, its bytes are empty."""
 
@@ -58,7 +55,8 @@ class Emitter:
         self._traits, table = traits, hazard_table(processor)
         patterns = [pattern for name, pattern in rules.PATTERNS.items() if table.has(name)]
         cures = sum({k for p in patterns for k in DEPENDENCY_FIELDS if p.cures & k})
-        cures |= Kind.VA_VDST * table.has(rules.FORWARDING_ACROSS_EXEC)
+        forwarding = (rules.FORWARDING_ACROSS_EXEC, rules.TRANSCENDENTAL_IN_FLIGHT)
+        cures |= Kind.VA_VDST * any(map(table.has, forwarding))
         fields = sum(bits for kind, bits in DEPENDENCY_FIELDS.items() if cures & kind)
         texts = _TEXTS | {name: wait_text({name: 0}, traits) for name in counter_limits(traits)}
         if fields:
@@ -83,11 +81,19 @@ class Emitter:
         self.around_branch = self.wait([Counter.STORE]) if traits.lds_branch_hazard else b""
         """Must stand between an LDS and a memory instruction that have a branch between them."""
         self._scalar_hazards = {
-            size: any(p.primed_by and (size or p.wave_size) == (p.wave_size or size) for p in patterns)
+            size: any(
+                p.primed_by and (size or p.wave_size) == (p.wave_size or size) for p in patterns
+            )
             for size in _FORGETTING_NOPS
         }
         self.before_scalar_write = self.translated + self.settle * bool(cures & Kind.VM_VSRC)
         """Lets earlier memory instructions finish with the SGPRs that they read."""
+
+    def reaches(self, origin: int, destination: int) -> bool:
+        """Whether a branch can lead from one address to another."""
+        distance = destination - origin - WORD
+        is_faulty = self._traits.branch_offset_bug and distance == _FAULTY_DISTANCE
+        return -REACH <= distance < REACH and not is_faulty
 
     def after_scalar_write(self, wave_size: int) -> bytes:
         return self.settle * self._scalar_hazards[wave_size]

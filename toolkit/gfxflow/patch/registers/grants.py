@@ -49,7 +49,9 @@ class Grant:
         traits = self._traits = descriptor.traits
         self._specials = _VCC_SIZE if traits.grants_all_sgprs else traits.special_sgprs
         sgprs = descriptor.sgprs - (0 if traits.grants_all_sgprs else self._specials)
-        vgprs = min(descriptor.vgprs, descriptor.first_agpr if traits.unified_vgprs else reg.VGPR_COUNT)
+        vgprs = min(
+            descriptor.vgprs, descriptor.first_agpr if traits.unified_vgprs else reg.VGPR_COUNT
+        )
         self._is_fixed = counts_of(named)[1] > vgprs or bool(
             descriptor["SHARED_VGPR_COUNT"] or descriptor["ENABLE_DYNAMIC_VGPR"]
         )
@@ -66,7 +68,10 @@ class Grant:
         if self._is_fixed:
             return most & reg.SGPRS | self.granted
         descriptor, sizes = KernelDescriptor(self.kernel), workgroup_sizes(self.kernel.metadata)
-        demand, agprs = demand_of(descriptor), counts_of(self._named)[2] * self._traits.unified_vgprs
+        demand, agprs = (
+            demand_of(descriptor),
+            counts_of(self._named)[2] * self._traits.unified_vgprs,
+        )
         total = counts_of(most)[1] * (1 + self._traits.unified_vgprs)
         while sizes and total > demand.vgprs:
             if largest_workgroup(self._traits, demand._replace(vgprs=total)) >= sizes[1]:
@@ -96,5 +101,9 @@ class Grant:
             counts[".vgpr_count"] = descriptor.first_agpr + agprs if agprs else vgprs
         return RaisedKernel(
             descriptor.data,
-            {k: n for k, n in counts.items() if (old := number(metadata, k)) is not None and n > old},
+            {
+                k: n
+                for k, n in counts.items()
+                if (old := number(metadata, k)) is not None and n > old
+            },
         )

@@ -23,7 +23,7 @@ from gfxflow.isa.hazards.rules import Touch
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, calling_convention
-from gfxflow.patch.edits import Original
+from gfxflow.patch.edits import CALLS, Original, Position
 from gfxflow.patch.texts.drafts import EditedSite
 from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, SKIP_BIT
 
@@ -113,6 +113,11 @@ class EditedFlow:
         return reduce(or_, self.region.writes[loads].tolist(), ARGUMENTS * called)
 
     @cached_property
+    def has_late_answers(self) -> bool:
+        """Whether SCC may be written some time after the instruction that asked for it."""
+        return bool(self.region.of_kind(Kind.ANSWERS_LATE).any())
+
+    @cached_property
     def named(self) -> list[int]:
         """By block, the registers that its instructions name."""
         region = self.region
@@ -128,7 +133,9 @@ class EditedFlow:
     def _effects(self) -> list[_Effect]:
         region = self.region
         kills = region.sets(Touch.WRITES, kind=AccessKind.FULL)
-        reads = region.sets(Touch.READS) | self._indexed(region.sets(Touch.READS, kind=AccessKind.INDEXED))
+        reads = region.sets(Touch.READS) | self._indexed(
+            region.sets(Touch.READS, kind=AccessKind.INDEXED)
+        )
         reads[region.of_kind(Kind.UNDECODABLE)] = reg.EVERYTHING
         columns = (each.tolist() for each in (reads, kills, region.writes))
         return list(map(_Effect.of, *columns))
@@ -136,7 +143,9 @@ class EditedFlow:
     def _indexed(self, named: Sets) -> Sets:
         """An index may lead to any register of its file that a wave has."""
         for case in np.flatnonzero(named).tolist():
-            named[case] = self._granted & (reg.VECTORS if named[case] & reg.VECTORS else ~reg.VECTORS)
+            named[case] = self._granted & (
+                reg.VECTORS if named[case] & reg.VECTORS else ~reg.VECTORS
+            )
         return named
 
     @cached_property
@@ -162,6 +171,11 @@ class EditedFlow:
         for at, site in self._sites.items():
             reads, writes, kills = site.touches()
             set_apart(at, _Effect.of(reads, kills, writes))
+        for at, site in self._sites.items():
+            if self._original.controls[at] in CALLS and at + 1 < here.stop:
+                for draft in site.drafts(Position.AFTER):  # it runs once the callee has returned
+                    later, effect = _Effect.of(*draft.touches), effects[cases[at + 1 - self.first]]
+                    set_apart(at + 1, _Effect(effect.reads | later.reads, _ALL, True))
         unsure = np.zeros(region.size, np.bool_)
         if (modes := self._original.layout.modes) is not None:
             unsure = (modes.value[here] | modes.unknown[here]) & (INDEX_BITS | SKIP_BIT) != 0

@@ -47,6 +47,13 @@ class JumpRegisters(NamedTuple):
     pair: int
     scc_holder: int | None
     wave_size: int
+    is_quiet: bool
+    """Whether no other instruction touches them, so that they are in no hazard."""
+    waits_for_scc: bool
+
+    @property
+    def registers(self) -> int:
+        return reg.span(self.pair, 2) | (0 if self.scc_holder is None else 1 << self.scc_holder)
 
 
 class _Run:
@@ -121,6 +128,8 @@ class Allocator:
         self._jumps: dict[int, JumpRegisters | None] = {}
         self._taken: dict[int, tuple[Supply, int]] = {}
         self.assumptions: set[str] = set()
+        self.in_texts = 0
+        """The registers that any text touches."""
 
     def _run(self, at: int) -> _Run:
         number = bisect_right(self._firsts, at) - 1
@@ -167,18 +176,31 @@ class Allocator:
     def jump_registers(self, at: int) -> JumpRegisters | None:
         """Return what a far jump may use just before an instruction, without taking it."""
         if at not in self._jumps:
-            self._jumps[at] = None
-            free = ~self.flow(at).live(at).in_active_lanes
-            pair = self.choose(at, free & reg.SGPRS, 2)
-            if pair is None and self.supply(at).named & free & ~self.flow(at).loaded & _VCC == _VCC:
-                pair = reg.VCC_LO
-            if pair is not None:
-                rest = free & reg.SGPRS & ~reg.span(pair, 2)
-                holder = None if free & _SCC else self.choose(at, rest, 1)
-                if free & _SCC or holder is not None:
-                    wave_size = self._original.code.wave_size.item(at)
-                    self._jumps[at] = JumpRegisters(pair, holder, wave_size)
+            self._jumps[at] = self._jump_registers(at)
         return self._jumps[at]
+
+    def _jump_registers(self, at: int) -> JumpRegisters | None:
+        flow, supply = self.flow(at), self.supply(at)
+        free = ~flow.live(at).in_active_lanes
+        pair = self._unused(at, free, 2)
+        if pair is None and supply.named & free & _VCC == _VCC and not flow.in_flight(at) & _VCC:
+            pair = reg.VCC_LO
+        if pair is None:
+            return None
+        holder = None if free & _SCC else self._unused(at, free & ~reg.span(pair, 2), 1)
+        if holder is None and not free & _SCC:
+            return None
+        wave_size = self._original.code.wave_size.item(at)
+        found = JumpRegisters(pair, holder, wave_size, False, flow.has_late_answers)
+        is_touched = supply.is_outside or found.registers & (supply.named | self.in_texts)
+        return found._replace(is_quiet=not is_touched)
+
+    def _unused(self, at: int, free: int, width: int) -> int | None:
+        supply = self.supply(at)
+        first = lowest_free(
+            free & reg.SGPRS & supply.granted & ~supply.named & ~self.in_texts, width
+        )
+        return self.choose(at, free & reg.SGPRS, width) if first is None else first
 
     def take(self, at: int, registers: int) -> None:
         supply = self.supply(at)

@@ -73,7 +73,9 @@ def _assemble(
     assert traits
     texts = [_as_piece(n, text, traits.vgpr_banks) for n, (text, _) in enumerate(snippets)]
     try:
-        data = assemble("".join(texts), str(target), source=_SOURCE, link=False, wave_size=wave_size)
+        data = assemble(
+            "".join(texts), str(target), source=_SOURCE, link=False, wave_size=wave_size
+        )
     except FormatError as error:
         raise _placed(str(error), snippets, texts) from None
     image = Image(data, _SOURCE)
@@ -104,7 +106,9 @@ def _in_first_bank(found: re.Match[str]) -> str:
     first = int(found[1] or found[2])
     if first >= reg.VGPR_COUNT:
         return found[0]
-    return reg.range_name(reg.VGPR0 + first % reg.VGPR_BANK_SIZE, int(found[3] or first) - first + 1)
+    return reg.range_name(
+        reg.VGPR0 + first % reg.VGPR_BANK_SIZE, int(found[3] or first) - first + 1
+    )
 
 
 def _read(

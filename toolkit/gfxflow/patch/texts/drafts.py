@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
@@ -13,12 +14,15 @@ from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Lanes, operation
 from gfxflow.machine.register_names import registers_in_text
-from gfxflow.patch.edits import Insertion, Original, Position, Refusal
+from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
 from gfxflow.patch.texts.assembling import TO_TARGET, Assembled, BadText, Snippet, assemble_all
 from gfxflow.patch.texts.placeholders import Template, filled, template_of
 from gfxflow.semantics.footprint import Footprint, footprint
+from gfxflow.semantics.modes import mode_change
 
 _STAND_INS = reg.span(0, 96) | reg.span(reg.VGPR0, reg.VGPR_BANK_SIZE)
+_SPECIALS = {"vcc": reg.span(reg.VCC_LO, 2), "exec": reg.EXEC, "m0": reg.span(reg.M0)}
+_SPECIAL_NAME = re.compile(rf"\b({'|'.join(_SPECIALS)})(?:_lo|_hi)?\b")
 _INDIRECT = (Control.JUMP, Control.INDIRECT_CALL, Control.OTHER_JUMP)
 
 
@@ -37,12 +41,20 @@ class Draft:
     leaves: bool = False
     """Whether control can leave it other than at its end."""
     falls_through: bool = True
+    reads_scratch: bool = False
+    """Whether it reads a scratch register that it has not written."""
+    unmeant: int = 0
+    """The special registers that it writes and does not name."""
 
     def complete(self, steps: Sequence[Assembled]) -> None:
-        whole = reduce(Footprint.then, (step.touches for step in steps), Footprint())
+        whole = in_order = reduce(Footprint.then, (step.touches for step in steps), Footprint())
         controls = {step.instruction.control for step in steps} - {Control.NONE}
         if controls or whole.writes & reg.EXEC:
             whole = reduce(Footprint.either, (step.touches for step in steps), Footprint())
+        names = _SPECIAL_NAME.findall(self.snippet[0])
+        unnamed = (registers for name, registers in _SPECIALS.items() if name not in names)
+        self.unmeant = whole.writes & sum(unnamed, reg.span(reg.SCC))
+        self.reads_scratch = bool(in_order.reads & self.stand_ins)
         self.steps, self.touches = steps, Footprint(*(each & ~self.stand_ins for each in whole))
         self.needs_idle_lanes = bool(whole.writes & reg.EXEC) or any(
             operation(step.instruction.op).writes_lanes is Lanes.ANY for step in steps
@@ -175,4 +187,13 @@ def _check_site(original: Original, site: EditedSite) -> None:
         calls = {step.instruction.control for step in steps} & {*_INDIRECT, Control.CALL}
         if (draft.leaves or calls) and not (insertion.position is Position.REPLACE and control):
             cause = "only the replacement of a branch, a call or a jump may lead elsewhere"
+            raise bad_text(original, insertion, cause)
+        if calls and any(step.instruction.control in CALLS for step in draft.steps[:-1]):
+            raise bad_text(original, insertion, "a call must be its last instruction")
+        if draft.reads_scratch and insertion.position is Position.AFTER and control in CALLS:
+            raise bad_text(original, insertion, "no scratch register lasts through a call")
+        replaced = [original.code.at(site.at)] * (insertion.position is Position.REPLACE)
+        instructions = [*replaced, *(step.instruction for step in draft.steps)]
+        if any(mode_change(each, original.traits) for each in instructions):
+            cause = "a patch cannot change how VGPRs are numbered; name v300, and it gets its bank"
             raise bad_text(original, insertion, cause)

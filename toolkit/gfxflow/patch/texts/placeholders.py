@@ -48,10 +48,6 @@ class Template(NamedTuple):
     def is_about_site(self) -> bool:
         return bool(self.names - self.scratch.keys())
 
-    def names_register(self, register: int) -> bool:
-        name = reg.register_name(register).removesuffix("_lo")
-        return bool(re.search(rf"\b(src_)?{name}(_lo|_hi)?\b", self.text))
-
 
 @lru_cache(maxsize=1 << 12)
 def template_of(text: str) -> Template:
@@ -89,7 +85,11 @@ def filled(
 
     others = {}
     if template.is_about_site:
-        others = {"mnemonic": site.mnemonic, "offset": str(site.offset), MODIFIERS: modifier_text(site)}
+        others = {
+            "mnemonic": site.mnemonic,
+            "offset": str(site.offset),
+            MODIFIERS: modifier_text(site),
+        }
         others |= {TARGET: TARGET_LABEL} if site.control else {}
     return _PLACEHOLDER.sub(value, template.text)
 

@@ -1,0 +1,1 @@
+"""New code objects, back into what held the old ones."""

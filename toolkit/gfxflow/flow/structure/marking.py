@@ -1,0 +1,31 @@
+"""Picking instructions out of a whole object."""
+
+from fnmatch import fnmatchcase
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.isa.instructions import Instructions
+from gfxflow.isa.padding import padding_start
+
+
+def with_op(code: Instructions, glob: str) -> NDArray[np.bool_]:
+    """Mark the instructions whose operation or mnemonic fits, or that of a half of a dual one."""
+    forms = code.form
+    examples = np.full(forms.max(initial=0) + 1, -1)
+    examples[forms] = np.arange(len(code))
+    fits = np.zeros(len(examples), np.bool_)
+    for form in np.flatnonzero(examples >= 0).tolist():
+        whole = code.at(examples.item(form))
+        names = (name for part in (whole, *whole.parts) for name in (part.op, part.mnemonic))
+        fits[form] = any(fnmatchcase(name, glob.lower()) for name in names)
+    return fits.take(forms)
+
+
+def unmark_padding(layout: Layout, marked: NDArray[np.bool_]) -> None:
+    listed, code = 0, layout.code
+    for start, stop in [*((f.start, f.stop) for f in layout.functions), (len(code), 0)]:
+        if marked[listed:start].any():
+            marked[padding_start(code, listed, start) : start] = False
+        listed = max(listed, stop)

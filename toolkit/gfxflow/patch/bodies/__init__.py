@@ -1,0 +1,1 @@
+"""The code that stands for an edited instruction, with all that keeps its neighbours right."""

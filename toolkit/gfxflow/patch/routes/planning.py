@@ -1,0 +1,380 @@
+"""Gives each site a route, and each piece of code its address.
+
+New code goes into a *pool* above all that is loaded. First come the pieces that a branch must
+reach, and then the trampolines of far jumps.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from gfxflow.binary.elf.trampolines import Detour
+from gfxflow.errors import PatchError
+from gfxflow.isa.emitting.words import REACH, WORD, aimed
+from gfxflow.isa.hazards.kinds import MEMORY
+from gfxflow.patch.bodies.building import Bodies
+from gfxflow.patch.edits import Refusal, Route
+from gfxflow.patch.pieces import Piece
+from gfxflow.patch.registers.scratch import JumpRegisters
+from gfxflow.patch.routes.jumps import far_jump
+from gfxflow.patch.routes.spaces import Spaces, padding
+from gfxflow.patch.routes.windows import Mobility
+
+_MOST_NEIGHBOURS = 16  # on either side of a site
+_MOST_MERGED = 48
+_MOST_MERGED_BYTES = 1 << 14
+_NEAR_ROOM = REACH * 3 // 4  # an island must be able to pass the near trampolines
+_BANK_SPACING = REACH // 4
+_MOST_BANK_WORDS = REACH // 4 // WORD
+_DONOR_SEARCH = 4096  # instructions
+
+
+class PlacedPiece(NamedTuple):
+    address: int
+    piece: Piece
+    kind: Detour | None = None
+    origin: int = 0
+
+
+@dataclass(slots=True)
+class Window:
+    """The instructions ``[first, stop)``, which one trampoline stands for."""
+
+    first: int
+    stop: int
+    route: Route
+    trampoline: int | None = None
+    gateway: int | None = None
+    registers: int = 0
+    """Those that its jumps use."""
+
+
+class Plan:
+    """``moving`` has the sites that must not be patched in place."""
+
+    def __init__(self, bodies: Bodies, pool: int, forced: Route | None, moving: Container[int]):
+        self._bodies, self._original, self._forced = bodies, bodies.original, forced
+        self._emitter, self._addresses = bodies.original.emitter, bodies.original.addresses
+        self._mobility, self._sites = Mobility(bodies.original), list(bodies.sites)
+        self.pool = self.end = pool
+        self.windows: list[Window] = []
+        self.placed: list[PlacedPiece] = []
+        self.landings: set[int] = set()
+        """Where its jumps and returns lead."""
+        self._is_moved = bytearray(len(bodies.original.code) + 1)
+        self._spaces = Spaces(self._emitter.reaches)
+        self._jump_size = cache(lambda using: far_jump(self._emitter, using, 0, False).size)
+        self._cancelled = self._mobility.cut_hints(range(at, at + 1) for at in self._sites)
+
+        in_place = {
+            at: piece
+            for at in self._sites
+            if not forced and at not in moving and (piece := self._fitting(at))
+        }
+        self._leaving = [at for at in self._sites if at not in in_place]
+        for at in self._leaving:
+            if not self._is_moved[at]:
+                self._route(at)
+        for at, piece in in_place.items():
+            if not self._is_moved[at]:
+                self.windows.append(Window(at, at + 1, Route.IN_PLACE))
+                self._overwrite(self.windows[-1], piece)
+        self._connect()
+        for at in sorted(self._cancelled):
+            if not self._is_moved[at] and at not in bodies.sites:
+                self.placed.append(PlacedPiece(self._addresses[at], self._filler(WORD)))
+        self.windows.sort(key=lambda window: window.first)
+
+    def _fitting(self, at: int) -> Piece | None:
+        """Return a site's body, aimed, if it fits where the instruction was."""
+        if why := self._mobility.why_fixed(at):
+            raise self._original.refusal(Refusal.BAD_SITE, why, at)
+        texts, size = self._bodies.texts[at], self._original.code.size_at(at)
+        steps = [step for text in texts for part in text.parts for step in part]
+        if sum(len(step.data) for step in steps) > size * bool(self._bodies.sites[at].replacement):
+            return None
+        if self._emitter.around_branch and any(step.sort.kinds & MEMORY for step in steps):
+            return None
+        if self._original.gets_pc(at) and self._bodies.sites[at].replacement is None:
+            return None
+        piece = self._bodies.of(at, is_guarded=False, is_cancelled=at in self._cancelled)
+        return piece if piece.size <= size and self._aim(piece, self._addresses[at]) else None
+
+    def _route(self, at: int) -> None:
+        if why := self._mobility.why_immovable(at):
+            raise self._original.refusal(Refusal.BAD_SITE, f"it cannot move: {why}", at)
+        if self._forced in (None, Route.NEAR) and self._go_near(at):
+            return
+        if self._forced is Route.NEAR:
+            raise self._no_route(at, "a near trampoline is out of a branch's reach")
+        run = None if self._forced is Route.ISLAND else self._far_run(at)
+        if run is None and self._forced is Route.FAR:
+            cause = "no SGPR pair is free for a far jump"
+            raise self._original.refusal(Refusal.NO_REGISTER, cause, at)
+        self._open(run or range(at, at + 1), Route.FAR if run else Route.ISLAND)
+
+    def _open(self, run: range, route: Route) -> Window:
+        self._is_moved[run.start : run.stop] = b"\1" * len(run)
+        self._cancelled |= self._mobility.cut_hints([run])
+        self.windows.append(Window(run.start, run.stop, route))
+        return self.windows[-1]
+
+    def _go_near(self, at: int) -> bool:
+        address = self._addresses[at]
+        is_full = self.end - self.pool > _NEAR_ROOM and not self._forced
+        if is_full or not self._emitter.reaches(address, self.end):
+            return False
+        piece = self._contents(range(at, at + 1))
+        if not self._aim(piece, self.end):
+            return False
+        window = self._open(range(at, at + 1), Route.NEAR)
+        window.trampoline = self._append(piece, Detour.TRAMPOLINE, window)
+        self._overwrite(window, self._branch(address, window.trampoline))
+        return True
+
+    def _far_run(self, at: int) -> range | None:
+        """Return the instructions to move: enough for a far jump if possible, and few branches."""
+        short = None
+        for branches in (False, True):
+            for run in self._runs_around(at, branches):
+                if self._size(run) >= self._way_out_size(run.start) and self._can_return(run):
+                    return self._merged(run)
+                if short is None and self._can_return(run):
+                    short = run
+        return short and self._merged(short)
+
+    def _runs_around(self, at: int, branches: bool) -> Iterator[range]:
+        last = at
+        while last - at < _MOST_NEIGHBOURS and self._may_take(last + 1, last + 1, branches):
+            last += 1
+        for first in range(at, at - _MOST_NEIGHBOURS, -1):
+            if first < at and not self._may_take(first, first + 1, branches):
+                return
+            if self._jump_registers(first):
+                yield from (range(first, stop + 1) for stop in range(at, last + 1))
+
+    def _may_take(self, at: int, seam: int, branches: bool) -> bool:
+        if not self._mobility.is_joined(seam) or self._is_moved[at]:
+            return False
+        if at in self._bodies.sites:
+            return not self._mobility.why_immovable(at)
+        return self._mobility.may_join(at, branches)
+
+    def _merged(self, run: range) -> range:
+        """Take in the sites that follow closely, as that is quicker than a trip of their own."""
+        stop, size = run.stop, 0
+        while (position := bisect_left(self._leaving, stop)) < len(self._leaving):
+            site = self._leaving[position]
+            if site - stop > _MOST_NEIGHBOURS // 3 or site - run.start > _MOST_MERGED:
+                break
+            parts = (part for text in self._bodies.texts[site] for part in text.parts)
+            size += sum(len(step.data) for part in parts for step in part)
+            if size > _MOST_MERGED_BYTES:
+                break
+            if not all(self._may_take(at, at, False) for at in range(stop, site + 1)):
+                break
+            if self._can_return(range(run.start, stop := site + 1)):
+                run = range(run.start, stop)
+        return run
+
+    def _can_return(self, run: range) -> bool:
+        original = self._original
+        targets = (original.target_of(at) for at in run if original.controls[at])
+        ways = [original.code.index_of(target) for target in targets if target is not None]
+        ways += [run.stop] * original.has_next(run.stop - 1)
+        return all(way is not None and self._jump_registers(way) for way in ways)
+
+    def _jump_registers(self, at: int) -> JumpRegisters | None:
+        return self._bodies.allocator.jump_registers(at)
+
+    def _way_out_size(self, at: int) -> int:
+        return self._jump_size(self._jump_registers(at))
+
+    def _size(self, run: range | Window) -> int:
+        first = run.start if isinstance(run, range) else run.first
+        return self._original.end_of(run.stop - 1) - self._addresses[first]
+
+    def _connect(self) -> None:
+        far = [window for window in self.windows if window.route is Route.FAR]
+        cramped = [w for w in far if self._size(w) < self._way_out_size(w.first)]
+        if cramped or any(window.route is Route.ISLAND for window in self.windows):
+            self._gather_spaces()
+        for window in cramped:
+            self._find_gateway(window)
+        self._connect_islands([w for w in self.windows if w.route is Route.ISLAND])
+        for window in self.windows:
+            if window.route is Route.FAR:
+                self._connect_far(window)
+        self.placed.sort(key=lambda placed: placed.kind is not None)  # some lie in a dead tail
+
+    def _gather_spaces(self) -> None:
+        def is_busy(at: int) -> bool:
+            return at in self._bodies.sites or bool(
+                self._is_moved[at] or self._mobility.why_fixed(at)
+            )
+
+        for span in padding(self._original, is_busy):
+            self._spaces.add(*span)
+        for window in self.windows:
+            self._free_tail(window)
+
+    def _free_tail(self, window: Window) -> None:
+        used = self._size(window) if window.route is Route.IN_PLACE else WORD
+        if window.route is Route.FAR and self._size(window) >= self._way_out_size(window.first):
+            used = self._way_out_size(window.first)
+        start = self._addresses[window.first]
+        self._spaces.add(start + used, start + self._size(window))
+
+    def _find_gateway(self, window: Window) -> None:
+        origin, size = self._addresses[window.first], self._way_out_size(window.first)
+        window.gateway = self._spaces.take_near(origin, size)
+        if window.gateway is None and self._emitter.reaches(origin, self.end):
+            window.gateway, self.end = self.end, self.end + size
+        if window.gateway is None and self._donate(window.first, size):
+            window.gateway = self._spaces.take_near(origin, size)
+        if window.gateway is None:
+            if self._forced:
+                raise self._no_route(window.first, "there is no room in reach for a far jump")
+            window.route = Route.ISLAND
+
+    def _donate(self, near: int, size: int) -> bool:
+        """Move a run that nothing is asked of, for the room that it leaves."""
+        count = len(self._original.code)
+        for low, high in ((near, near + _DONOR_SEARCH), (near - _DONOR_SEARCH, near)):
+            first = None
+            for at in range(max(low, 0), min(high, count)):
+                if (
+                    self._is_moved[at]
+                    or at in self._bodies.sites
+                    or not self._mobility.may_join(at, False)
+                    or not self._original.is_reachable(at)
+                ):
+                    first = None
+                elif first is None or not self._mobility.is_joined(at):
+                    first = at if self._jump_registers(at) else None
+                elif self._size(run := range(first, at + 1)) >= self._way_out_size(first) + size:
+                    if self._can_return(run):
+                        self._free_tail(self._open(run, Route.FAR))
+                        return True
+        return False
+
+    def _connect_islands(self, windows: list[Window]) -> None:
+        pieces = [self._contents(range(window.first, window.stop)) for window in windows]
+        chains, bank = sum(len(piece.exits) + 1 for piece in pieces), None
+        for window, piece in zip(windows, pieces, strict=True):
+            if bank is None or self.end - bank > _BANK_SPACING:
+                bank = self.end + WORD * min(chains, _MOST_BANK_WORDS)
+                self._spaces.add(self.end, bank)
+                self.end = bank
+            chains -= len(piece.exits) + 1
+            address = window.trampoline = self._append(piece, Detour.TRAMPOLINE, window)
+            origin = self._addresses[window.first]
+            self._overwrite(window, self._branch(origin, self._hop(window, origin, address, True)))
+            for offset, target in piece.exits:
+                hop = self._hop(window, address + offset, self._addresses[target], False)
+                _aim_word(piece, offset, address, hop)
+
+    def _hop(self, window: Window, origin: int, destination: int, needs_island: bool) -> int:
+        """Lay a chain of branches, and return where it starts."""
+        chain = [origin]
+        while not self._emitter.reaches(chain[-1], destination) or len(chain) == needs_island:
+            word = self._spaces.take_towards(chain[-1], destination)
+            if word is None:
+                step = REACH // 2 if origin < destination else -REACH // 2
+                if self._donate(bisect_left(self._addresses, chain[-1] + step), 16 * WORD):
+                    word = self._spaces.take_towards(chain[-1], destination)
+            if word is None:
+                cause = f"there is no free word for an island in reach of {chain[-1]:#x}"
+                lead = "" if self._forced else "a far jump has no free SGPR pair or no room, and "
+                raise self._no_route(window.first, lead + cause)
+            chain.append(word)
+        chain.append(destination)
+        for here, there in zip(chain[1:-1], chain[2:], strict=True):
+            self._place(here, self._branch(here, there), Detour.ISLAND, window)
+        return chain[1]
+
+    def _connect_far(self, window: Window) -> None:
+        piece = self._contents(range(window.first, window.stop), goes_back=False)
+        exits, piece.exits = piece.exits, []
+        if piece.falls_through and self._original.has_next(window.stop - 1):
+            piece.extend(self._far_jump(window, window.stop, None))
+        for offset, target in exits:
+            if not self._emitter.reaches(offset, piece.size):
+                piece.add(self._emitter.nop)
+            if not self._emitter.reaches(offset, piece.size):
+                raise self._no_route(window.first, "its trampoline is too long for a branch")
+            _aim_word(piece, offset, 0, piece.size)
+            piece.landings.append(piece.size)
+            piece.add(self._emitter.around_branch)
+            piece.extend(self._far_jump(window, target, None))
+        window.trampoline = self._append(piece, Detour.TRAMPOLINE, window)
+        way_out = self._far_jump(window, window.first, window.trampoline)
+        if window.gateway is not None:
+            self._place(window.gateway, way_out, Detour.GATEWAY, window)
+            way_out = self._branch(self._addresses[window.first], window.gateway)
+        self._overwrite(window, way_out)
+
+    def _far_jump(self, window: Window, at: int, trampoline: int | None) -> Piece:
+        """Jump from just before an instruction to a trampoline, or else to that instruction."""
+        using = self._jump_registers(at)
+        assert using
+        self._bodies.allocator.take(at, using.registers)
+        window.registers |= using.registers
+        self.landings.add(destination := trampoline or self._addresses[at])
+        return far_jump(self._emitter, using, destination, is_back=trampoline is None)
+
+    def _contents(self, run: range, goes_back: bool = True) -> Piece:
+        guard = self._emitter.around_branch
+        piece, cancelled = Piece(origins=[(0, run.start)]), self._cancelled
+        piece.add(guard)
+        for at in run:
+            piece.extend(self._bodies.of(at, is_cancelled=at in cancelled))
+        if piece.falls_through:
+            piece.add(guard)
+            if not self._original.has_next(run.stop - 1):
+                piece.add(self._emitter.filler)  # no control comes here, as the proof shows
+            elif goes_back:
+                piece.add_exit(self._emitter.branch, run.stop)
+        return piece
+
+    def _aim(self, piece: Piece, address: int) -> bool:
+        """Aim all of a piece's branches, if they reach from this address."""
+        ways = [(offset, self._addresses[target]) for offset, target in piece.exits]
+        if not all(self._emitter.reaches(address + offset, to) for offset, to in ways):
+            return False
+        for offset, to in ways:
+            _aim_word(piece, offset, address, to)
+        return True
+
+    def _branch(self, origin: int, destination: int) -> Piece:
+        return Piece(bytearray(aimed(self._emitter.branch, origin, destination)))
+
+    def _filler(self, size: int) -> Piece:
+        return Piece(bytearray(self._emitter.nop * (size // WORD)))
+
+    def _overwrite(self, window: Window, piece: Piece) -> None:
+        piece.origins.append((0, window.first))
+        piece.add(self._emitter.nop * ((self._size(window) - piece.size) // WORD))
+        self._place(self._addresses[window.first], piece, None, window)
+
+    def _append(self, piece: Piece, kind: Detour, window: Window) -> int:
+        address, self.end = self.end, self.end + piece.size
+        self._place(address, piece, kind, window)
+        return address
+
+    def _place(self, address: int, piece: Piece, kind: Detour | None, window: Window) -> None:
+        self.landings.update(address + offset for offset in piece.landings)
+        self.placed.append(PlacedPiece(address, piece, kind, self._addresses[window.first]))
+
+    def _no_route(self, at: int, cause: str) -> PatchError:
+        site = self._sites[min(bisect_left(self._sites, at), len(self._sites) - 1)]
+        return self._original.refusal(Refusal.NO_ROUTE, f"it has no route: {cause}", site)
+
+
+def _aim_word(piece: Piece, offset: int, address: int, destination: int) -> None:
+    word = bytes(piece.data[offset : offset + WORD])
+    piece.data[offset : offset + WORD] = aimed(word, address + offset, destination)
