@@ -45,8 +45,7 @@ MAX_DETAILS_SIZE = 512 << 20
 _NAME_IN_MESSAGE = 1024
 _SOURCE = "<object>"
 _stored_resources = attrgetter(*tuple(TABLES["kernels"])[5:])
-_SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
-_SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, _SHT_HASH, _SHT_GNU_HASH)
+_SYMBOL_SECTIONS = (elf.SHT_SYMTAB, elf.SHT_DYNSYM, elf.SHT_STRTAB, elf.SHT_HASH, elf.SHT_GNU_HASH)
 
 
 def analyse(objects: Sequence[bytes], extras: Extras = NO_EXTRAS) -> list[Result]:

@@ -1,1 +1,1 @@
-"""Edits to a new code object: `texts/` assembles them, `registers/` and `routes/` find them room."""
+"""Edits to a new code object, which is proved and checked before anyone sees it."""

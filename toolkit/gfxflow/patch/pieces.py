@@ -37,7 +37,7 @@ class Piece:
     def size(self) -> int:
         return len(self.data)
 
-    def add(self, data: bytes | memoryview) -> None:
+    def add(self, data: bytes | bytearray | memoryview) -> None:
         self.data += data
 
     def add_exit(self, branch: bytes | memoryview, target: int) -> None:

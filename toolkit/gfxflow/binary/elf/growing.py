@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxflow.binary.elf import structures as elf
+from gfxflow.binary.elf.hash_tables import gnu_table, sysv_table
 from gfxflow.binary.records import Buffer, align_up, span
 from gfxflow.errors import FormatError, UnsupportedError
 
@@ -16,6 +17,8 @@ RETIRED = ".gfxflow.retired"
 
 _SHT_DYNAMIC = 6
 _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
+_HASH_TABLES = {elf.SHT_HASH: (4, sysv_table), elf.SHT_GNU_HASH: (0x6FFFFEF5, gnu_table)}
+"""By section type, with the dynamic tag."""
 _DYNAMIC = struct.Struct("<QQ")
 _PT_PHDR = 6
 _PF_X, _PF_R = 1, 4
@@ -87,7 +90,7 @@ class GrowingElf:
         return index
 
     def replace_notes(self, index: int, data: bytes) -> None:
-        """Runtimes find notes by their section or by their segment, so both lead to the new ones."""
+        """Runtimes find notes by section or by segment, so both lead to the new ones."""
         old = self.sections[index]
         if index in self._unloaded:
             self._unloaded[index][:] = data
@@ -169,9 +172,13 @@ class GrowingElf:
             table = self.contents(dynamic) + _symbol_rows(objects, names)
             self._retire_dynamic(strings, names, {_DT_STRTAB: "sh_addr", _DT_STRSZ: "sh_size"})
             self._retire_dynamic(dynamic, table, {_DT_SYMTAB: "sh_addr"})
+            starts = np.frombuffer(table, elf.SYMBOL)["st_name"].tolist()
+            texts = [bytes(names[start : names.index(0, start)]) for start in starts]
+            for kind, (tag, make) in _HASH_TABLES.items():
+                if number := tables.get(kind, 0):
+                    self._retire_dynamic(number, make(texts, self.contents(number)), {tag: "sh_addr"})
 
-    def _retire_dynamic(self, index: int, data: bytearray, fields: dict[int, str]) -> None:
-        """The hash tables stay as they are, since ROCm's loader does not use them."""
+    def _retire_dynamic(self, index: int, data: bytes | bytearray, fields: dict[int, str]) -> None:
         new = self.sections[self.retire(index, data)]
         for number, row in enumerate(self.sections):
             if row.sh_type == _SHT_DYNAMIC:

@@ -16,7 +16,8 @@ _TRAILING = re.compile(r"(?:(?<=[^,]) )((?:\w+:(?:\[[^]]*\]|\w+\([^)]*\)|\S+) ?|
 def keeping(register: int, count: int, holder: str) -> tuple[str, str]:
     """Return the texts that save a special register, and that restore it."""
     if register == reg.SCC:
-        return f"s_cselect_b32 {holder}, 1, 0", f"s_cmp_lg_u32 {holder}, 0"
+        # A proof follows a carry, and would not follow a comparison.
+        return f"s_cselect_b32 {holder}, 1, 0", f"s_add_u32 {holder}, {holder}, -1"
     move, name = f"s_mov_b{32 * count}", reg.range_name(register, count)
     return f"{move} {holder}, {name}", f"{move} {name}, {holder}"
 
@@ -26,8 +27,9 @@ def indexing_on(roles: int) -> str:
     return f"s_set_gpr_idx_on m0, {roles}"
 
 
-def address_of_data(pair: str, low: str, high: str, traits: Traits) -> str:
+def address_of_data(first: int, traits: Traits) -> str:
     """Return the text that points a pair `ADDRESS_MARK` bytes past its first instruction."""
+    pair, low, high = reg.range_name(first, 2), *map(reg.register_name, (first, first + 1))
     extension = [f"s_sext_i32_i16 {high}, {high}"] * (traits.family is Family.GFX120)
     additions = [f"s_add_u32 {low}, {low}, {ADDRESS_MARK:#x}", f"s_addc_u32 {high}, {high}, 0"]
     return "\n".join([f"s_getpc_b64 {pair}", *extension, *additions])

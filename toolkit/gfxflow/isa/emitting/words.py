@@ -16,6 +16,8 @@ from gfxflow.isa.hazards.kinds import DEPENDENCY_FIELDS, Kind
 from gfxflow.isa.hazards.table import hazard_table
 from gfxflow.isa.waits import counted_by, counter_limits, wait_text
 from gfxflow.machine.operations import Counter
+from gfxflow.isa.emitting.texts import keeping
+from gfxflow.machine.registers import SCC
 from gfxflow.machine.targets import TargetId
 from gfxflow.machine.traits import Family
 
@@ -35,8 +37,7 @@ _TEXTS = {
     "carry": "s_addc_u32 s0, s0, 0",
     "borrow": "s_addc_u32 s0, s0, -1",
     "jump": "s_setpc_b64 s[0:1]",
-    "save": "s_cselect_b32 s0, 1, 0",
-    "restore": "s_cmp_lg_u32 s0, 0",
+    **dict(zip(("save", "restore"), keeping(SCC, 1, "s0"), strict=True)),
 }
 _FORGETTING_NOPS = {32: 4, 64: 8, 0: 8}  # LLVM's counts, by wave size
 
@@ -54,7 +55,7 @@ class Emitter:
         assert traits
         self._traits, table = traits, hazard_table(processor)
         patterns = [pattern for name, pattern in rules.PATTERNS.items() if table.has(name)]
-        cures = sum({k for p in patterns for k in DEPENDENCY_FIELDS if p.cures & k})
+        cures: int = sum({k for p in patterns for k in DEPENDENCY_FIELDS if p.cures & k})
         forwarding = (rules.FORWARDING_ACROSS_EXEC, rules.TRANSCENDENTAL_IN_FLIGHT)
         cures |= Kind.VA_VDST * any(map(table.has, forwarding))
         fields = sum(bits for kind, bits in DEPENDENCY_FIELDS.items() if cures & kind)
@@ -136,7 +137,7 @@ class Emitter:
         return self._with("save", register << _DESTINATION)
 
     def restore_scc(self, register: int) -> bytes:
-        return self._with("restore", register)
+        return self._with("restore", register << _DESTINATION | register)
 
     def _with(self, name: str, bits: int) -> bytes:
         return (int.from_bytes(self._words[name][:WORD], "little") | bits).to_bytes(WORD, "little")

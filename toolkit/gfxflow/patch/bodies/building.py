@@ -148,10 +148,10 @@ class _TextWriter:
             gaps = self._bodies._spacing.gaps(steps, around)
         fence = b""
         if around and (self._whole.reads or self._whole.writes):
-            # The nop ends a run of accesses, which a page fault would replay as one.
-            fence = (
-                emitter.translated + emitter.settle + emitter.nop * bool(self._kinds & _ACCESSES)
-            )
+            fence = emitter.translated + emitter.settle
+        for gap, step in ((0, steps[0]), (-1, steps[-1])) if around else ():
+            # A page fault would replay a run of accesses as one, so the text must not lengthen it.
+            gaps[gap] = max(gaps[gap], bool(step.sort.kinds & (Kind.VMEM | Kind.SMEM)))
         codes = self._codes(gaps)
         first, stop = len(text.parts[0]), len(steps) - len(text.parts[2])
         waits = left_behind(steps, self._replaced, self._covered, self._original.traits)

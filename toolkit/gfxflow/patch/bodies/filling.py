@@ -85,9 +85,7 @@ class _Site:
                 text = filled(draft.template, original.code.at(at), setting.mode, places)
             ahead, behind = self._keep(insertion, draft, mode)
             if COUNTER in places:
-                low = places[COUNTER][0]
-                names = reg.range_name(low, 2), *map(reg.register_name, (low, low + 1))
-                ahead.append(address_of_data(*names, original.traits))
+                ahead.append(address_of_data(places[COUNTER][0], original.traits))
             scratch = self._taken & ~before | sum(reg.span(*place) for place in places.values())
             named = draft.touches.reads | draft.touches.writes
             self._allocator.in_texts |= scratch | named
@@ -106,8 +104,9 @@ class _Site:
         if spoiled:
             flow, (at, after) = self._allocator.flow(self._site.at), self._point(insertion)
             live = flow.live(at, after).in_any_lane | reg.EXEC
-            for _, other in self._site.texts:
-                live |= other.touches.reads
+            texts = self._site.texts
+            for _, later in texts[[each is insertion for each, _ in texts].index(True) + 1 :]:
+                live |= later.touches.reads
             for first, width in _SPECIALS:
                 if spoiled & live & reg.span(first, width):
                     purpose = f"keeping {reg.range_name(first, width)}"

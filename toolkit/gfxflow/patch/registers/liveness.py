@@ -161,7 +161,7 @@ class EditedFlow:
     @cached_property
     def _cases(self) -> memoryview:
         """An instruction that its place or an edit sets apart has an effect of its own."""
-        region, effects, code = self.region, self._effects, self._original.code
+        region, effects = self.region, self._effects
         cases, here = region.cases.copy(), slice(self.first, self.first + region.size)
 
         def set_apart(at: int, effect: _Effect) -> None:

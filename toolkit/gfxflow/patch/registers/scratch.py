@@ -1,4 +1,4 @@
-"""Finds the free registers at any instruction, and notes which kernels need those that are taken."""
+"""Finds the free registers at an instruction, and notes which kernels need those it takes."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class _Run:
 
 class Allocator:
     def __init__(self, original: Original, sites: Mapping[int, EditedSite]) -> None:
-        self._original, self._sites, self._indices = original, sites, list(sites)
+        self._original, self.sites, self._indices = original, sites, list(sites)
         self._blocks = list(original.checker.graph.closed_runs(_RUN_SIZE))
         self._firsts = [original.layout.blocks.start.item(run.start) for run in self._blocks]
         self._runs: dict[int, _Run] = {}
@@ -136,7 +136,7 @@ class Allocator:
         if number not in self._runs:
             bounds = [*self._firsts[number : number + 2], len(self._original.code)][:2]
             inside = self._indices[slice(*(bisect_left(self._indices, each) for each in bounds))]
-            sites = {index: self._sites[index] for index in inside}
+            sites = {index: self.sites[index] for index in inside}
             self._runs[number] = _Run(self._original, self._blocks[number], sites)
         return self._runs[number]
 

@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from gfxflow.binary.elf.trampolines import Detour
@@ -138,14 +139,20 @@ class Plan:
 
     def _far_run(self, at: int) -> range | None:
         """Return the instructions to move: enough for a far jump if possible, and few branches."""
-        short = None
-        for branches in (False, True):
-            for run in self._runs_around(at, branches):
-                if self._size(run) >= self._way_out_size(run.start) and self._can_return(run):
-                    return self._merged(run)
-                if short is None and self._can_return(run):
-                    short = run
-        return short and self._merged(short)
+        for run in self._runs_around(at, branches=False):
+            if self._room(run) >= 0 and self._can_return(run) and not self._saves_scc(run):
+                return self._merged(run)
+        runs = [run for run in self._runs_around(at, branches=True) if self._can_return(run)]
+        best = next((run for run in runs if self._room(run) >= 0), min(runs, key=len, default=None))
+        return best and self._merged(best)
+
+    def _room(self, run: range) -> int:
+        """Return the bytes that a far jump would leave."""
+        return self._size(run) - self._way_out_size(run.start)
+
+    def _saves_scc(self, run: range) -> bool:
+        ends = [run.start, *[run.stop] * self._original.has_next(run.stop - 1)]
+        return any(using and using.scc_holder is not None for using in map(self._jump_registers, ends))
 
     def _runs_around(self, at: int, branches: bool) -> Iterator[range]:
         last = at
@@ -256,10 +263,9 @@ class Plan:
                     first = None
                 elif first is None or not self._mobility.is_joined(at):
                     first = at if self._jump_registers(at) else None
-                elif self._size(run := range(first, at + 1)) >= self._way_out_size(first) + size:
-                    if self._can_return(run):
-                        self._free_tail(self._open(run, Route.FAR))
-                        return True
+                elif self._room(run := range(first, at + 1)) >= size and self._can_return(run):
+                    self._free_tail(self._open(run, Route.FAR))
+                    return True
         return False
 
     def _connect_islands(self, windows: list[Window]) -> None:
@@ -293,7 +299,7 @@ class Plan:
                 raise self._no_route(window.first, lead + cause)
             chain.append(word)
         chain.append(destination)
-        for here, there in zip(chain[1:-1], chain[2:], strict=True):
+        for here, there in pairwise(chain[1:]):
             self._place(here, self._branch(here, there), Detour.ISLAND, window)
         return chain[1]
 

@@ -31,7 +31,7 @@ def padding(original: Original, is_busy: Callable[[int], bool]) -> Iterator[tupl
 
 
 class Spaces:
-    """Narrow ones are kept apart, since most are, and a search for a gateway would pass them all."""
+    """Most are narrow. Those are kept apart, or a search for a gateway would pass them all."""
 
     def __init__(self, reaches: Callable[[int, int], bool]) -> None:
         self._reaches = reaches

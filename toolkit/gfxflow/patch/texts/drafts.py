@@ -47,14 +47,14 @@ class Draft:
     """The special registers that it writes and does not name."""
 
     def complete(self, steps: Sequence[Assembled]) -> None:
-        whole = in_order = reduce(Footprint.then, (step.touches for step in steps), Footprint())
+        whole = reduce(Footprint.then, (step.touches for step in steps), Footprint())
         controls = {step.instruction.control for step in steps} - {Control.NONE}
         if controls or whole.writes & reg.EXEC:
-            whole = reduce(Footprint.either, (step.touches for step in steps), Footprint())
+            whole = Footprint(_needed(steps, ends_vectors=not whole.writes & reg.EXEC), whole.writes)
         names = _SPECIAL_NAME.findall(self.snippet[0])
         unnamed = (registers for name, registers in _SPECIALS.items() if name not in names)
         self.unmeant = whole.writes & sum(unnamed, reg.span(reg.SCC))
-        self.reads_scratch = bool(in_order.reads & self.stand_ins)
+        self.reads_scratch = bool(whole.reads & self.stand_ins)
         self.steps, self.touches = steps, Footprint(*(each & ~self.stand_ins for each in whole))
         self.needs_idle_lanes = bool(whole.writes & reg.EXEC) or any(
             operation(step.instruction.op).writes_lanes is Lanes.ANY for step in steps
@@ -63,6 +63,19 @@ class Draft:
         self.leaves = TO_TARGET in branches or not controls.isdisjoint(_INDIRECT)
         is_final = steps and steps[-1].instruction.control not in FALLS_THROUGH
         self.falls_through = not is_final or len(steps) in branches
+
+
+def _needed(steps: Sequence[Assembled], ends_vectors: bool) -> int:
+    """Return the registers that some path through a text reads before it writes them."""
+    live, earlier = [0] * (len(steps) + 1), None
+    ending = reg.EVERYTHING if ends_vectors else ~reg.VECTORS
+    while live != earlier:
+        earlier = live.copy()
+        for number, step in reversed(list(enumerate(steps))):
+            later = live[number + 1] * (step.instruction.control in FALLS_THROUGH)
+            later |= 0 if step.branch is None else live[step.branch]
+            live[number] = later & ~(step.touches.kills & ending) | step.touches.reads
+    return live[0]
 
 
 @dataclass(eq=False, slots=True)

@@ -41,6 +41,7 @@ from gfxflow.semantics.footprint import footprint
 from gfxflow.semantics.modes import Setting
 
 _CONDITIONAL, _JUMP = Control.CONDITIONAL.value, Control.JUMP.value
+_MOST_PARTS, _MOST_STEPS = 4, 48
 
 Held = tuple[int, Holder]
 """A holder just after an instruction, or after `ENTRY`."""
@@ -197,22 +198,49 @@ def _source_at(procedure: Procedure, index: int) -> Steps[Held | None]:
     _, register, additions, target = facts.pc_relative[index]
     if register is None:
         return None
-    address: Value | None = None
-    if additions:
-        if facts.image.is_code(target):
-            return additions[0], Holder(register, Origin.FRESH)
-        index, address = additions[0], halves_of(target)[0]
-    else:
+    if additions and facts.image.is_code(target) and len(facts.image.code_sections) == 1:
+        return additions[0], Holder(register, Origin.FRESH)
+    address: Value = halves_of(target)[0]
+    index, is_summed = additions[0] if additions else index, bool(additions)
+    if not additions:
         use, *others = walks.on(procedure, index, facts.def_use.touching(register)) or [ENTRY]
-        if use != ENTRY and not others and not facts.paths.control[use]:
-            low, _ = halves_of(facts.paths.address_after(index))
-            for effect in (yield from context.effects_at(procedure, use)):
-                value = effect.scalars.get(register)
-                if is_sum(value) and list(inputs_of(value)) == [register]:
-                    index, address = use, substitute(value, {register: low}, None)
-    if address is None or sinks.exposed_code(facts.memory, address):
+        if use != ENTRY and not others and (total := (yield from _sum_at(procedure, use, register))):
+            index, address, is_summed = use, substitute(total, {register: address}, None), True
+    # In patched code the constant may come in two parts, or after a branch to another section.
+    for _ in range(_MOST_PARTS * (len(facts.image.code_sections) > 1)):
+        use = _sure_use(procedure, index, register)
+        if use == ENTRY or not (total := (yield from _sum_at(procedure, use, register))):
+            break
+        index, address, is_summed = use, substitute(total, {register: address}, None), True
+    if not is_summed or sinks.exposed_code(facts.memory, address):
         return index, Holder(register, Origin.FRESH)
     return index, Holder(register, Origin.DATA, address)
+
+
+def _sum_at(procedure: Procedure, index: int, register: int) -> Steps[Value | None]:
+    """Return the rule of an instruction that adds a constant to a register in place."""
+    if not procedure.facts.paths.control[index]:
+        for effect in (yield from context.effects_at(procedure, index)):
+            value = effect.scalars.get(register)
+            if is_sum(value) and list(inputs_of(value)) == [register]:
+                return value
+    return None
+
+
+def _sure_use(procedure: Procedure, index: int, register: int) -> int:
+    """Return the next instruction to touch a register, if control has but one way to it."""
+    facts = procedure.facts
+    paths, marks = facts.paths, facts.def_use.touching(register)
+    for _ in range(_MOST_STEPS):
+        if paths.control[index] == Control.BRANCH:
+            following = facts.code.index_of(facts.code.branch_targets([index]).item())
+        else:
+            following = None if paths.control[index] else paths.next_after(index)
+        if following is None:
+            break
+        if facts.def_use.first(marks, index := following, following + 1) == following:
+            return index
+    return ENTRY
 
 
 def _only_overwrites(procedure: Procedure, index: int, holder: Holder) -> bool:

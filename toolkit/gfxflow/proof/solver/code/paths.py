@@ -100,6 +100,9 @@ class Paths:
         lasts = np.array(sorted(self.section_lasts), np.int64)
         is_skip = (self._control.take(sources) == _BRANCH) & (targets > sources)
         is_skip &= lasts.take(lasts.searchsorted(sources)) != sources
+        # A patcher's branches are followed by code that has nothing to do with them.
+        crosses = lasts.searchsorted(sources) != lasts.searchsorted(targets)
+        is_skip &= ~(crosses | np.isin(sources + 1, targets[crosses]))
         return sources[is_skip], targets[is_skip]
 
     @cached_property

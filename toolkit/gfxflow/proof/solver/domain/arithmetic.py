@@ -91,6 +91,8 @@ def _carry(a: Value, b: Value) -> Value | None:
         a, b = b, a
     if b == 0:
         return 0
+    if type(a) is Carry and b == WORD:  # a carry that was saved, and is put back
+        return a
     return Carry(a.offset, b) if type(a) is Low and type(b) is int else None
 
 
@@ -115,6 +117,12 @@ def _addc(a: Value, b: Value, carry: Value) -> Value | None:
     return _add_high(b, a, carry, 1) if type(a) is int else _add_high(a, b, carry, 1)
 
 
+def _select(flag: Value, a: Value, b: Value) -> Value | None:
+    if type(flag) is int:
+        return a if flag else b
+    return flag if type(flag) is Carry and (a, b) == (1, 0) else None
+
+
 def _absorbing(zero: int) -> Callable[[Value, Value], Value | None]:
     def shortcut(a: Value, b: Value) -> Value | None:
         if zero in (a, b):
@@ -136,7 +144,7 @@ _SHORTCUTS: dict[str, Callable[..., Value | None]] = {
     # Addresses have 48 bits, so extending the high half's sign names the same place.
     SIGN_OF_HIGH: lambda a: a if type(a) is High else None,
     MODE_CHANGE: _same_change,
-    Op.SELECT: lambda flag, a, b: (a if flag else b) if type(flag) is int else None,
+    Op.SELECT: _select,
 }
 
 

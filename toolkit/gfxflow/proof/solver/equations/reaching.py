@@ -321,6 +321,7 @@ class _Plan(NamedTuple):
     reads_stack: bool
     selectors: tuple[int, ...]
     """The positions of the inputs that are a select's flag."""
+    only_copies_flags: bool
 
 
 @lru_cache(maxsize=1 << 14)
@@ -328,18 +329,21 @@ def _plan(values: Row) -> _Plan:
     inputs = tuple(dict.fromkeys(place for value in values for place in inputs_of(value)))
     if len(inputs) > 2:  # one order for one set, or loops would permute it
         inputs = tuple(sorted(inputs, key=lambda p: (p, "") if type(p) is int else (-1, repr(p))))
-    flags = [v.arguments[0] for v in values if type(v) is Deferred and v.op is Op.SELECT]
+    selects = [v.arguments for v in values if type(v) is Deferred and v.op is Op.SELECT]
+    flags = [arguments[0] for arguments in selects]
     selectors = tuple(
         i for i, place in enumerate(inputs) if is_flag(place) and Entry(place) in flags
     )
-    return _Plan(inputs, values == tuple(map(Entry, inputs)), Slot in map(type, inputs), selectors)
+    is_identity = values == tuple(map(Entry, inputs))
+    only_copies = all(arguments[1:] == (1, 0) for arguments in selects)
+    return _Plan(inputs, is_identity, Slot in map(type, inputs), selectors, only_copies)
 
 
 def transformed(
     procedure: Procedure, index: int, values: Row, condition: Condition | None
 ) -> Steps[Rows[Row]]:
     """Return what some values, given in terms of the locations before an instruction, may be."""
-    inputs, is_identity, reads_stack, selectors = _plan(values)
+    inputs, is_identity, reads_stack, selectors, only_copies_flags = _plan(values)
     facts = procedure.facts
     if len(inputs) > MAX_LOCATIONS:
         return {(Unknown(Reason.TOO_MANY, index),) * len(values): None}
@@ -348,8 +352,9 @@ def transformed(
     found = yield from before(procedure, index, inputs, condition)
     if is_identity:
         return found
-    for position in selectors:  # a carry is no use to a select, so it too gets both values
-        found = dict.fromkeys(_with_both_bits(found, position, (Unknown, Entry, Deferred, Carry)))
+    for position in selectors:  # a carry is of use only to a select that saves it
+        kinds = (Unknown, Entry, Deferred) + (Carry,) * (not only_copies_flags)
+        found = dict.fromkeys(_with_both_bits(found, position, kinds))
     memory = facts.memory
     rows: Rows[Row] = {}
     for row in found:
