@@ -83,8 +83,8 @@ def _function(name, text):
     return f".p2align 2\n.type {name},@function\n{name}:\n{text}.size {name}, .-{name}\n"
 
 
-def _kernel(name, callees):
-    code = "s_mov_b32 s32, 0\n" + "".join(map(_call, callees)) + "s_endpgm\n"
+def _kernel(name, callees, work=""):
+    code = "s_mov_b32 s32, 0\n" + work + "".join(map(_call, callees)) + "s_endpgm\n"
     return (
         f".text\n.globl {name}\n.protected {name}\n.p2align 8\n{_function(name, code)}"
         f".rodata\n.p2align 6\n.amdhsa_kernel {name}\n.amdhsa_next_free_vgpr 64\n"
@@ -151,18 +151,23 @@ def exits(count, register) -> Path:
     return _cached(f"exits-{count}-{register}.co", lambda: assemble(text, TARGET))
 
 
+def _bodies(random):
+    """Return the text that includes each of some bodies, which are assembled once."""
+    labels, bodies = count(), []
+    text = "".join(_function(f"b{n}", _body(random, labels)) for n in range(BODIES))
+    pool = Image(assemble(text, TARGET), "bodies")
+    for name, address, size, *_ in pool.symbols:
+        if size:
+            (SCRATCH / f"{name}.bin").write_bytes(pool.read(address, size))
+            bodies.append(f'.incbin "{name}.bin"\n')
+    return bodies
+
+
 def library(functions) -> Path:
     """Functions of about 3,000 instructions. Half are leaves; the others call two each."""
 
     def make():
-        random, labels = Random(functions), count()
-        text = "".join(_function(f"b{n}", _body(random, labels)) for n in range(BODIES))
-        pool = Image(assemble(text, TARGET), "bodies")
-        bodies = []
-        for name, address, size, *_ in pool.symbols:
-            if size:
-                (SCRATCH / f"{name}.bin").write_bytes(pool.read(address, size))
-                bodies.append(f'.incbin "{name}.bin"\n')
+        bodies = _bodies(random := Random(functions))
         names = [f"f{n}" for n in range(functions)]
         parts = [_kernel(f"k{n}", names[n::100]) for n in range(100)]
         for number, name in enumerate(names):
@@ -176,3 +181,18 @@ def library(functions) -> Path:
         return assemble("".join(parts), TARGET, include=SCRATCH)
 
     return _cached(f"framed-{functions}.co", make)
+
+
+def kernels(total) -> Path:
+    """Kernels of about 3,000 instructions. One in ten calls a function, as in a real library."""
+
+    def make():
+        random, bodies = Random(total), _bodies(Random(total))
+        leaves = [f"f{n}" for n in range(total // 100)]
+        parts = [_function(name, random.choice(bodies) + RETURN) for name in leaves]
+        for number in range(total):
+            work = "".join(random.choices(bodies, k=BODIES_PER_FUNCTION))
+            parts.append(_kernel(f"k{number}", [random.choice(leaves)] * (number % 10 == 0), work))
+        return assemble("".join(parts), TARGET, include=SCRATCH)
+
+    return _cached(f"kernels-{total}.co", make)

@@ -97,7 +97,10 @@ def main() -> int:
                 tally, faults = answers.result()
                 total.update(tally, faults=len(faults))
                 print(*faults, sep="\n", end="\n" * bool(faults))
-            print(f"{package}: {', '.join(f'{n:,} {name}' for name, n in sorted(total.items()))}", flush=True)
+            print(
+                f"{package}: {', '.join(f'{n:,} {name}' for name, n in sorted(total.items()))}",
+                flush=True,
+            )
             has_failed |= bool(total["faults"])
     return int(has_failed)
 

@@ -19,7 +19,9 @@ def main() -> int:
     seeds = range(options.first, options.first + options.programs)
     total: Counter[str] = Counter()
     with ProcessPoolExecutor(options.jobs) as pool:
-        for tally, faults in pool.map(check, [seeds[n : n + _BATCH] for n in range(0, len(seeds), _BATCH)]):
+        for tally, faults in pool.map(
+            check, [seeds[n : n + _BATCH] for n in range(0, len(seeds), _BATCH)]
+        ):
             total.update(tally, faults=len(faults))
             for fault in faults:
                 print(fault, flush=True)

@@ -240,6 +240,12 @@ class CodeObject:
         return prove(self._program)
 
     @cached_property
+    def _confirmed(self) -> ProofResult:
+        from gfxflow.proof.confirmation import confirm
+
+        return confirm(self._program, self._result)
+
+    @cached_property
     def _proof(self) -> Proof:
         from gfxflow.api.proof import Proof
 

@@ -338,7 +338,9 @@ def value_graph(layout: Layout, solved: ProofResult, confirmed: ProofResult) -> 
     graph: nx.DiGraph[int | str] = nx.DiGraph()
     if solved.sites:
         with suppress(GivenUp):
-            graph = provenance_graph(code, witness_of(layout.program, solved).possible())
+            graph = provenance_graph(
+                code, witness_of(layout.program, solved, slices_all=True).possible()
+            )
     for site in confirmed.sites:
         if site.address not in graph:
             text = code.at(bisect_left(code.address.data, site.address)).text

@@ -76,7 +76,7 @@ def patch_by_rules(obj: CodeObject, rules: Sequence[Rule], route: str | None) ->
 
 
 def original_of(obj: CodeObject) -> Original:
-    return Original(obj._layout, obj.proof()._result, obj._checker)
+    return Original(obj._layout, obj._confirmed, obj._checker)
 
 
 def patch_records(obj: CodeObject, first: int = 0) -> Records:
@@ -104,6 +104,7 @@ def _route(name: str | None) -> Route | None:
 def _result(old: CodeObject, patched: Patched) -> CodeObject:
     new = CodeObject(patched.program.image, old._inputs, old._triton)
     vars(new).update(_program=patched.program, _result=patched.solved, _layout=patched.layout)
+    vars(new).update(_confirmed=patched.proof, _checker=patched.checker)
     raised = patchings_of(new._image)[-1].raised
     if lost := [row for row in raised if row.occupancy_after < row.occupancy_before]:
         worst = min(lost, key=lambda row: row.occupancy_after / row.occupancy_before)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
-from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.sites import Verdict
 from gfxflow.view.text import count
 
@@ -29,7 +28,7 @@ class Proof:
 
     def __init__(self, owner: CodeObject) -> None:
         self._owner = owner
-        self._result = confirm(owner._program, owner._result)
+        self._result = owner._confirmed
 
     @property
     def verdict(self) -> str:

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.binary.records import printable
+from gfxflow.binary.records import printable, signed
 from gfxflow.checks.code.checker import CodeChecker
 from gfxflow.errors import PatchError
 from gfxflow.flow.arrays import indices_at, with_control
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.emitting.words import emitter
+from gfxflow.isa.emitting.words import WORD, emitter
+from gfxflow.isa.hazards.kinds import Kind, ops_of_kind
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.operations import Role
 from gfxflow.proof.result import ProofResult
@@ -98,8 +99,21 @@ class Original:
     def target_of(self, index: int) -> int | None:
         """Return the address that a branch, a call or a jump holds the distance to."""
         if self.controls[index] in _DIRECT:
-            return int(self.code.branch_targets([index])[0])
+            return (
+                self.addresses[index]
+                + WORD
+                + WORD * signed(self.code.words_at(index)[0] & 0xFFFF, 16)
+            )
         return self._long_jumps.get(index) if self.controls[index] else None
+
+    @cached_property
+    def has_late_answers(self) -> bool:
+        """Whether SCC may be written some time after the instruction that asked for it."""
+        return bool(self.code.with_op(*ops_of_kind(self.code.op_names, Kind.ANSWERS_LATE)))
+
+    @cached_property
+    def has_indexed_moves(self) -> bool:
+        return bool(self.code.with_role(Role.INDEXED_MOVE))
 
     def gets_pc(self, index: int) -> bool:
         return index in self._getting_pc

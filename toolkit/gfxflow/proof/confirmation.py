@@ -41,12 +41,12 @@ def confirm(program: Program, result: ProofResult) -> ProofResult:
     return _reopened(program, result, disputed) if disputed else result
 
 
-def witness_of(program: Program, result: ProofResult) -> Witness:
+def witness_of(program: Program, result: ProofResult, slices_all: bool = False) -> Witness:
     """Return the second analysis, with the little that it takes from the solver."""
     from gfxflow.proof.graph.destinations import Witness
 
     claims = {site.address: site for site in result.sites}
-    return Witness(program, result.entries, claims.__getitem__)
+    return Witness(program, result.entries, claims.__getitem__, slices_all)
 
 
 def _places(values: Collection[object]) -> Places:

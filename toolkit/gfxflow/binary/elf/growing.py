@@ -176,7 +176,9 @@ class GrowingElf:
             texts = [bytes(names[start : names.index(0, start)]) for start in starts]
             for kind, (tag, make) in _HASH_TABLES.items():
                 if number := tables.get(kind, 0):
-                    self._retire_dynamic(number, make(texts, self.contents(number)), {tag: "sh_addr"})
+                    self._retire_dynamic(
+                        number, make(texts, self.contents(number)), {tag: "sh_addr"}
+                    )
 
     def _retire_dynamic(self, index: int, data: bytes | bytearray, fields: dict[int, str]) -> None:
         new = self.sections[self.retire(index, data)]

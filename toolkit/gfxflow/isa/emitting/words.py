@@ -11,12 +11,12 @@ from functools import cache
 from gfxflow.binary.assembler import assemble
 from gfxflow.binary.elf.image import Image
 from gfxflow.isa.decoder import decode
+from gfxflow.isa.emitting.texts import keeping
 from gfxflow.isa.hazards import rules
 from gfxflow.isa.hazards.kinds import DEPENDENCY_FIELDS, Kind
 from gfxflow.isa.hazards.table import hazard_table
 from gfxflow.isa.waits import counted_by, counter_limits, wait_text
 from gfxflow.machine.operations import Counter
-from gfxflow.isa.emitting.texts import keeping
 from gfxflow.machine.registers import SCC
 from gfxflow.machine.targets import TargetId
 from gfxflow.machine.traits import Family

@@ -1,6 +1,7 @@
 """The kinds of instruction that waits and hazards speak of. An instruction is of several."""
 
 import re
+from collections.abc import Iterable
 from enum import IntFlag, auto
 
 from gfxflow.isa.instruction import Control, Instruction
@@ -153,6 +154,11 @@ def kinds_of_form(instruction: Instruction) -> Kind:
     if kinds & Kind.VMEM and ("lds" in instruction.modifiers or kinds & Kind.LOADS_TO_LDS):
         kinds |= Kind.LOADS_TO_LDS | Kind.NEEDS_M0_EARLY
     return kinds
+
+
+def ops_of_kind(ops: Iterable[str], kind: Kind) -> list[str]:
+    """Pick the operations that are of a kind by their name alone."""
+    return list(filter(re.compile("|".join(n for n, k in _NAMES.items() if k & kind)).match, ops))
 
 
 def kinds_of_pause(instruction: Instruction) -> Kind:

@@ -35,8 +35,9 @@ class Bodies:
         self.allocator = Allocator(original, sites)
         self.texts = fill_sites(original, sites, self.allocator)
         parts = {id(p): p for texts in self.texts.values() for text in texts for p in text.parts}
-        self._spacing = Spacing(original.code, parts.values())
+        self.spacing = Spacing(original.code, parts.values())
         self._made: dict[tuple[object, ...], Piece] = {}
+        self.scc_wait = self._emitter.wait([Counter.SCALAR] * original.has_late_answers)
         self.holders: dict[int, int] = {}
         """By instruction, the register that keeps SCC while its PC is made."""
 
@@ -64,12 +65,12 @@ class Bodies:
         index = None if target is None else original.code.index_of(target)
         site = original.layout.transfers.sites.get(address)
         if original.gets_pc(at):
-            self._add_pc(piece, at, original.code.at(at))
+            self.add_pc(piece, at, original.code.at(at))
         elif index is None:
             piece.add(data)
         elif control == Control.CALL and site and not site.continues:
             # Its link is never returned through, and so may be used as an address.
-            self._add_pc(piece, at, original.code.at(at))
+            self.add_pc(piece, at, original.code.at(at))
             piece.add_exit(self._emitter.branch, index)
             piece.falls_through = False
         else:
@@ -78,7 +79,7 @@ class Bodies:
             piece.landings.append(piece.size)
         return piece
 
-    def _add_pc(self, piece: Piece, at: int, asking: Instruction, keeps_scc: bool = False) -> None:
+    def add_pc(self, piece: Piece, at: int, asking: Instruction, keeps_scc: bool = False) -> None:
         """Put the address after an instruction of the original into a pair."""
         emitter, allocator, pair = self._emitter, self.allocator, asking.operands["dst"].register
         if pair is None or pair > reg.VCC_LO:
@@ -95,7 +96,7 @@ class Bodies:
                 raise self.original.refusal(Refusal.NO_REGISTER, "no SGPR is free to keep SCC", at)
             allocator.take(at, 1 << holder)
             self.holders[at] = 1 << holder
-            piece.add(self._late_answers(at) + emitter.before_scalar_write)
+            piece.add(self.scc_wait + emitter.before_scalar_write)
             piece.add(emitter.save_scc(holder))
         piece.add(emitter.get_pc(pair))
         base = piece.size
@@ -103,9 +104,6 @@ class Bodies:
         piece.add_literal(base, self.original.end_of(at))
         piece.add(emitter.add_high(pair, is_negative=True) + settle)
         piece.add(b"" if holder is None else emitter.restore_scc(holder))
-
-    def _late_answers(self, at: int) -> bytes:
-        return self._emitter.wait([Counter.SCALAR] * self.allocator.flow(at).has_late_answers)
 
     def _text(self, text: FilledText, is_guarded: bool) -> Piece:
         original, at = self.original, text.insertion.at
@@ -142,10 +140,10 @@ class _TextWriter:
         around = None
         if is_foreign and self._kinds & ~Kind.PAUSE.value:
             self.looked_around = True
-            around = self._bodies._spacing.around(self._bodies.allocator.flow(self._at).region)
+            around = self._bodies.spacing.around(self._bodies.allocator.flow(self._at).region)
         gaps = [0] * (len(steps) + 1)
         if self._is_guarded:
-            gaps = self._bodies._spacing.gaps(steps, around)
+            gaps = self._bodies.spacing.gaps(steps, around)
         fence = b""
         if around and (self._whole.reads or self._whole.writes):
             fence = emitter.translated + emitter.settle
@@ -194,7 +192,7 @@ class _TextWriter:
             flow, at, is_after = self._bodies.allocator.flow(at + 1), at + 1, False
         if touched & flow.loaded and touched & flow.in_flight(at, is_after):
             return self._emitter.wait(LOADING)
-        return self._bodies._late_answers(at) * bool(touched & _SCC)
+        return self._bodies.scc_wait * bool(touched & _SCC)
 
     def _codes(self, gaps: Sequence[int]) -> list[bytes]:
         """Return each step with what must go before it."""
@@ -253,7 +251,7 @@ class _TextWriter:
             control = step.instruction.control
             if self._replaced and original.gets_pc(at) and _gets_pc(step):
                 piece.add(code[: -len(step.data)])
-                self._bodies._add_pc(piece, at, step.instruction, keeps_scc=len(steps) > 1)
+                self._bodies.add_pc(piece, at, step.instruction, keeps_scc=len(steps) > 1)
                 continue
             is_last_step = control in (*CALLS, Control.JUMP, Control.END)
             is_closed = is_last_step or (step.branch == TO_TARGET and control == Control.BRANCH)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.binary.records import align_up
 from gfxflow.checks.descriptor import KernelDescriptor
-from gfxflow.checks.occupancy import largest_workgroup
+from gfxflow.checks.occupancy import largest_workgroup, occupancy
 from gfxflow.checks.resources import demand_of, number, workgroup_sizes
 from gfxflow.machine import registers as reg
 from gfxflow.machine.descriptor import NAMEABLE_SGPRS
@@ -61,7 +62,7 @@ class Grant:
         self.granted = up_to(max(sgprs, 0), vgprs) & nameable(traits)
         self.granted |= up_to(min(counts_of(named)[0], descriptor.sgprs - _VCC_SIZE), 0) & named
 
-    @property
+    @cached_property
     def possible(self) -> int:
         """What it has or could be given, with its largest workgroup still resident at once."""
         most = nameable(self._traits)
@@ -79,6 +80,17 @@ class Grant:
             total -= _AGPR_ALIGNMENT
         vgprs = max(total - align_up(agprs, _AGPR_ALIGNMENT), 0)
         return most & up_to(reg.SGPR_COUNT, vgprs) | self.granted
+
+    @cached_property
+    def costless(self) -> int:
+        """The SGPRs that it has, or could be given at no cost in occupancy."""
+        traits, demand = self._traits, demand_of(KernelDescriptor(self.kernel))
+        waves = occupancy(traits, demand)[0]
+        steps = (
+            n for n in traits.sgpr_steps if occupancy(traits, demand._replace(sgprs=n))[0] >= waves
+        )
+        most = max(steps, default=0) - self._specials
+        return (up_to(max(most, 0), 0) & nameable(traits) | self.granted) & reg.SGPRS
 
     def take(self, registers: int) -> None:
         self.taken |= registers

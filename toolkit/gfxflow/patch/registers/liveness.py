@@ -24,6 +24,7 @@ from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, calling_convention
 from gfxflow.patch.edits import CALLS, Original, Position
+from gfxflow.patch.registers.runs import BlockRun
 from gfxflow.patch.texts.drafts import EditedSite
 from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, SKIP_BIT
 
@@ -50,42 +51,14 @@ class _Effect(NamedTuple):
 
 
 class EditedFlow:
-    """A run of blocks that no edge leaves, as it will be with the edits.
+    """What a run of blocks reads and writes, as it will be with the edits."""
 
-    Code that nothing is seen to lead to is taken to be called from outside.
-    """
-
-    def __init__(self, original: Original, blocks: range, sites: Mapping[int, EditedSite]) -> None:
-        region = self.region = Region(original.layout, original.checker.graph, blocks)
-        self._original, self._sites, self.first = original, sites, region.first
+    def __init__(self, original: Original, run: BlockRun, sites: Mapping[int, EditedSite]) -> None:
+        region = self.region = Region(original.layout, original.checker.graph, run.blocks)
+        self._original, self._run, self._sites, self.first = original, run, sites, region.first
         self._starts, self._stops = region.starts.tolist(), region.stops.tolist()
-        self.successors = region.listed(*region.edges)
-        self._lost: set[int] = set()
-        """The blocks that may lead to code which is not in the run."""
-        self._add_unproved_edges(blocks)
-        self.entries = [(b - blocks.start, k) for b, k in original.checker.entries if b in blocks]
+        self.block_of = run.block_of
         self._within: tuple[int, list[int]] = NO_BLOCK, []
-
-    def _add_unproved_edges(self, blocks: range) -> None:
-        region, all_blocks = self.region, self._original.layout.blocks
-        ways = {
-            block: [all_blocks.taken.item(number), all_blocks.next.item(number)]
-            for block in np.flatnonzero(~region.is_reachable[region.starts]).tolist()
-            for number in [block + blocks.start]
-        }
-        for at, site in self._sites.items():
-            if self._original.controls[at] and (text := site.replacement):
-                block = self.block_of(at)
-                onward = [block + blocks.start + 1] * text.falls_through
-                ways[block] = [*ways.get(block, ()), *onward]
-        for block, numbers in ways.items():
-            inside = [number - blocks.start for number in numbers if number in blocks]
-            self.successors[block] = [*self.successors[block], *inside]
-            if len(inside) < len(numbers) - numbers.count(NO_BLOCK):
-                self._lost.add(block)
-
-    def block_of(self, at: int) -> int:
-        return int(self.region.starts.searchsorted(at - self.first, "right")) - 1
 
     def live(self, at: int, after: bool = False) -> LiveSets:
         """Return what is live ahead of all the texts at an instruction, or behind them."""
@@ -109,13 +82,8 @@ class EditedFlow:
     def loaded(self) -> int:
         """The registers that any load writes, or that a caller may be loading."""
         loads = self.region.of_kind(Kind.LOADS | Kind.SMEM | Kind.DS)
-        called = any(kernel is None for _, kernel in self.entries)
+        called = any(kernel is None for _, kernel in self._run.entries)
         return reduce(or_, self.region.writes[loads].tolist(), ARGUMENTS * called)
-
-    @cached_property
-    def has_late_answers(self) -> bool:
-        """Whether SCC may be written some time after the instruction that asked for it."""
-        return bool(self.region.of_kind(Kind.ANSWERS_LATE).any())
 
     @cached_property
     def named(self) -> list[int]:
@@ -127,7 +95,7 @@ class EditedFlow:
 
     @cached_property
     def _loads(self) -> Loads:
-        return Loads(self.region, [block for block, kernel in self.entries if kernel is None])
+        return Loads(self.region, [block for block, kernel in self._run.entries if kernel is None])
 
     @cached_property
     def _effects(self) -> list[_Effect]:
@@ -150,7 +118,7 @@ class EditedFlow:
 
     @cached_property
     def _granted(self) -> int:
-        descriptors = [kernel and kernel.descriptor for _, kernel in self.entries]
+        descriptors = [kernel and kernel.descriptor for _, kernel in self._run.entries]
         if not descriptors or None in descriptors:
             return reg.EVERYTHING
         vgprs = max(each.vgprs for each in descriptors if each)
@@ -196,7 +164,7 @@ class EditedFlow:
         region, last = self.region, self.first + self._stops[block] - 1
         control = self._original.controls[last]
         is_unknown = control >= Control.CALL and not region.is_reachable[last - self.first]
-        if block in self._lost:
+        if block in self._run.lost:
             return _ALL
         if not (region.leaves[block] or is_unknown) or control == Control.END:
             return 0
@@ -216,7 +184,7 @@ class EditedFlow:
                 needed, lasting = needed & survives | reads, lasting & survives
             summaries.append((needed, lasting, changed))
         predecessors: list[list[int]] = [[] for _ in summaries]
-        for block, successors in enumerate(self.successors):
+        for block, successors in enumerate(self._run.successors):
             for other in successors:
                 predecessors[other].append(block)
         leaving = list(map(self._outside, range(len(summaries))))

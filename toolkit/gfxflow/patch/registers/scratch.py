@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
-from functools import cached_property, reduce
-from operator import and_, or_
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache, reduce
+from operator import itemgetter, or_
 from typing import NamedTuple
 
-from gfxflow.flow.fixpoint import spread_bits
-from gfxflow.flow.structure.blocks import NO_BLOCK
+import numpy as np
+
 from gfxflow.machine import registers as reg
+from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS
 from gfxflow.patch.edits import Original
+from gfxflow.patch.registers.condition import ConditionCode
 from gfxflow.patch.registers.grants import Grant, counts_of, nameable, up_to
 from gfxflow.patch.registers.liveness import EditedFlow
+from gfxflow.patch.registers.runs import OUTSIDE, BlockRun
 from gfxflow.patch.texts.drafts import EditedSite, lowest_free
 from gfxflow.semantics.idioms import enables_idle_lanes
 
 CALLER_REGISTERS = "caller-registers"
 
 _RUN_SIZE = 30_000
-_OUTSIDE = 1
 _VCC = reg.span(reg.VCC_LO, 2)
-_SCC = reg.span(reg.SCC)
+_LINK = reg.span(RETURN_ADDRESS, 2)
 
 
 class Supply(NamedTuple):
@@ -34,6 +36,8 @@ class Supply(NamedTuple):
     """By any code that one of them reaches."""
     granted: int
     possible: int
+    spare: int
+    """The SGPRs that nothing can read, and that cost no occupancy."""
 
     def choose(self, free: int, width: int) -> int | None:
         """Registers that no code names are in no hazard, and granted ones cost nothing."""
@@ -57,37 +61,22 @@ class JumpRegisters(NamedTuple):
 
 
 class _Run:
-    def __init__(self, original: Original, blocks: range, sites: Mapping[int, EditedSite]) -> None:
-        self.flow = EditedFlow(original, blocks, sites)
-        self._traits = original.traits
-        self.kernels = list({k.name: k for _, k in self.flow.entries if k}.values())
+    def __init__(
+        self, original: Original, blocks: BlockRun, sites: Mapping[int, EditedSite]
+    ) -> None:
+        self._original, self.blocks, self._sites = original, blocks, sites
         self._grants: dict[int, Grant] = {}
         self._supplies: dict[int, Supply] = {}
 
     @cached_property
-    def _owners(self) -> list[int]:
-        """By block, a bit for outside callers and one for each kernel that may get there."""
-        flow, region = self.flow, self.flow.region
-        bits = {kernel.name: 2 << number for number, kernel in enumerate(self.kernels)}
-        starts: dict[int, int] = {}
-        for block, kernel in flow.entries:
-            starts[block] = starts.get(block, 0) | (bits[kernel.name] if kernel else _OUTSIDE)
-        onward = [
-            [] if returns and targets and all(map(self._follows_call, targets)) else [*targets]
-            for targets, returns in zip(flow.successors, region.returns.tolist(), strict=True)
-        ]
-        for block, after in enumerate(region.continuation.tolist()):
-            onward[block] += [after] * (after != NO_BLOCK and after < len(onward))
-        return [owners or _OUTSIDE for owners in spread_bits(starts, onward, [0] * len(onward))]
-
-    def _follows_call(self, block: int) -> bool:
-        return block > 0 and bool(self.flow.region.continuation[block - 1] == block)
+    def flow(self) -> EditedFlow:
+        return EditedFlow(self._original, self.blocks, self._sites)
 
     @cached_property
     def _named(self) -> dict[int, int]:
         """By an owner's bit."""
         by_owners: dict[int, int] = {}
-        for owners, named in zip(self._owners, self.flow.named, strict=True):
+        for owners, named in self._named_by_owners():
             by_owners[owners] = by_owners.get(owners, 0) | named
         found: dict[int, int] = {}
         for owners, named in by_owners.items():
@@ -95,28 +84,46 @@ class _Run:
                 found[bit] = found.get(bit, 0) | named
         return found
 
-    def supply(self, at: int) -> Supply:
-        owners = self._owners[self.flow.block_of(at)]
-        if owners not in self._supplies:
-            bits = list(reg.members(owners))
-            for bit in set(bits) - {0} - self._grants.keys():
-                self._grants[bit] = Grant(self.kernels[bit - 1], self._named[bit])
-            grants = tuple(self._grants[bit] for bit in bits if bit)
-            most = nameable(self._traits)
-            self._supplies[owners] = Supply(
-                grants,
-                bool(owners & _OUTSIDE),
-                reduce(or_, map(self._named.__getitem__, bits)),
-                reduce(and_, (grant.granted for grant in grants), most & self._of_callers(owners)),
-                reduce(and_, (grant.possible for grant in grants), most),
+    def _named_by_owners(self) -> Iterable[tuple[int, int]]:
+        """All the registers up to the highest are taken to be named, which is quicker to find."""
+        run, original = self.blocks, self._original
+        if original.layout.banks is not None:
+            return zip(run.owners, self.flow.named, strict=True)
+        firsts = [n for n, owners in enumerate(run.owners) if not n or owners != run.owners[n - 1]]
+        reach = original.code.reach(run.starts[0], run.stop)
+        highest = np.maximum.reduceat(
+            reach, [run.starts[n] - run.starts[0] for n in firsts], axis=1
+        )
+        return (
+            (
+                run.owners[n],
+                up_to(sgprs, vgprs) | reg.span(reg.AGPR0, agprs) | _VCC * bool(specials),
             )
+            for n, (sgprs, vgprs, agprs, specials) in zip(firsts, highest.T.tolist(), strict=True)
+        )
+
+    def supply(self, at: int) -> Supply:
+        owners = self.blocks.owners[self.blocks.block_of(at)]
+        if owners not in self._supplies:
+            self._supplies[owners] = self._supply(owners)
         return self._supplies[owners]
 
-    def _of_callers(self, owners: int) -> int:
-        """An outside caller is known to have only the SGPRs that every wave gets."""
-        if not owners & _OUTSIDE:
-            return reg.EVERYTHING
-        return up_to(reg.SGPR_COUNT * self._traits.grants_all_sgprs, 0)
+    def _supply(self, owners: int) -> Supply:
+        bits, traits = list(reg.members(owners)), self._original.traits
+        for bit in set(bits) - {0} - self._grants.keys():
+            self._grants[bit] = Grant(self.blocks.kernels[bit - 1], self._named[bit])
+        grants = tuple(self._grants[bit] for bit in bits if bit)
+        most = granted = nameable(traits)
+        named = reduce(or_, map(self._named.__getitem__, bits))
+        spare = reg.SGPRS & ~named & ~(ARGUMENTS * self.blocks.leaves)
+        if owners & OUTSIDE:  # it is known to have only the SGPRs that every wave gets
+            granted = up_to(reg.SGPR_COUNT * traits.grants_all_sgprs, 0)
+        if owners & OUTSIDE or self._original.has_indexed_moves or self.blocks.lost:
+            spare = 0
+        for grant in grants:
+            granted, most = granted & grant.granted, most & grant.possible
+            spare &= grant.costless & ~grant.kernel.descriptor.initial_registers
+        return Supply(grants, bool(owners & OUTSIDE), named, granted, most, spare)
 
 
 class Allocator:
@@ -124,6 +131,7 @@ class Allocator:
         self._original, self.sites, self._indices = original, sites, list(sites)
         self._blocks = list(original.checker.graph.closed_runs(_RUN_SIZE))
         self._firsts = [original.layout.blocks.start.item(run.start) for run in self._blocks]
+        self._entries = sorted(original.checker.entries, key=itemgetter(0))
         self._runs: dict[int, _Run] = {}
         self._jumps: dict[int, JumpRegisters | None] = {}
         self._taken: dict[int, tuple[Supply, int]] = {}
@@ -137,7 +145,13 @@ class Allocator:
             bounds = [*self._firsts[number : number + 2], len(self._original.code)][:2]
             inside = self._indices[slice(*(bisect_left(self._indices, each) for each in bounds))]
             sites = {index: self.sites[index] for index in inside}
-            self._runs[number] = _Run(self._original, self._blocks[number], sites)
+            blocks = self._blocks[number]
+            ends = (
+                bisect_left(self._entries, n, key=itemgetter(0))
+                for n in (blocks.start, blocks.stop)
+            )
+            run = BlockRun(self._original, blocks, self._entries[slice(*ends)], sites.values())
+            self._runs[number] = _Run(self._original, run, sites)
         return self._runs[number]
 
     def flow(self, at: int) -> EditedFlow:
@@ -180,27 +194,26 @@ class Allocator:
         return self._jumps[at]
 
     def _jump_registers(self, at: int) -> JumpRegisters | None:
-        flow, supply = self.flow(at), self.supply(at)
-        free = ~flow.live(at).in_active_lanes
-        pair = self._unused(at, free, 2)
-        if pair is None and supply.named & free & _VCC == _VCC and not flow.in_flight(at) & _VCC:
+        run = self._run(at)
+        keeps_scc = self._condition_code.is_live(run.blocks, at)
+        wave_size = self._original.code.wave_size.item(at)
+        if found := _spare_registers(run.supply(at).spare & ~self.in_texts, keeps_scc):
+            return JumpRegisters(*found, wave_size, True, self._original.has_late_answers)
+        flow = run.flow
+        free = ~flow.live(at).in_active_lanes & ~_LINK  # a jump through it looks like a return
+        pair = self.choose(at, free & reg.SGPRS, 2)
+        if pair is None and run.supply(at).named & free & ~flow.in_flight(at) & _VCC == _VCC:
             pair = reg.VCC_LO
         if pair is None:
             return None
-        holder = None if free & _SCC else self._unused(at, free & ~reg.span(pair, 2), 1)
-        if holder is None and not free & _SCC:
+        holder = self.choose(at, free & reg.SGPRS & ~reg.span(pair, 2), 1) if keeps_scc else None
+        if keeps_scc and holder is None:
             return None
-        wave_size = self._original.code.wave_size.item(at)
-        found = JumpRegisters(pair, holder, wave_size, False, flow.has_late_answers)
-        is_touched = supply.is_outside or found.registers & (supply.named | self.in_texts)
-        return found._replace(is_quiet=not is_touched)
+        return JumpRegisters(pair, holder, wave_size, False, self._original.has_late_answers)
 
-    def _unused(self, at: int, free: int, width: int) -> int | None:
-        supply = self.supply(at)
-        first = lowest_free(
-            free & reg.SGPRS & supply.granted & ~supply.named & ~self.in_texts, width
-        )
-        return self.choose(at, free & reg.SGPRS, width) if first is None else first
+    @cached_property
+    def _condition_code(self) -> ConditionCode:
+        return ConditionCode(self._original, self.sites)
 
     def take(self, at: int, registers: int) -> None:
         supply = self.supply(at)
@@ -220,3 +233,11 @@ class Allocator:
                 grant.take(registers)
                 found[grant] = None
         return iter(sorted(found, key=lambda grant: (grant.kernel.entry, grant.kernel.name)))
+
+
+@lru_cache(maxsize=1 << 10)
+def _spare_registers(spare: int, keeps_scc: bool) -> tuple[int, int | None] | None:
+    if (pair := lowest_free(spare & ~_LINK, 2)) is None:
+        return None
+    holder = lowest_free(spare & ~reg.span(pair, 2), 1) if keeps_scc else None
+    return None if keeps_scc and holder is None else (pair, holder)

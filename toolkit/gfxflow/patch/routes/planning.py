@@ -152,7 +152,9 @@ class Plan:
 
     def _saves_scc(self, run: range) -> bool:
         ends = [run.start, *[run.stop] * self._original.has_next(run.stop - 1)]
-        return any(using and using.scc_holder is not None for using in map(self._jump_registers, ends))
+        return any(
+            using and using.scc_holder is not None for using in map(self._jump_registers, ends)
+        )
 
     def _runs_around(self, at: int, branches: bool) -> Iterator[range]:
         last = at

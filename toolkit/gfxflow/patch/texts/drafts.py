@@ -50,7 +50,9 @@ class Draft:
         whole = reduce(Footprint.then, (step.touches for step in steps), Footprint())
         controls = {step.instruction.control for step in steps} - {Control.NONE}
         if controls or whole.writes & reg.EXEC:
-            whole = Footprint(_needed(steps, ends_vectors=not whole.writes & reg.EXEC), whole.writes)
+            whole = Footprint(
+                _needed(steps, ends_vectors=not whole.writes & reg.EXEC), whole.writes
+            )
         names = _SPECIAL_NAME.findall(self.snippet[0])
         unnamed = (registers for name, registers in _SPECIALS.items() if name not in names)
         self.unmeant = whole.writes & sum(unnamed, reg.span(reg.SCC))

@@ -198,13 +198,21 @@ def _source_at(procedure: Procedure, index: int) -> Steps[Held | None]:
     _, register, additions, target = facts.pc_relative[index]
     if register is None:
         return None
-    if additions and facts.image.is_code(target) and len(facts.image.code_sections) == 1:
+    if (
+        additions
+        and facts.image.is_code(target)
+        and (len(facts.image.code_sections) == 1 or facts.formed_around(index + 1))
+    ):
         return additions[0], Holder(register, Origin.FRESH)
     address: Value = halves_of(target)[0]
     index, is_summed = additions[0] if additions else index, bool(additions)
     if not additions:
         use, *others = walks.on(procedure, index, facts.def_use.touching(register)) or [ENTRY]
-        if use != ENTRY and not others and (total := (yield from _sum_at(procedure, use, register))):
+        if (
+            use != ENTRY
+            and not others
+            and (total := (yield from _sum_at(procedure, use, register)))
+        ):
             index, address, is_summed = use, substitute(total, {register: address}, None), True
     # In patched code the constant may come in two parts, or after a branch to another section.
     for _ in range(_MOST_PARTS * (len(facts.image.code_sections) > 1)):

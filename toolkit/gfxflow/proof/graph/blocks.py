@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -38,10 +39,11 @@ class SiteBlocks:
     {2: [], 0: [2]}
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, landings: Iterable[int] = ()) -> None:
+        """``landings`` are addresses that a block is to start at."""
         self.program, self.code = program, program.instructions
         self.sites: set[int] = set(with_control(self.code, *SITES).tolist())
-        blocks = find_blocks(program, Transfers(), program.named_entries)
+        blocks = find_blocks(program, Transfers(), [*program.named_entries, *landings])
         start, stop, following = blocks.start.data, blocks.stop.data, blocks.next.data
         by_target = blocks.taken.argsort(kind="stable")
         bounds = blocks.taken[by_target].searchsorted(np.arange(len(blocks) + 1)).data

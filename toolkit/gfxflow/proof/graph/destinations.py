@@ -16,9 +16,10 @@ from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.operations import Role
 from gfxflow.proof.graph.blocks import CALLS, SiteBlocks
 from gfxflow.proof.graph.budget import GivenUp, StepBudget
+from gfxflow.proof.graph.formed import formed_jumps
 from gfxflow.proof.graph.procedures import Onward, Routine, RoutineGraph, Start
 from gfxflow.proof.graph.rules import SCC, Reading
-from gfxflow.proof.graph.slices import Destination, Purpose, SliceNode, Slices, Value
+from gfxflow.proof.graph.slices import Destination, Point, Purpose, SliceNode, Slices, Value
 from gfxflow.proof.graph.terms import Mark, Register, Sought, halves
 from gfxflow.proof.sites import NO_LINK, OutsideEntry, Site, Verdict
 
@@ -30,6 +31,7 @@ Known: TypeAlias = dict[tuple[Start, int], Onward]
 
 _UNKNOWN: Values = frozenset([Mark.UNKNOWN])
 _UNBOUNDED = _UNKNOWN | {Mark.ARBITRARY}
+_NOTHING = Sought(())
 _NOWHERE = Start(-1, NO_LINK)
 
 
@@ -59,10 +61,20 @@ class Witness:
     """
 
     def __init__(
-        self, program: Program, entries: Iterable[OutsideEntry], claim: Callable[[int], Site]
+        self,
+        program: Program,
+        entries: Iterable[OutsideEntry],
+        claim: Callable[[int], Site],
+        slices_all: bool = False,
     ) -> None:
-        """``claim`` gives the solver's account of a site, for where this one has none."""
-        self._blocks, self._code, self._claim = SiteBlocks(program), program.instructions, claim
+        """``claim`` gives the solver's account of a site, for where this one has none.
+
+        With ``slices_all``, even a jump whose destination is plain to see gets a slice.
+        """
+        self._code, self._claim = program.instructions, claim
+        self._formed = {} if slices_all else formed_jumps(program)
+        address = self._code.address.item
+        self._blocks = SiteBlocks(program, (address(j.target) for j in self._formed.values()))
         self._sites = self._blocks.sites
         self._budget = StepBudget.allowed(len(self._sites), len(self._blocks.stop))
         self._entries = [
@@ -166,12 +178,18 @@ class Witness:
             for block in procedure.predecessors
             if (last := self._blocks.stop[block] - 1) in asked
         ]
-        slices.evaluate(questions)
+        slices.evaluate(node for node in questions if not node.values)
         return {node: node.values or _UNKNOWN for node in questions}
 
     def _question(self, slices: Slices, procedure: Routine, index: int) -> SliceNode:
         if index not in self._sites:
             return slices.question(procedure, index, Sought((SCC,)), Purpose.CONDITION)
+        formed = self._formed.get(index)
+        if formed and (self._blocks.block_of(index) or 0) <= formed.first:
+            values = frozenset([Destination(self._code.address.item(formed.target))])
+            return SliceNode(
+                Point.QUESTION, procedure, index, _NOTHING, Purpose.JUMP, values=values
+            )
         instruction = self._code.at(index)
         step = Reading(self._blocks.program, index, lambda _: (), self._blocks.is_patched(index))
         if step.is_patched or instruction.control == Control.OTHER_JUMP:
@@ -207,7 +225,7 @@ class Witness:
         asked = (*sorted(blocks.sites), *self._branches_after_get_pc())
         questions = [self._question(slices, everything, index) for index in asked]
         usual = Sought((Register(RETURN_ADDRESS), Register(RETURN_ADDRESS + 1)))
-        slices.evaluate(node for node in questions if node.sought != usual)
+        slices.evaluate(node for node in questions if node.sought != usual and not node.values)
         for node in questions:
             is_sole = [type(value) for value in node.values] == [Destination]
             if is_sole or node.index not in self._sites:

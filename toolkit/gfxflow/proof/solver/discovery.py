@@ -31,6 +31,7 @@ from gfxflow.proof.solver.engine import Node, Steps, key_of
 from gfxflow.proof.solver.equations import calls, reaching
 from gfxflow.proof.solver.procedures import Procedure, Way
 from gfxflow.semantics.meaning import plain_meaning
+from gfxflow.semantics.pc_relative import PcRelative
 
 
 class Landing(NamedTuple):
@@ -115,6 +116,8 @@ def destinations(analysis: Analysis, procedure: Procedure, index: int) -> Steps[
     found = []
     if is_call and (address := _pc_relative_callee(procedure, index, instruction)) is not None:
         found.append(_destination(procedure, index, *halves_of(address)))
+    elif (made := formed_jump(procedure, index)) is not None:
+        found.append(_destination(procedure, index, *halves_of(made.target)))
     elif instruction.control == _OTHER_JUMP:
         found.append(Landing(reason=Reason.UNSUPPORTED, blocker=index))
         if (label := instruction.operands.get("imm")) and label.value is not None:  # of a fork
@@ -183,6 +186,22 @@ def _pc_relative_callee(procedure: Procedure, index: int, instruction: Instructi
     return made.target
 
 
+def formed_jump(procedure: Procedure, index: int) -> PcRelative | None:
+    """Return how a jump's target is made, if that is done just ahead of it.
+
+    Patched code has thousands in a row. So only a jump into these few instructions has the
+    equation evaluated again, and not every new jump of the procedure.
+    """
+    made = procedure.facts.formed_jumps.get(index)
+    if made is None or procedure.solver.tracing or made.origin < procedure.entry <= index:
+        return None
+    inside = range(made.origin + 1, index + 1)
+    if not procedure.jumps_to.keys().isdisjoint(inside):
+        return None
+    procedure.relying.setdefault(made.origin, []).append(procedure.solver.current)
+    return made
+
+
 def _destination(procedure: Procedure, index: int, low: Value, high: Value) -> Landing:
     facts = procedure.facts
     from_link = type(low) is Low and low.link
@@ -243,5 +262,7 @@ def _follow_jump(analysis: Analysis, procedure: Procedure, index: int, target: i
             insort(procedure.landings, target)
         procedure.jumps_to.setdefault(target, []).append(index)
         solver.invalidate(procedure.walkers)
+        if (made := analysis.facts.formed_around(target)) is not None:
+            solver.invalidate(procedure.relying.get(made.origin, []))
         _reach(analysis, procedure, target)
     solver.add(procedure.sites[index], target, solver.assumed)

@@ -41,6 +41,7 @@ class Procedure:
         "landings",
         "limits",
         "link",
+        "relying",
         "sites",
         "solver",
         "suspended",
@@ -69,6 +70,8 @@ class Procedure:
         """Equations whose walks met code that had not been reached."""
         self.walkers: list[Node] = []
         """Equations whose walks a new jump would change."""
+        self.relying: dict[int, list[Node]] = {}
+        """By get-PC, the equations that count on no jump landing between it and its own jump."""
 
     def __repr__(self) -> str:
         return f"<Procedure {self.facts.paths.address[self.entry]:#x}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Mapping
 from functools import cached_property, reduce
 from operator import or_
@@ -14,7 +15,9 @@ from gfxflow.proof.solver.code.paths import Paths, Stretch
 from gfxflow.proof.solver.domain.effects import Effect
 from gfxflow.proof.solver.domain.memory import Memory
 from gfxflow.semantics.modes import INDEX_BITS, Mode, ModeChange, Setting, mode_changes
-from gfxflow.semantics.pc_relative import PcRelative, pc_references
+from gfxflow.semantics.pc_relative import PcRelative, is_relative_jump, pc_references
+
+_MOST_BETWEEN = 4
 
 
 class CodeFacts:
@@ -79,6 +82,35 @@ class CodeFacts:
     def pc_relative_by_last(self) -> dict[int, PcRelative]:
         """The same, by the instruction that completes the address."""
         return {r.additions[-1]: r for r in self.pc_relative.values() if r.additions}
+
+    @cached_property
+    def formed_jumps(self) -> dict[int, PcRelative]:
+        """The jumps through a pair that straight code has just made from the PC, by index."""
+        found, paths = {}, self.paths
+        for last, made in self.pc_relative_by_last.items():
+            jump = paths.interruptions[
+                bisect_right(paths.interruptions, last) % len(paths.interruptions)
+            ]
+            if not last < jump <= last + _MOST_BETWEEN or paths.control[jump] != Control.JUMP:
+                continue
+            instruction, low = self.code.at(jump), made.register or 0
+            if (
+                not is_relative_jump(instruction)
+                and instruction.operands["src0"].register == low
+                and paths.landings.find(1, made.origin + 1, jump + 1) < 0
+                and not any(paths.control[last + 1 : jump])
+                and self.def_use.last(self.def_use.writing((low, low + 1)), last + 1, jump) <= last
+            ):
+                found[jump] = made
+        return found
+
+    def formed_around(self, index: int) -> PcRelative | None:
+        """Return the address that is being made for a jump when control comes to an instruction."""
+        interruptions = self.paths.interruptions
+        made = self.formed_jumps.get(
+            interruptions[bisect_left(interruptions, index) % len(interruptions)]
+        )
+        return made if made and made.origin < index else None
 
     def has_stack_resource(self, entry: int) -> bool:
         """Whether no kernel that starts at an instruction is given something else in s[0:3]."""
