@@ -8,11 +8,11 @@ from gfxflow.api.corpus import Corpus
 from gfxflow.api.records import Records
 from gfxflow.api.scanning import Folder
 from gfxflow.corpus import kernel_changes
-from gfxflow.corpus.schema import OUTCOMES
+from gfxflow.corpus.schema import OUTCOMES, PATCH_OUTCOMES
 from gfxflow.corpus.store import read_scan
 from gfxflow.corpus.transitions import Transition, TransitionKind, Transitions, transitions
 from gfxflow.view import page
-from gfxflow.view.comparison import headline, markdown, outcomes_seen
+from gfxflow.view.comparison import PATCH_CORNER, headline, markdown, outcomes_seen
 from gfxflow.view.scene import Hue
 from gfxflow.view.table import Table, to_html
 from gfxflow.view.text import count
@@ -31,6 +31,18 @@ class Comparison:
         """Counts of the matched objects: a row an outcome before, a column an outcome after."""
         counts = [[self._found.matrix.get((old, new), 0) for new in OUTCOMES] for old in OUTCOMES]
         return Table(counts, pd.Index(OUTCOMES, name="before"), pd.Index(OUTCOMES, name="after"))
+
+    @property
+    def patch_transitions(self) -> pd.DataFrame:
+        """The same for what became of patches. It is all zeros unless both scans had rules."""
+        matrix, names = self._found.patch_matrix, PATCH_OUTCOMES
+        counts = [[matrix.get((old, new), 0) for new in names] for old in names]
+        return Table(counts, pd.Index(names, name="before"), pd.Index(names, name="after"))
+
+    @property
+    def patch_changes(self) -> pd.DataFrame:
+        """A row for each object whose patch has another outcome, or gives it other bytes."""
+        return Records(Transition._fields, [c._asdict() for c in self._found.patch_changes]).frame()
 
     @property
     def changes(self) -> pd.DataFrame:
@@ -92,6 +104,7 @@ class Comparison:
             f"{found.before.label} → {found.after.label}",
             page.paragraphs(found.gaps()[:_ROWS]),
             to_html(matrix) if seen else "",
+            to_html(self.patch_transitions.rename_axis(PATCH_CORNER)) if found.patch_matrix else "",
             self._records().html(_ROWS, "change name before after reason"),
             self._kernel_records().html(_ROWS, "demangled target changes"),
             badges=[

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -8,6 +9,7 @@ from gfxflow.api.records import Records
 from gfxflow.cli import names, options
 from gfxflow.cli.gates import costs_lost, fails_on_gaps
 from gfxflow.cli.output import GATE_FAILED, as_text, is_terminal, print_table, writing
+from gfxflow.corpus.schema import PATCH_OUTCOMES
 from gfxflow.diffing.costs import COSTS
 
 if TYPE_CHECKING:
@@ -61,7 +63,10 @@ def command(
         with writing(output) as write:
             colour, wide = is_terminal(output), names.is_wide()
             write(comparison.markdown(found, wide) if markdown else _text(found, changes, colour))
-    gates = {"regression": found.of_kind(TransitionKind.REGRESSION), "change": found.changes}
+    gates = {
+        "regression": found.of_kind(TransitionKind.REGRESSION) or found.newly_refused,
+        "change": found.changes or found.patch_changes,
+    }
     failing = {gate for gate, rows in gates.items() if rows} | costs_lost(found.kernels)
     gaps = found.gaps()
     if set(fail_on).intersection(COSTS):
@@ -76,16 +81,22 @@ def _text(found: Transitions, changes: Records, colour: bool) -> str:
 
     parts = [f"{headline(found)}\n"]
     if seen := outcomes_seen(found):
-        corner = "before \\ after"
-        rows = [
-            {corner: old, **{new: found.matrix.get((old, new), 0) for new in seen}} for old in seen
-        ]
-        parts.append(as_text(Records([corner, *seen], rows), colour=colour))
+        parts.append(as_text(_matrix("before \\ after", seen, found.matrix), colour=colour))
     if changes.rows:
         parts.append(as_text(changes, "change before after reason name", colour=colour))
+    if found.patch_matrix:
+        parts.append(as_text(_matrix("patches", PATCH_OUTCOMES, found.patch_matrix)))
+    if found.patch_changes:
+        patches = Records(changes.columns, [change._asdict() for change in found.patch_changes])
+        parts.append(as_text(patches, "change before after reason name", colour=colour))
     if found.kernels:
         worse = cost_groups(found.kernels, worse=True)
         lost = Records.of("demangled worse", [(g.name, g.text()) for g in worse[:_MOST_KERNELS]])
         table = as_text(lost, colour=colour, indent="  ") if worse else ""
         parts.append(f"{cost_headline(found.kernels)}; --kernels lists them all\n{table}")
     return "\n".join([*parts, f"transitions {found.sha256}\n"])
+
+
+def _matrix(corner: str, names: Sequence[str], counts: Mapping[tuple[str, str], int]) -> Records:
+    rows = [{corner: old, **{new: counts.get((old, new), 0) for new in names}} for old in names]
+    return Records([corner, *names], rows)

@@ -20,6 +20,7 @@ from gfxflow.diffing.objects import SourcePath, most_alike
 from gfxflow.machine.targets import TargetId
 
 COLUMNS = ["source", "name", "sha256", "target", "outcome", "reason", "message"]
+COLUMNS += ["patch_outcome", "patch_reason", "patch_message", "patch_sha256"]
 
 _RENAMED = "/"  # stands for a folder that only one scan has
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from gfxflow.corpus.gaps import empty_inputs
 from gfxflow.corpus.hashing import set_hash, value_hash
 from gfxflow.corpus.kernel_changes import kernel_changes
 from gfxflow.corpus.matching import Item, match
-from gfxflow.corpus.schema import OUTCOMES
+from gfxflow.corpus.schema import OUTCOMES, PatchOutcome
 from gfxflow.corpus.store import Scan
 
 
@@ -44,6 +45,8 @@ class Transitions:
     rebuilt: int  # matched objects whose bytes differ
     sha256: str
     kernels: Sequence[Mapping[str, Any]]  # of those objects, the ones whose costs changed
+    patch_matrix: Mapping[tuple[str, str], int]  # empty unless both scans had rules
+    patch_changes: tuple[Transition, ...]
 
     @property
     def matched(self) -> int:
@@ -57,13 +60,17 @@ class Transitions:
             gaps.insert(0, f"nothing matched, so nothing was compared: {labels} share no object")
         return list(dict.fromkeys(gaps))
 
+    @property
+    def newly_refused(self) -> list[Transition]:
+        return [each for each in self.patch_changes if each.change == TransitionKind.REGRESSION]
+
     def of_kind(self, kind: TransitionKind) -> list[Transition]:
         return [change for change in self.changes if change.change == kind]
 
 
 def transitions(before: Scan, after: Scan) -> Transitions:
     matrix: Counter[tuple[str, str]] = Counter()
-    changes, hashes, rebuilt = [], [], []
+    changes, hashes, rebuilt, patched = [], [], [], []
     for old, new in match(before, after):
         change = _change(old, new)
         hashes.append(value_hash([change.name, change.before, change.after]))
@@ -71,6 +78,8 @@ def transitions(before: Scan, after: Scan) -> Transitions:
             matrix[old.row["outcome"], new.row["outcome"]] += 1
             if old.row["sha256"] != new.row["sha256"]:
                 rebuilt.append((old, new))
+            if old.row["patch_outcome"] and new.row["patch_outcome"]:
+                patched.append((old.row, new.row))
         if change.before != change.after:
             changes.append(change)
     order = list(TransitionKind)
@@ -78,8 +87,37 @@ def transitions(before: Scan, after: Scan) -> Transitions:
         key=lambda c: (order.index(TransitionKind(c.change)), c.name, c.source, c.source_before)
     )
     kernels = kernel_changes(before, after, rebuilt)
+    patch_matrix = Counter((old["patch_outcome"], new["patch_outcome"]) for old, new in patched)
+    patch_changes = sorted(
+        filter(None, starmap(_patch_change, patched)), key=lambda c: (c.change, c.source)
+    )
     return Transitions(
-        before, after, matrix, tuple(changes), len(rebuilt), set_hash(hashes), kernels
+        before,
+        after,
+        matrix,
+        tuple(changes),
+        len(rebuilt),
+        set_hash(hashes),
+        kernels,
+        patch_matrix,
+        tuple(patch_changes),
+    )
+
+
+def _patch_change(old: Mapping[str, Any], new: Mapping[str, Any]) -> Transition | None:
+    """An outcome that differs, or the same object patched into other bytes."""
+    outcomes = old["patch_outcome"], new["patch_outcome"]
+    is_rewritten = old["sha256"] == new["sha256"] and old["patch_sha256"] != new["patch_sha256"]
+    if outcomes[0] == outcomes[1] and not is_rewritten:
+        return None
+    change, worse = "changed", new
+    if outcomes[1] == PatchOutcome.REFUSED:
+        change = TransitionKind.REGRESSION.value
+    elif outcomes[0] == PatchOutcome.REFUSED:
+        change, worse = TransitionKind.IMPROVEMENT.value, old
+    why = worse["patch_reason"], worse["patch_message"]
+    return Transition(
+        change, new["name"], new["target"], *outcomes, *why, new["source"], old["source"]
     )
 
 

@@ -72,6 +72,8 @@ class Original:
         self.traits = self.code.traits
         self.emitter = emitter(self.code.processor)
         self.addresses, self.controls = self.code.address.data, self.code.control.data
+        ends = [section.address + section.size for section in self.image.code_sections]
+        self._section_lasts = frozenset((self.code.address.searchsorted(ends) - 1).tolist())
 
     def setting_at(self, index: int) -> Setting:
         modes = self.layout.modes
@@ -93,8 +95,8 @@ class Original:
         return self.addresses[index] + self.code.size_at(index)
 
     def has_next(self, index: int) -> bool:
-        """Whether an instruction starts where this one ends."""
-        return index + 1 < len(self.code) and self.addresses[index + 1] == self.end_of(index)
+        """Whether another instruction follows in its section."""
+        return index not in self._section_lasts
 
     def target_of(self, index: int) -> int | None:
         """Return the address that a branch, a call or a jump holds the distance to."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+import gc
+from collections.abc import Iterator, Sequence
 
 from gfxflow.binary.elf.growing import GrowingElf
 from gfxflow.checks.descriptor import KernelDescriptor
@@ -16,7 +17,7 @@ from gfxflow.patch.edits import Insertion, Original, Refusal, Route
 from gfxflow.patch.record import Patching, PatchRow, RaisedRow, patchings_of
 from gfxflow.patch.routes.planning import Plan, Window
 from gfxflow.patch.texts.drafts import draft_sites
-from gfxflow.patch.verification import Patched
+from gfxflow.patch.verification import Patched, Placement
 from gfxflow.patch.writing import write_code, write_metadata, write_record
 from gfxflow.proof.sites import Verdict
 
@@ -35,16 +36,17 @@ def patch(
 ) -> Patched:
     """``rules`` are the digests to record. Raises `PatchError`, and then nothing has changed."""
     _refuse_unfit(original)
-    bodies = Bodies(original, draft_sites(original, insertions))
+    sites = draft_sites(original, insertions)
     # A text in place has no padding, so whether it needs any is left to the check.
-    for moving in ((), bodies.sites):
+    for may_stay in (route is None, False):
         try:
-            plan, data = _write(bodies, route, rules, moving)
+            placement, data = _write(Bodies(original, sites), route, rules, may_stay)
         except (FormatError, UnsupportedError) as error:
             raise original.refusal(Refusal.UNSUPPORTED, str(error)) from None
-        patched = Patched(original, plan, data)
+        gc.collect(0)  # the planner's cycles are as large as the proofs to come
+        patched = Patched(original, placement, data)
         patched.check_kernels()
-        is_bare = any(window.route is Route.IN_PLACE for window in plan.windows)
+        is_bare = placement.has_texts_in_place
         if not (mistakes := patched.new_mistakes(is_bare) if checks_code else []):
             return patched
         if not is_bare:
@@ -67,13 +69,13 @@ def _refuse_unfit(original: Original) -> None:
 
 
 def _write(
-    bodies: Bodies, route: Route | None, rules: Sequence[str], moving: Container[int]
-) -> tuple[Plan, bytes]:
+    bodies: Bodies, route: Route | None, rules: Sequence[str], may_stay: bool
+) -> tuple[Placement, bytes]:
     original = bodies.original
     file, earlier = GrowingElf(original.image.elf), patchings_of(original.image)
     if file.next_address > _MOST_ADDRESS:
         raise UnsupportedError(f"it takes over {_MOST_ADDRESS >> 30} GiB of memory, the limit")
-    plan = Plan(bodies, file.next_address, route, moving)
+    plan = Plan(bodies, file.next_address, route, may_stay)
     counters = sum(text.counter is not None for texts in bodies.texts.values() for text in texts)
     number = 1 + sum(patching.variable is not None for patching in earlier)
     variable = COUNTERS if number == 1 else f"{COUNTERS}_{number}"
@@ -83,7 +85,7 @@ def _write(
     rows = tuple(row for window in plan.windows for row in _rows(bodies, window))
     patching = Patching(tuple(rules), assumptions, variable if counters else None, rows, raised)
     write_record(file, original, [*earlier, patching])
-    return plan, file.finish()
+    return Placement.of(plan), file.finish()
 
 
 def _raise_kernels(file: GrowingElf, bodies: Bodies) -> Iterator[RaisedRow]:

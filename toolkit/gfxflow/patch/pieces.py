@@ -50,10 +50,11 @@ class Piece:
 
     def extend(self, other: Piece) -> None:
         shift = self.size
-        self.exits += [(offset + shift, target) for offset, target in other.exits]
+        if other.exits or other.origins or other.landings:
+            self.exits += [(offset + shift, target) for offset, target in other.exits]
+            self.origins += [(offset + shift, at) for offset, at in other.origins]
+            self.landings += [offset + shift for offset in other.landings]
         self.pointers += [Pointer(a + shift, b + shift, c, d) for a, b, c, d in other.pointers]
-        self.origins += [(offset + shift, at) for offset, at in other.origins]
-        self.landings += [offset + shift for offset in other.landings]
         self.falls_through = other.falls_through
         self.add(other.data)
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import io
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.elf.image import Image
@@ -18,7 +21,7 @@ from gfxflow.errors import PatchError, Severity
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.patch.edits import Original, Refusal
+from gfxflow.patch.edits import Original, Refusal, Route
 from gfxflow.patch.routes.planning import Plan
 from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.prove import prove
@@ -33,11 +36,31 @@ class NewMistake(NamedTuple):
     mistake: Mistake
 
 
+class Placement(NamedTuple):
+    """All that the checks need of a plan."""
+
+    landings: set[int]
+    origins: NDArray[np.int64]
+    """Rows of where new code starts and ends, and of the instruction that it stands for."""
+    has_texts_in_place: bool
+
+    @classmethod
+    def of(cls, plan: Plan) -> Placement:
+        spans = (
+            (address + offset, address + piece.size, at)
+            for address, piece, _, _ in plan.placed
+            for offset, at in piece.origins
+        )
+        origins = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 3)
+        in_place = any(window.route is Route.IN_PLACE for window in plan.windows)
+        return cls(plan.landings, origins[origins[:, 0].argsort(kind="stable")].T, in_place)
+
+
 class Patched:
     """The new object, with the analyses that checking it has needed."""
 
-    def __init__(self, original: Original, plan: Plan, data: bytes) -> None:
-        self._original, self._plan = original, plan
+    def __init__(self, original: Original, placement: Placement, data: bytes) -> None:
+        self._original, self._placement = original, placement
         self._check_file(data)
         self.program = Program(Image(data, original.image.source))
         self.solved = prove(self.program)
@@ -81,9 +104,16 @@ class Patched:
         entered = self._original.code.address[self._original.is_entered[:-1]]
         if len(lost := entered[indices_at(self.program.instructions, entered) < 0]):
             raise self.failure(f"no instruction would start at {lost[0]:#x}, where control enters")
-        meant = self._plan.landings.union(entered.tolist())
+        meant = self._placement.landings
+
+        def was_entered(address: int) -> bool:
+            index = self._original.code.index_of(address)
+            return index is not None and bool(self._original.is_entered[index])
+
         for site in new.sites:
-            if strays := [target for target in site.targets if target not in meant]:
+            if strays := [
+                target for target in site.targets if target not in meant and not was_entered(target)
+            ]:
                 cause = f"control would land at {strays[0]:#x}, which it could not before"
                 raise self.failure(cause, self._origin(site.address))
 
@@ -121,20 +151,12 @@ class Patched:
         )
 
     def _origin(self, address: int) -> int:
-        spans = self._origins
-        if (position := bisect_right(spans, (address + 1,)) - 1) >= 0 and address < spans[position][
-            1
+        starts, ends, origins = self._placement.origins
+        if (position := int(starts.searchsorted(address, "right")) - 1) >= 0 and address < ends[
+            position
         ]:
-            return spans[position][2]
+            return int(origins[position])
         return max(bisect_right(self._original.addresses, address) - 1, 0)
-
-    @cached_property
-    def _origins(self) -> list[tuple[int, int, int]]:
-        index_of, spans = self._original.code.index_of, []
-        for address, piece, _, origin in self._plan.placed:
-            starts = dict(piece.origins or [(0, index_of(origin or address) or 0)])
-            spans += [(address + offset, address + piece.size, at) for offset, at in starts.items()]
-        return sorted(spans)
 
 
 def _mistakes(checker: CodeChecker) -> Iterator[tuple[int, Mistake]]:

@@ -1,12 +1,15 @@
 """The comparison of two scans in words, and as Markdown for a pull request."""
 
-from gfxflow.corpus.schema import OUTCOMES
+from collections.abc import Mapping
+
+from gfxflow.corpus.schema import OUTCOMES, PATCH_OUTCOMES
 from gfxflow.corpus.transitions import Transition, TransitionKind, Transitions
 from gfxflow.view.costs import cost_details, cost_headline, cost_sections, function_labels
 from gfxflow.view.markdown import COMMENT_SIZE, code, folded, grid
 from gfxflow.view.text import clip, clip_start, count, printable
 
 MOST_LISTED = 50  # of each kind
+PATCH_CORNER = "patches: before ↓ after →"
 _FOOT_SIZE = 1_500
 _MOST_GAPS = 3
 _NAME_WIDTH = 160
@@ -28,6 +31,8 @@ def headline(found: Transitions) -> str:
     ]
     parts += [f"{number[kind]:,} {kind}" for kind in (TransitionKind.ADDED, TransitionKind.REMOVED)]
     text = f"{', '.join(parts)}; {found.matched:,} matched, {found.rebuilt:,} with other bytes"
+    if found.patch_matrix:
+        text += f"; {len(found.newly_refused):,} newly refused by the patcher"
     return text if found.matched else f"NOTHING MATCHED: {text}"
 
 
@@ -43,8 +48,15 @@ def markdown(found: Transitions, wide: bool = False) -> str:
     if found.rebuilt:
         parts.append(f"{cost_headline(found.kernels)}.")
     if seen := outcomes_seen(found):
-        rows = [[old, *(_matrix_cell(found, old, new) for new in seen)] for old in seen]
+        rows = [[old, *(_matrix_cell(found.matrix, old, new) for new in seen)] for old in seen]
         parts.append(grid(["before ↓ after →", *seen], rows, align="--:"))
+    if matrix := found.patch_matrix:
+        rows = [[a, *(_matrix_cell(matrix, a, b) for b in PATCH_OUTCOMES)] for a in PATCH_OUTCOMES]
+        parts.append(grid([PATCH_CORNER, *PATCH_OUTCOMES], rows, align="--:"))
+    if refused := found.newly_refused:
+        columns, room = ["object", "before", "after", "reason"], _room(parts) // 3
+        table = grid(columns, map(_change_row, refused), most=MOST_LISTED, size=room)
+        parts += ["#### Patches that are now refused", table]
     labels = function_labels(found.kernels, wide)
     costs = cost_sections(found.kernels, labels)
     for kind, heading in _HEADINGS.items():
@@ -77,8 +89,8 @@ def _room(parts: list[str]) -> int:
     return COMMENT_SIZE - _FOOT_SIZE - sum(map(len, parts))
 
 
-def _matrix_cell(found: Transitions, old: str, new: str) -> str:
-    number = found.matrix.get((old, new), 0)
+def _matrix_cell(matrix: Mapping[tuple[str, str], int], old: str, new: str) -> str:
+    number = matrix.get((old, new), 0)
     return f"**{number:,}**" if number and old != new else f"{number:,}"
 
 

@@ -41,23 +41,25 @@ class Bodies:
         self.holders: dict[int, int] = {}
         """By instruction, the register that keeps SCC while its PC is made."""
 
-    def of(self, at: int, is_guarded: bool = True, is_cancelled: bool = False) -> Piece:
+    def add_to(
+        self, piece: Piece, at: int, is_guarded: bool = True, is_cancelled: bool = False
+    ) -> None:
         """A body that is not guarded has no padding for hazards. A cancelled hint is a nop."""
-        piece = Piece(origins=[(0, at)])
+        piece.origins.append((piece.size, at))
         texts = self.texts.get(at, ())
-        is_placed = any(text.insertion.position is Position.REPLACE for text in texts)
+        is_placed = bool(texts) and any(t.insertion.position is Position.REPLACE for t in texts)
         for text in (*texts, None):
             if not is_placed and (text is None or text.insertion.position is Position.AFTER):
-                piece.extend(
-                    Piece(bytearray(self._emitter.nop)) if is_cancelled else self._moved(at)
-                )
                 is_placed = True
+                if is_cancelled:
+                    piece.add(self._emitter.nop)
+                else:
+                    self._add_moved(piece, at)
             if text:
                 piece.extend(self._text(text, is_guarded))
-        return piece
 
-    def _moved(self, at: int) -> Piece:
-        original, piece = self.original, Piece()
+    def _add_moved(self, piece: Piece, at: int) -> None:
+        original = self.original
         address, control = original.addresses[at], original.controls[at]
         data = original.image.read(address, original.code.size_at(at)) or b""
         piece.falls_through = control in FALLS_THROUGH
@@ -77,7 +79,6 @@ class Bodies:
             piece.add_exit(self._emitter.branch if control == Control.JUMP else data, index)
         if control in CALLS and piece.falls_through:
             piece.landings.append(piece.size)
-        return piece
 
     def add_pc(self, piece: Piece, at: int, asking: Instruction, keeps_scc: bool = False) -> None:
         """Put the address after an instruction of the original into a pair."""

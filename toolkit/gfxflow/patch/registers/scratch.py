@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, lru_cache, reduce
+from functools import cache, cached_property, lru_cache, reduce
 from operator import itemgetter, or_
 from typing import NamedTuple
 
@@ -133,7 +133,8 @@ class Allocator:
         self._firsts = [original.layout.blocks.start.item(run.start) for run in self._blocks]
         self._entries = sorted(original.checker.entries, key=itemgetter(0))
         self._runs: dict[int, _Run] = {}
-        self._jumps: dict[int, JumpRegisters | None] = {}
+        self.jump_registers = cache(self._jump_registers)
+        """What a far jump may use just before an instruction. That does not take them."""
         self._taken: dict[int, tuple[Supply, int]] = {}
         self.assumptions: set[str] = set()
         self.in_texts = 0
@@ -186,12 +187,6 @@ class Allocator:
             if region.writes[region.cases[place]] & reg.EXEC:
                 return enables_idle_lanes(region.at(place))
         return False
-
-    def jump_registers(self, at: int) -> JumpRegisters | None:
-        """Return what a far jump may use just before an instruction, without taking it."""
-        if at not in self._jumps:
-            self._jumps[at] = self._jump_registers(at)
-        return self._jumps[at]
 
     def _jump_registers(self, at: int) -> JumpRegisters | None:
         run = self._run(at)

@@ -7,10 +7,9 @@ reach, and then the trampolines of far jumps.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from gfxflow.binary.elf.trampolines import Detour
@@ -20,8 +19,7 @@ from gfxflow.isa.hazards.kinds import MEMORY
 from gfxflow.patch.bodies.building import Bodies
 from gfxflow.patch.edits import Refusal, Route
 from gfxflow.patch.pieces import Piece
-from gfxflow.patch.registers.scratch import JumpRegisters
-from gfxflow.patch.routes.jumps import far_jump
+from gfxflow.patch.routes.jumps import far_jump, jump_size
 from gfxflow.patch.routes.spaces import Spaces, padding
 from gfxflow.patch.routes.windows import Mobility
 
@@ -55,9 +53,9 @@ class Window:
 
 
 class Plan:
-    """``moving`` has the sites that must not be patched in place."""
+    """``may_stay`` says whether a text that fits may take its instruction's place."""
 
-    def __init__(self, bodies: Bodies, pool: int, forced: Route | None, moving: Container[int]):
+    def __init__(self, bodies: Bodies, pool: int, forced: Route | None, may_stay: bool):
         self._bodies, self._original, self._forced = bodies, bodies.original, forced
         self._emitter, self._addresses = bodies.original.emitter, bodies.original.addresses
         self._mobility, self._sites = Mobility(bodies.original), list(bodies.sites)
@@ -68,14 +66,10 @@ class Plan:
         """Where its jumps and returns lead."""
         self._is_moved = bytearray(len(bodies.original.code) + 1)
         self._spaces = Spaces(self._emitter.reaches)
-        self._jump_size = cache(lambda using: far_jump(self._emitter, using, 0, False).size)
+        self._jump_registers = bodies.allocator.jump_registers
         self._cancelled = self._mobility.cut_hints(range(at, at + 1) for at in self._sites)
 
-        in_place = {
-            at: piece
-            for at in self._sites
-            if not forced and at not in moving and (piece := self._fitting(at))
-        }
+        in_place = {at: piece for at in self._sites if may_stay and (piece := self._fitting(at))}
         self._leaving = [at for at in self._sites if at not in in_place]
         for at in self._leaving:
             if not self._is_moved[at]:
@@ -92,17 +86,15 @@ class Plan:
 
     def _fitting(self, at: int) -> Piece | None:
         """Return a site's body, aimed, if it fits where the instruction was."""
-        if why := self._mobility.why_fixed(at):
-            raise self._original.refusal(Refusal.BAD_SITE, why, at)
+        if self._mobility.why_fixed(at):
+            return None
         texts, size = self._bodies.texts[at], self._original.code.size_at(at)
         steps = [step for text in texts for part in text.parts for step in part]
         if sum(len(step.data) for step in steps) > size * bool(self._bodies.sites[at].replacement):
             return None
         if self._emitter.around_branch and any(step.sort.kinds & MEMORY for step in steps):
             return None
-        if self._original.gets_pc(at) and self._bodies.sites[at].replacement is None:
-            return None
-        piece = self._bodies.of(at, is_guarded=False, is_cancelled=at in self._cancelled)
+        self._bodies.add_to(piece := Piece(), at, False, at in self._cancelled)
         return piece if piece.size <= size and self._aim(piece, self._addresses[at]) else None
 
     def _route(self, at: int) -> None:
@@ -139,32 +131,38 @@ class Plan:
 
     def _far_run(self, at: int) -> range | None:
         """Return the instructions to move: enough for a far jump if possible, and few branches."""
-        for run in self._runs_around(at, branches=False):
-            if self._room(run) >= 0 and self._can_return(run) and not self._saves_scc(run):
-                return self._merged(run)
-        runs = [run for run in self._runs_around(at, branches=True) if self._can_return(run)]
-        best = next((run for run in runs if self._room(run) >= 0), min(runs, key=len, default=None))
-        return best and self._merged(best)
+        attempts = (
+            self._runs_around(at, is_plain=True, must_fit=True),
+            self._runs_around(at, is_plain=False, must_fit=True),
+            self._runs_around(at, is_plain=False, must_fit=False),
+        )
+        run = next(filter(self._can_return, chain(*attempts)), None)
+        return run and self._merged(run)
 
     def _room(self, run: range) -> int:
         """Return the bytes that a far jump would leave."""
         return self._size(run) - self._way_out_size(run.start)
 
-    def _saves_scc(self, run: range) -> bool:
-        ends = [run.start, *[run.stop] * self._original.has_next(run.stop - 1)]
-        return any(
-            using and using.scc_holder is not None for using in map(self._jump_registers, ends)
-        )
-
-    def _runs_around(self, at: int, branches: bool) -> Iterator[range]:
-        last = at
-        while last - at < _MOST_NEIGHBOURS and self._may_take(last + 1, last + 1, branches):
-            last += 1
+    def _runs_around(self, at: int, is_plain: bool, must_fit: bool) -> Iterator[range]:
+        """A plain run takes in no branch and no get-PC, and has SCC dead at both ends."""
+        end_of, reach = self._original.end_of, at
         for first in range(at, at - _MOST_NEIGHBOURS, -1):
-            if first < at and not self._may_take(first, first + 1, branches):
+            if first < at and not self._may_take(first, first + 1, not is_plain):
                 return
-            if self._jump_registers(first):
-                yield from (range(first, stop + 1) for stop in range(at, last + 1))
+            if not self._suits_jump(first, is_plain):
+                continue
+            needed = self._addresses[first] + self._way_out_size(first) * must_fit
+            for last in range(at, at + _MOST_NEIGHBOURS):
+                if last > reach and not self._may_take(last, last, not is_plain):
+                    break
+                reach = max(reach, last)
+                is_open = self._original.has_next(last)
+                if end_of(last) >= needed and (not is_open or self._suits_jump(last + 1, is_plain)):
+                    yield range(first, last + 1)
+
+    def _suits_jump(self, at: int, is_plain: bool) -> bool:
+        using = self._jump_registers(at)
+        return using is not None and not (is_plain and using.scc_holder is not None)
 
     def _may_take(self, at: int, seam: int, branches: bool) -> bool:
         if not self._mobility.is_joined(seam) or self._is_moved[at]:
@@ -197,11 +195,10 @@ class Plan:
         ways += [run.stop] * original.has_next(run.stop - 1)
         return all(way is not None and self._jump_registers(way) for way in ways)
 
-    def _jump_registers(self, at: int) -> JumpRegisters | None:
-        return self._bodies.allocator.jump_registers(at)
-
     def _way_out_size(self, at: int) -> int:
-        return self._jump_size(self._jump_registers(at))
+        using = self._jump_registers(at)
+        assert using
+        return jump_size(self._emitter, using)
 
     def _size(self, run: range | Window) -> int:
         first = run.start if isinstance(run, range) else run.first
@@ -288,22 +285,22 @@ class Plan:
 
     def _hop(self, window: Window, origin: int, destination: int, needs_island: bool) -> int:
         """Lay a chain of branches, and return where it starts."""
-        chain = [origin]
-        while not self._emitter.reaches(chain[-1], destination) or len(chain) == needs_island:
-            word = self._spaces.take_towards(chain[-1], destination)
+        hops = [origin]
+        while not self._emitter.reaches(hops[-1], destination) or len(hops) == needs_island:
+            word = self._spaces.take_towards(hops[-1], destination)
             if word is None:
                 step = REACH // 2 if origin < destination else -REACH // 2
-                if self._donate(bisect_left(self._addresses, chain[-1] + step), 16 * WORD):
-                    word = self._spaces.take_towards(chain[-1], destination)
+                if self._donate(bisect_left(self._addresses, hops[-1] + step), 16 * WORD):
+                    word = self._spaces.take_towards(hops[-1], destination)
             if word is None:
-                cause = f"there is no free word for an island in reach of {chain[-1]:#x}"
+                cause = f"there is no free word for an island in reach of {hops[-1]:#x}"
                 lead = "" if self._forced else "a far jump has no free SGPR pair or no room, and "
                 raise self._no_route(window.first, lead + cause)
-            chain.append(word)
-        chain.append(destination)
-        for here, there in pairwise(chain[1:]):
+            hops.append(word)
+        hops.append(destination)
+        for here, there in pairwise(hops[1:]):
             self._place(here, self._branch(here, there), Detour.ISLAND, window)
-        return chain[1]
+        return hops[1]
 
     def _connect_far(self, window: Window) -> None:
         piece = self._contents(range(window.first, window.stop), goes_back=False)
@@ -337,10 +334,10 @@ class Plan:
 
     def _contents(self, run: range, goes_back: bool = True) -> Piece:
         guard = self._emitter.around_branch
-        piece, cancelled = Piece(origins=[(0, run.start)]), self._cancelled
+        piece, cancelled = Piece(), self._cancelled
         piece.add(guard)
         for at in run:
-            piece.extend(self._bodies.of(at, is_cancelled=at in cancelled))
+            self._bodies.add_to(piece, at, is_cancelled=at in cancelled)
         if piece.falls_through:
             piece.add(guard)
             if not self._original.has_next(run.stop - 1):
@@ -365,7 +362,6 @@ class Plan:
         return Piece(bytearray(self._emitter.nop * (size // WORD)))
 
     def _overwrite(self, window: Window, piece: Piece) -> None:
-        piece.origins.append((0, window.first))
         piece.add(self._emitter.nop * ((self._size(window) - piece.size) // WORD))
         self._place(self._addresses[window.first], piece, None, window)
 
@@ -375,6 +371,7 @@ class Plan:
         return address
 
     def _place(self, address: int, piece: Piece, kind: Detour | None, window: Window) -> None:
+        piece.origins.insert(0, (0, window.first))
         self.landings.update(address + offset for offset in piece.landings)
         self.placed.append(PlacedPiece(address, piece, kind, self._addresses[window.first]))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,14 +54,16 @@ class SiteBlocks:
         self.stop = {start[block]: stop[block] for block in pending}
         while pending:
             block = pending.pop()
+            head = start[block]
             tails = list(branching[bounds[block] : bounds[block + 1]])
             if following[block - 1] == block:
                 tails.append(block - 1)
             for tail in tails:
-                if start[tail] not in self.stop:
-                    self.stop[start[tail]] = stop[tail]
+                if (first := start[tail]) in self.stop:
+                    self.successors[first].append(head)
+                else:
+                    self.stop[first], self.successors[first] = stop[tail], [head]
                     pending.append(tail)
-                self.successors.setdefault(start[tail], []).append(start[block])
         self._starts = sorted(self.stop)
         self._writers: dict[int, list[int]] = {}
 
@@ -132,3 +135,22 @@ class SiteBlocks:
             same_side = (writes.register >= reg.VGPR0) == (number >= reg.VGPR0)
             marked[writes.owner[same_side & (writes.kind == AccessKind.INDEXED)]] = True
         return marked
+
+
+class DirectPredecessors(dict[int, list[int]]):
+    """The blocks that lead directly to each. Few are asked for, so a list is made only then."""
+
+    def __init__(self, blocks: SiteBlocks) -> None:
+        onward = blocks.successors
+        heads = np.fromiter(chain.from_iterable(onward.values()), np.int64)
+        tails = np.fromiter(onward, np.int64).repeat(
+            np.fromiter(map(len, onward.values()), np.int64)
+        )
+        order = heads.argsort(kind="stable")
+        self._heads, self._tails = heads[order].data, tails[order].data
+
+    def __missing__(self, block: int) -> list[int]:
+        found = self[block] = list(
+            self._tails[bisect_left(self._heads, block) : bisect_right(self._heads, block)]
+        )
+        return found

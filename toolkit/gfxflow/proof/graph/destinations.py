@@ -14,7 +14,7 @@ from gfxflow.flow.transfers import CALLER, SiteKind
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.abi import RETURN_ADDRESS
 from gfxflow.machine.operations import Role
-from gfxflow.proof.graph.blocks import CALLS, SiteBlocks
+from gfxflow.proof.graph.blocks import CALLS, DirectPredecessors, SiteBlocks
 from gfxflow.proof.graph.budget import GivenUp, StepBudget
 from gfxflow.proof.graph.formed import formed_jumps
 from gfxflow.proof.graph.procedures import Onward, Routine, RoutineGraph, Start
@@ -210,13 +210,9 @@ class Witness:
         """
         blocks = self._blocks
         calls = with_control(self._code, *CALLS).tolist()
-        predecessors: dict[int, list[int]] = {block: [] for block in blocks.stop}
-        for tail, heads in blocks.successors.items():
-            for head in heads:
-                predecessors[head].append(tail)
         everything = Routine(
             _NOWHERE,
-            predecessors,
+            DirectPredecessors(blocks),
             dict.fromkeys(calls, Onward(returns=True)),
             {index: [] for index in calls},
         )
