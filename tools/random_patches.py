@@ -1,4 +1,4 @@
-"""Patch seeded random C at random places, by each route, and compare its results with the host's."""
+"""Patch seeded random C at random places, by each route, and compare with the host."""
 
 import argparse
 import sys

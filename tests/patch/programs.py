@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 import gfxflow
-from tests.binary.builders import kernel_text
+from tests.binary.builders import kernel_text, note
 from tests.patch import loader
 
 ROUTES = (None, "near", "far", "island")
@@ -36,7 +36,13 @@ s_endpgm
     directives += "\n.amdhsa_group_segment_fixed_size 4096"
     if target.startswith(("gfx90a", "gfx94")) and "accum" not in directives:
         directives += f"\n.amdhsa_accum_offset {-(-vgprs // 4) * 4}"
-    return gfxflow.assemble(kernel_text("k", text, directives, vgprs, sgprs, target), target)
+    described = {".symbol": "k.kd", ".name": "k", ".sgpr_count": sgprs, ".vgpr_count": vgprs}
+    described |= {".private_segment_fixed_size": 0, ".group_segment_fixed_size": 4096}
+    described[".args"] = [{".offset": 0, ".size": 8, ".value_kind": "global_buffer"}]
+    metadata = note({"amdhsa.version": [1, 2], "amdhsa.kernels": [described]})
+    return gfxflow.assemble(
+        kernel_text("k", text, directives, vgprs, sgprs, target) + metadata, target
+    )
 
 
 def results(obj, loads="late", items=32):

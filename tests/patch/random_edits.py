@@ -6,7 +6,7 @@ from random import Random
 
 import gfxflow
 from gfxflow.isa.emitting.lds_pairs import split_pair
-from tests.emulate.compiling import code_object
+from tests.emulate.compiling import CompilerError, code_object
 from tests.emulate.random_c.builds import LEVELS, Build, difference, on_emulator, on_host, source_of
 from tests.emulate.random_c.programs import program
 from tests.patch import loader
@@ -80,10 +80,11 @@ def check(seeds, edits=30):
         build = build_of(each.seed)
         try:
             obj = code_object(source_of([each]), build.target, build.wave_size, build.flags)
-        except Exception:
+        except CompilerError:
             tally["that clang cannot compile"] += 1
             continue
-        if difference(each, expected[each.seed], on_emulator(each, obj, "early")[0]):
+        found, run = on_emulator(each, obj, "early")
+        if difference(each, expected[each.seed], found):
             tally["that clang miscompiles"] += 1
             continue
         if obj.proof().verdict == "unresolved":
@@ -100,7 +101,8 @@ def check(seeds, edits=30):
                 loader.load(patched.data)
                 tally.update(f"sites {taken}" for taken in patched.patches.route)
                 tally.update(f"sites via {via}" for via in patched.patches.via.dropna())
-                found, _ = on_emulator(each, patched, ("early", "late")[(each.seed + number) % 2])
+                loads = ("early", "late")[(each.seed + number) % 2]
+                found, _ = on_emulator(each, patched, loads, max_steps=30 * run.steps)
                 if wrong := difference(each, expected[each.seed], found):
                     faults.append(f"{where}: {wrong}")
                 tally["patched objects run"] += 1

@@ -112,10 +112,9 @@ def test_a_bundle_keeps_its_form(run, pack, recwarn):
     [
         (bytes, ()),
         (bytes, ("-Wl,-z,pack-relative-relocs",)),
-        (bytes, ("-Wl,--build-id=none", "-fcf-protection=none")),
-        (builders.ccob, ()),
+        (lambda bundle: builders.ccob(bundle) + bytes(4096), ()),
     ],
-    ids=["moved", "packed relocations", "no notes", "in place"],
+    ids=["moved", "packed relocations", "in place"],
 )
 def test_a_library_loads_and_hands_over_the_new_bundle(run, pack, flags):
     path = library(pack, *flags)
@@ -125,6 +124,12 @@ def test_a_library_loads_and_hands_over_the_new_bundle(run, pack, flags):
     for name in ("out.so", "stripped.so"):
         assert registered(name) == [list(patched()), [objects()[1]]]
         assert contents(name) == [*patched(), objects()[1]]
+
+
+def test_a_library_with_no_header_to_spare_loads_and_comes_with_a_warning(run):
+    path = library(bytes, "-Wl,--build-id=none", "-fcf-protection=none")
+    assert "GNU strip would break it" in run("patch", path, *SPLIT, "-o", "out.so").err
+    assert registered("out.so")[0] == list(patched())
 
 
 def test_a_library_can_grow_twice(run):

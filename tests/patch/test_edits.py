@@ -1,9 +1,12 @@
 """What a patch does, seen by running it."""
 
+import warnings
+
 import numpy as np
 import pytest
 
 import gfxflow
+from tests.patch import loader
 from tests.patch.programs import ROUTES, edited, function, kernel, label, listing, results
 
 IDS = list(range(32))
@@ -78,11 +81,11 @@ v_mov_b32 v1, s6
 def test_unnamed_state_comes_through(route, flag):
     body = f"""
 s_cmp_eq_u32 1, {flag}
-site: s_cselect_b32 s4, 100, 200
+site: s_cselect_b32 s4, 10, 20
 v_add_u32 v1, s4, v0
 """
     text = f"s_cmp_lg_u32 1, {flag}\ns_and_saveexec_b64 {{pair0}}, 0"
-    assert results(edited(kernel(body), route, before=text)) == [n + 200 - 100 * flag for n in IDS]
+    assert results(edited(kernel(body), route, before=text)) == [n + 20 - 10 * flag for n in IDS]
 
 
 def test_a_register_that_the_text_names_is_meant():
@@ -139,9 +142,9 @@ v_add_u32 v1, v3, v0
 
 
 def test_a_function_keeps_what_the_convention_promises():
-    text = "\n".join(f"s_mov_b32 {{s{n}}}, -1\nv_mov_b32 {{v{n}}}, -1" for n in range(20))
+    text = "\n".join(f"s_mov_b32 {{s{n}}}, -1\nv_mov_b32 {{v{n}}}, -1" for n in range(14))
     patched = edited(function("site: v_mov_b32 v0, 1"), before=text)
-    kept = [*(f"s{n}" for n in (*range(30), *range(32, 40), 48)), "v1", "v31", "v40", "v47"]
+    kept = [*(f"s{n}" for n in (*range(16), *range(32, 49), 72)), "v1", "v31", "v40", "v47"]
     after = patched.function("snippet").call(**dict.fromkeys(set(kept) - {"s32", "s33"}, 5))
     assert all(np.all(after[name] == 5) for name in set(kept) - {"s32", "s33"})
     assert {"s30", "s31", *kept}.isdisjoint(patched.patches.registers[0])
@@ -153,8 +156,16 @@ def test_a_function_keeps_what_the_convention_promises():
     [
         ("gfx942", "v_mov_b32 {v0}, 1\nv_readfirstlane_b32 {s0}, {v0}", "s_nop 0"),
         ("gfx942", "v_cmp_eq_u32 {mask0}, 0, v0\nv_cndmask_b32 {v0}, 0, 1, {mask0}", "s_nop 1"),
-        ("gfx1100", "v_rcp_f32 {v0}, v0\nv_add_f32 {v0}, {v0}, {v0}", "va_vdst(0)"),
-        ("gfx1201", "v_mov_b32 {v0}, s2\ns_mov_b32 s2, s2\nv_mov_b32 {v0}, s2", "sa_sdst(0)"),
+        (
+            "gfx1100",
+            "v_rcp_f32 {v0}, v0\nv_add_f32 {v0}, {v0}, {v0}",
+            "v0\ns_waitcnt_depctr 0x1fc\nv_add",
+        ),
+        (
+            "gfx1201",
+            "v_mov_b32 {v0}, s2\ns_mov_b32 s2, s2\nv_mov_b32 {v0}, s2",
+            "s2\ns_wait_alu 0xf1fc\nv_mov",
+        ),
         ("gfx1010", "ds_write_b32 v2, v0", "s_waitcnt_vscnt null, 0"),
         ("gfx1250", "v_mov_b32 {v0}, v2\nglobal_store_b32 {v0}, v0, s[2:3]", "s_wait_xcnt"),
     ],
@@ -231,14 +242,14 @@ def test_kernels_are_raised_with_their_metadata_and_say_what_it_costs(tour):
 
 
 def test_a_note_that_outgrows_its_section_moves(tour):
-    from tests.patch import loader
-
-    edit = tour.edit().before(tour.function("saxpy").address, "v_mov_b32 v200, 0")
+    edit = tour.edit()
+    for address in tour.kernels().address:
+        edit.before(address, "v_mov_b32 v127, 0")
     with pytest.warns(UserWarning, match="occupancy"):
         patched = edit.apply()
     loader.load(patched.data)
     loader.same_places(tour.data, patched.data)
-    assert patched.kernels().vgprs.max() == 201 and ".gfxflow.retired" in set(
+    assert patched.kernels().vgprs.max() == 128 and ".gfxflow.retired" in set(
         patched.sections().name
     )
 
@@ -259,7 +270,7 @@ def test_the_result_opens_with_its_trampolines_in_their_function(route, tour, tm
     assert list(patched.functions().name) == list(tour.functions().name)
     graph = patched.function("matmul").cfg()
     assert graph.nodes[row.trampoline]["label"].startswith("gfxflow.trampoline.")
-    assert graph.nodes[row.trampoline]["reachable"] and "gfxflow.trampoline" in graph.svg()
+    assert graph.nodes[row.trampoline]["reachable"] and "gfxflow.trampoline" in graph.draw().svg
     assert len(graph.graph["loops"]) == len(tour.function("matmul").cfg().graph["loops"])
 
 
@@ -267,3 +278,62 @@ def test_a_patched_object_can_be_patched_again():
     once = edited(kernel(LOOP), "far", before="v_add_u32 v1, 10, v1")
     twice = once.edit().before(once.patches.trampoline[0], "v_add_u32 v1, 100, v1").apply("far")
     assert results(twice) == [333] * 32 and list(twice.patches.function) == ["k", "k"]
+
+
+def test_a_counter_leaves_scc_to_its_text():
+    obj = kernel("s_cmp_eq_u32 0, 0\nsite: s_cselect_b32 s4, 7, 9\nv_mov_b32 v1, s4")
+    text = "s_mov_b64 {pair0}, {counter}\ns_cselect_b32 {dst}, {src0}, {src1}"
+    assert results(edited(obj, replace=text)) == [7] * 32
+
+
+def test_reading_an_operand_that_is_exec_does_not_name_it():
+    obj = kernel("site: s_mov_b64 s[4:5], exec\nv_mov_b32 v1, v0")
+    text = "s_mov_b64 {pair0}, {src0}\ns_and_saveexec_b64 {pair1}, 1"
+    assert results(edited(obj, before=text)) == IDS
+
+
+def test_a_replaced_get_pc_gives_the_address_of_its_site():
+    body = "site: s_getpc_b64 s[4:5]\ns_load_dword s6, s[4:5], 0\ns_waitcnt 0\nv_mov_b32 v1, s6"
+    obj = kernel(body)
+    assert results(edited(obj, replace="s_nop 0\ns_getpc_b64 {dst}")) == results(obj)
+
+
+def test_expert_scheduling_gets_a_wait_at_every_step():
+    body = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2\nsite: v_mov_b32 v1, v0"
+    text = "v_mov_b32 {v0}, v2\nglobal_store_b32 {v0}, v0, s[2:3]"
+    assert "v2\ns_wait_alu 0x1e0\nglobal_store" in listing(
+        edited(kernel(body, "gfx1201"), before=text)
+    )
+
+
+def test_a_text_waits_for_what_an_outside_caller_may_be_loading():
+    obj = function("site: s_waitcnt 0\nlater: s_nop 0")
+    assert (
+        "s_waitcnt vmcnt(0)" in listing(edited(obj, before="v_mov_b32 {v0}, v40")).split("v40")[0]
+    )
+    assert "s_waitcnt" not in listing(edited(obj, None, "later", before="v_mov_b32 {v0}, v40"))
+
+
+def test_a_kernel_that_calls_outside_code_keeps_its_agprs(tour):
+    before = next(k for k in tour._image.kernels if "validate" in k.name)
+    with warnings.catch_warnings(action="ignore"):
+        patched = tour.edit().before(before.entry, "v_mov_b32 v40, 0").apply()
+    old, new = (
+        before.descriptor,
+        next(k for k in patched._image.kernels if k.name == before.name).descriptor,
+    )
+    assert (
+        new.first_agpr > old.first_agpr and new.vgprs - new.first_agpr >= old.vgprs - old.first_agpr
+    )
+
+
+def test_an_agpr_or_vcc_that_a_text_names_is_granted():
+    obj = kernel(
+        "site: v_mov_b32 v1, v0\ns_mov_b32 s7, 0",
+        "gfx908",
+        sgprs=8,
+        directives=".amdhsa_reserve_vcc 0\n.amdhsa_reserve_flat_scratch 0",
+    )
+    patched = edited(obj, before="v_accvgpr_write_b32 a20, 0\ns_mov_b64 vcc, 0")
+    descriptor = patched._image.kernels[0].descriptor
+    assert (descriptor.vgprs, descriptor.sgprs) == (24, 16)

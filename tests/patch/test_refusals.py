@@ -33,6 +33,7 @@ def refused(obj, site="site", **texts):
         ('.incbin "/etc/passwd"', ".incbin is a directive"),
         (".rept 9000\ns_nop 0\n.endr", "over 32,768 bytes"),
         (".rept 2\ns_nop 0", "endr"),
+        ("s_mov_b32 s[0+0], 1", "with no sums"),
         (".long 0xffffffff", "is no instruction"),
         ("s_setpc_b64 s[2:3]", "only the replacement of a branch"),
         ("s_set_gpr_idx_on s4, gpr_idx(DST)", "how VGPRs are numbered"),
@@ -85,7 +86,11 @@ def test_objects_that_cannot_be_patched():
     [
         ("ds_read_b32 v1, v2\nsite: s_waitcnt lgkmcnt(0)", {"replace": ""}, "missing-wait"),
         ("site: v_mov_b32 v1, 0", {"after": "v_add_u32 v1, v1, {v0}"}, "unset-register"),
-        ("site: v_mov_b32 v1, 0", {"after": "v_accvgpr_write_b32 a9, 0"}, "would have the error"),
+        (
+            "site: v_mov_b32 v1, 0",
+            {"after": "ds_read_b32 {v0}, v2\nv_mov_b32 v1, {v0}"},
+            "missing-wait",
+        ),
     ],
 )
 def test_a_new_error(body, texts, cause):
@@ -107,6 +112,21 @@ def test_a_moved_call_whose_callee_returns_past_it():
     callee = "skip: s_add_u32 s4, s4, 4\ns_addc_u32 s5, s5, 0\ns_setpc_b64 s[4:5]"
     obj = kernel("v_mov_b32 v1, 1\nsite: s_call_b64 s[4:5], skip\nv_mov_b32 v1, 2", more=callee)
     assert results(edited(obj, before="s_nop 0")) == results(obj) == [1] * 32
+    assert "uses the return address as data" in refused(obj, after="s_nop 0")[1]
+
+
+@pytest.mark.parametrize(
+    "enabling",
+    [
+        "s_or_saveexec_b64 s[4:5], -1\ns_cbranch_scc0 site\ns_nop 0",
+        "s_mov_b64 s[6:7], -1\ns_mov_b64 s[4:5], exec\ns_mov_b64 exec, s[6:7]",
+        "s_mov_b64 s[4:5], exec\ns_or_b64 exec, exec, s[8:9]",
+    ],
+)
+def test_an_outside_callers_idle_lanes_are_no_scratch(enabling):
+    obj = function(f"{enabling}\nsite: s_mov_b64 exec, s[4:5]\nlater: s_nop 0")
+    assert refused(obj, before="v_mov_b32 {v0}, 0")[0] == "no-register"
+    assert edited(obj, None, "later", before="v_mov_b32 {v0}, 0").patches.registers[0] == ("v32",)
 
 
 def test_broken_a_wait_that_is_weakened_as_comgr_did(monkeypatch):
@@ -122,11 +142,11 @@ def test_broken_a_section_that_moves(monkeypatch, tour):
     finish = GrowingElf.finish
 
     def moving(file):
-        file.sections[[s.name for s in tour._image.elf.sections].index(".got")].sh_addr += 8
+        file.sections[[s.name for s in tour._image.elf.sections].index(".dynamic")].sh_addr -= 8
         return finish(file)
 
     monkeypatch.setattr(GrowingElf, "finish", moving)
-    with pytest.raises(gfxflow.PatchError, match=r"section \.got has moved"):
+    with pytest.raises(gfxflow.PatchError, match=r"section \.dynamic has moved"):
         tour.patch("split-ds-pairs")
     monkeypatch.setattr(Patched, "_check_file", lambda *_: None)
     monkeypatch.setattr(Patched, "_check_proof", lambda *_: None)

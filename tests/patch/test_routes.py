@@ -106,3 +106,10 @@ def test_gfx1010_never_branches_over_63_words():
     from gfxflow.isa.emitting.words import emitter
 
     assert [emitter(t).reaches(0, 0x100) for t in ("gfx1010", "gfx1030")] == [False, True]
+
+
+def test_a_direct_call_reaches_its_callee_by_islands():
+    callee = "f: v_add_u32 v1, 1, v0\ns_setpc_b64 s[4:5]\ns_nop 0\ns_nop 0"
+    body = f"s_branch on\n{callee}\non: {filler(20_000)}\nsite: s_call_b64 s[4:5], f"
+    obj = kernel(body, more="s_nop 0\ns_nop 0\n" + filler(20_000) + "\ns_endpgm")
+    assert results(edited(obj, "island", after=TEXT)) == RIGHT

@@ -70,7 +70,7 @@ def test_choosing_functions_and_targets(rules, tour, keys, sites):
     ],
 )
 def test_a_bad_file_of_rules(rules, tour, text, cause):
-    with pytest.raises(gfxflow.FormatError, match="fix.toml: ") as refusal:
+    with pytest.raises(gfxflow.FormatError, match=r"fix\.toml: ") as refusal:
         tour.patch(rules(text))
     assert cause in str(refusal.value)
 
@@ -96,14 +96,16 @@ PAIRS = [
     "ds_read2st64_b64 v[4:7], v1 offset0:1 offset1:2",
     "ds_write2_b32 v1, v4, v5 offset0:9 offset1:2",
     "ds_write2st64_b64 v1, v[4:5], v[6:7] offset1:3",
-    "ds_wrxchg2_rtn_b32 v[4:5], v1, v6, v4 offset1:1",
 ]
 
 
-def lds_kernel(pair, target, size=0):
+def lds_kernel(
+    pair,
+    target,
+):
     """Both the registers and LDS go into its result."""
     wait = "s_wait_dscnt 0" if target.startswith("gfx12") else "s_waitcnt lgkmcnt(0)"
-    lines = ["v_lshlrev_b32 v8, 12, v0" if size else "v_lshlrev_b32 v8, 7, v0", "v_mov_b32 v9, v2"]
+    lines = ["v_lshlrev_b32 v8, 7, v0", "v_mov_b32 v9, v2"]
     places = [*range(0, 64, 4), 512, 516, 1020, 1024, 1028, 1536, 1540]
     for place in places:
         lines += [f"v_xor_b32 v3, {place * 977 + 1}, v8", f"ds_write_b32 v8, v3 offset:{place}"]
@@ -126,6 +128,15 @@ def test_a_split_pair_does_the_same(pair, target):
     assert patched.patch("split-ds-pairs") is patched
 
 
+def test_an_exchange_goes_in_the_order_that_keeps_its_data():
+    """The emulator does not run the pair."""
+    patched = function("ds_wrxchg2_rtn_b32 v[4:5], v1, v6, v4 offset1:1\ns_waitcnt 0").patch(
+        "split-ds-pairs"
+    )
+    halves = ["ds_wrxchg_rtn_b32 v5, v1, v4 offset:4", "ds_wrxchg_rtn_b32 v4, v1, v6"]
+    assert listing(patched).split("\n")[:2] == halves
+
+
 def test_an_offset_past_16_bits_moves_into_the_address():
     body = """
 v_mov_b32 v4, 5
@@ -143,12 +154,15 @@ v_mov_b32 v1, v5
 
 def test_halves_in_different_banks():
     body = """
-v_mov_b32 v3, 8
-ds_store_2addr_b32 v2, v0, v3 offset1:64
-ds_load_2addr_b32 v[255:256], v2 offset1:64
+v_lshlrev_b32 v3, 3, v0
+v_mov_b32 v4, 8
+v_mov_b32 v1, 0
+v_mov_b32 v5, 0
+ds_store_2addr_b64 v3, v[0:1], v[4:5] offset1:64
+.long 0xd9dc4000, 0xfe000003 ; ds_load_2addr_b64 v[254:257], v3 offset1:64
 s_wait_dscnt 0
 s_set_vgpr_msb 4
-v_add_nc_u32 v1, v255, v0
+v_add_nc_u32 v1, v254, v0
 s_set_vgpr_msb 0x400
 """
     patched = kernel(body, "gfx1250", vgprs=272).patch("split-ds-pairs")
@@ -159,6 +173,7 @@ s_set_vgpr_msb 0x400
     ("pair", "cause"),
     [
         ("ds_wrxchg2_rtn_b32 v[4:5], v1, v5, v4 offset1:1", "overwrites a source of the other"),
+        ("ds_wrxchg2_rtn_b32 v[2:3], v0, v1, v1", "exchanges one address twice"),
         ("ds_write2_b32 v1, v4, v5", "two values to one address"),
     ],
 )
@@ -175,6 +190,28 @@ def test_counted_blocks_equal_the_profile(target, route):
     assert counted == profiled and len(set(counted.values())) > 2
 
 
+@pytest.mark.parametrize("target", ["gfx803", "gfx942", "gfx1250"])
+def test_counting_in_an_exported_function_keeps_every_lane(target):
+    patched = function(
+        "s_mov_b32 s4, exec_lo\ns_mov_b32 exec_lo, 2\ns_branch on\non: s_mov_b32 exec_lo, s4",
+        target,
+    ).patch("count-blocks")
+    counters, given = np.zeros(2, np.uint64), {f"v{n}": 70 + n for n in range(40)}
+    after = patched.function("snippet").call(**given, variables={"gfxflow_counters": counters})
+    assert counters.tolist() == [1, 1] and all((after[name] == given[name]).all() for name in given)
+
+
+def test_data_among_the_code_is_no_site():
+    obj = kernel("v_mov_b32 v1, v0", more="ds_read2_b32 v[0:1], v2 offset1:1\ns_endpgm")
+    assert obj.patch("split-ds-pairs") is obj
+    unused = (
+        ".type unused,@function\nunused: ds_read2_b32 v[0:1], v2 offset1:1\ns_setpc_b64 s[30:31]"
+    )
+    assert list(
+        kernel("v_mov_b32 v1, v0", more=unused).patch("split-ds-pairs").patches.function
+    ) == ["unused"]
+
+
 def test_a_scan_records_each_patch_and_compare_counts_them(run, rules, tmp_path):
     sources = ["sample:tour", "sample:fallthrough"]
     status, out, _ = run("scan", *sources, "--rules", "split-ds-pairs", "-o", tmp_path / "a", "-j1")
@@ -186,7 +223,7 @@ def test_a_scan_records_each_patch_and_compare_counts_them(run, rules, tmp_path)
     assert f"3 patched, {len(untouched)} untouched, 0 refused" in out
     assert list(untouched.patch_sha256) == list(untouched.sha256) != []
 
-    bad = rules('op = "ds_read2*"\ntargets = "gfx942"\nbefore = "v_bogus"')
+    bad = rules('op = "ds_*"\ntargets = "gfx942"\nbefore = "v_bogus"')
     after = gfxflow.scan(sources, tmp_path / "b", 1, rules=bad)
     assert after.objects.set_index("source").patch_reason["sample:tour::gfx942"] == "bad-text"
     comparison = gfxflow.compare(tmp_path / "a", after)

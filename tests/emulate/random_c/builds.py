@@ -107,10 +107,11 @@ def on_host(programs, flags=()):
     return found
 
 
-def on_emulator(program, obj, loads):
+def on_emulator(program, obj, loads, max_steps=None):
     results = Results.empty(program)
     arguments = program.inputs, *results, *program.scalars
-    run = obj.function(program.name).run(program.grid, program.block, arguments, loads=loads)
+    kernel = obj.function(program.name)
+    run = kernel.run(program.grid, program.block, arguments, loads=loads, max_steps=max_steps)
     return results, run
 
 

@@ -11,6 +11,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gfxflow.api.records import Records
 from gfxflow.api.selection import ExactName
@@ -20,8 +21,9 @@ from gfxflow.errors import SelectionError
 from gfxflow.flow.structure.calls import UNKNOWN_CALLEE, call_graph
 from gfxflow.flow.structure.cfg import control_flow_graph
 from gfxflow.flow.structure.loops import Loop, loops
-from gfxflow.flow.structure.marking import unmark_padding, with_op
+from gfxflow.flow.structure.marking import with_op
 from gfxflow.flow.structure.mix import CATEGORIES, categories
+from gfxflow.isa.padding import padding_start
 from gfxflow.view.labels import labelled
 from gfxflow.view.text import bare_name, printable
 
@@ -68,7 +70,7 @@ class InstructionSearch:
         if not marked.any():
             return
         layout = obj._layout
-        unmark_padding(layout, marked)
+        _unmark_padding(layout, marked)
         indices = np.flatnonzero(marked)
         callees = _callees(layout) if code.control[indices].any() else {}
         if self.calls is not None:
@@ -97,6 +99,14 @@ def _text(layout: Layout, index: int) -> str:
     if layout.banks is None and not layout.code.control[index]:
         return layout.code.at(index).text  # much quicker, where no bank or label can change it
     return layout.texts(index, index + 1)[0]
+
+
+def _unmark_padding(layout: Layout, marked: NDArray[np.bool_]) -> None:
+    listed, code = 0, layout.code
+    for start, stop in [*((f.start, f.stop) for f in layout.functions), (len(code), 0)]:
+        if marked[listed:start].any():
+            marked[padding_start(code, listed, start) : start] = False
+        listed = max(listed, stop)
 
 
 def _innermost_loops(layout: Layout, function: FunctionSpan) -> dict[int | None, Loop]:

@@ -11,6 +11,7 @@ from gfxflow.machine.registers import (
     AGPR_COUNT,
     M0,
     SCC,
+    SGPR_COUNT,
     SGPRS,
     VCC_LO,
     VECTORS,
@@ -24,6 +25,10 @@ STACK_POINTER = 32
 ARGUMENT_VGPRS = span(VGPR0, 32)
 ARGUMENTS = span(0, RETURN_ADDRESS) | ARGUMENT_VGPRS
 """The registers that carry arguments, and results."""
+ONCE_SAVED = span(RETURN_ADDRESS, SGPR_COUNT - RETURN_ADDRESS)
+"""Callers that an older LLVM built count on a callee to keep all of these."""
+SPARE_ON_RETURN = span(16, RETURN_ADDRESS - 16)
+"""Every LLVM lets a callee change these, and none returns a result in them."""
 
 _CALLEE_SAVED = (
     sum(span(first, 8) for first in (32, 48, 64, 80))

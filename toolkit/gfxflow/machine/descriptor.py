@@ -168,7 +168,7 @@ class Descriptor:
         if self.family in Family.UNIFIED:
             raised = self._at_least("ACCUM_OFFSET", count, _ACCUM_BLOCK)
             count = raised.first_agpr + agprs
-        return raised._at_least(VGPR_COUNT, count, self._vgpr_block)
+        return raised._at_least(VGPR_COUNT, max(count, agprs), self._vgpr_block)
 
     def _at_least(self, name: str, count: int, block: int) -> "Descriptor":
         field = self._named[name]

@@ -87,6 +87,8 @@ class Traits:
     """Whether a flat access ignores its offset for global memory."""
     lds_branch_hazard: bool = False
     """Whether a branch between an LDS and a memory instruction needs a wait."""
+    fixed_sgpr_count: bool = False
+    """Whether a wave starts right only with the count of SGPRs that compilers always give it."""
     branch_offset_bug: bool = False
     """Whether a branch over exactly 63 words goes wrong."""
 
@@ -208,7 +210,8 @@ PROCESSORS = _processors(
     (_GFX6, {"gfx600": 0x20, "gfx601": 0x21, "gfx602": 0x3A}),
     (_GFX7, {"gfx700": 0x22, "gfx701": 0x23, "gfx702": 0x24, "gfx703": 0x25, "gfx704": 0x26,
              "gfx705": 0x3B}),
-    (_GFX8, {"gfx801": 0x28, "gfx802": 0x29, "gfx803": 0x2A, "gfx805": 0x3C, "gfx810": 0x2B}),
+    (_GFX8, {"gfx801": 0x28, "gfx803": 0x2A, "gfx810": 0x2B}),
+    (replace(_GFX8, fixed_sgpr_count=True), {"gfx802": 0x29, "gfx805": 0x3C}),
     (_GFX900, {"gfx900": 0x2C, "gfx902": 0x2D, "gfx904": 0x2E, "gfx906": 0x2F, "gfx909": 0x31,
                "gfx90c": 0x32, "gfx9-generic": 0x51}),
     (_GFX908, {"gfx908": 0x30}),

@@ -15,7 +15,7 @@ from gfxflow.errors import PatchError
 from gfxflow.flow.arrays import indices_at, with_control
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.emitting.words import WORD, emitter
-from gfxflow.isa.hazards.kinds import Kind, ops_of_kind
+from gfxflow.isa.hazards.kinds import Kind, ops_of_kind, sets_expert_mode
 from gfxflow.isa.instruction import Control
 from gfxflow.machine.operations import Role
 from gfxflow.proof.result import ProofResult
@@ -70,7 +70,12 @@ class Original:
         self.layout, self.proof, self.checker = layout, proof, checker
         self.image, self.code = layout.program.image, layout.code
         self.traits = self.code.traits
-        self.emitter = emitter(self.code.processor)
+        setters = map(
+            self.code.at, self.code.with_op(*ops_of_kind(self.code.op_names, Kind.SETS_REGISTER))
+        )
+        self.is_expert = any(sets_expert_mode(each, self.traits) for each in setters)
+        """Whether some code turns off interlocks, so that every dependency needs a wait."""
+        self.emitter = emitter(self.code.processor, self.is_expert)
         self.addresses, self.controls = self.code.address.data, self.code.control.data
         ends = [section.address + section.size for section in self.image.code_sections]
         self._section_lasts = frozenset((self.code.address.searchsorted(ends) - 1).tolist())

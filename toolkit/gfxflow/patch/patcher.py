@@ -38,7 +38,7 @@ def patch(
     _refuse_unfit(original)
     sites = draft_sites(original, insertions)
     # A text in place has no padding, so whether it needs any is left to the check.
-    for may_stay in (route is None, False):
+    for may_stay in (route is None and not original.is_expert, False):
         try:
             placement, data = _write(Bodies(original, sites), route, rules, may_stay)
         except (FormatError, UnsupportedError) as error:

@@ -100,8 +100,10 @@ def _rules(document: dict[str, Any], stem: str) -> list[Rule]:
         raise FormatError(f"it has over {MAX_RULES:,} rules, the limit")
     rules = []
     for number, table in enumerate(tables, 1):
-        with located(f"rule {number}"):
+        try:
             rules.append(_rule({"name": stem + f"-{number}" * (len(tables) > 1), **table}))
+        except FormatError as error:
+            raise FormatError(f"rule {number}: {error}") from None
     return rules
 
 
@@ -116,8 +118,10 @@ def _rule(table: dict[str, Any]) -> Rule:
         if key in _GLOBS:
             table[key] = tuple(each.strip() for each in values)
         elif key in _TEXTS:
-            with located(key):
+            try:
                 template_of(value)
+            except FormatError as error:
+                raise FormatError(f"{key}: {error}") from None
     rule = Rule(**table)
     if rule.at not in (AT_INSTRUCTION, AT_BLOCK):
         raise FormatError(f"at is {AT_INSTRUCTION!r} or {AT_BLOCK!r}, not {rule.at!r}")

@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from gfxflow.binary.names import demangle_all
 from gfxflow.errors import UnsupportedError
 from gfxflow.flow.program import Program
-from gfxflow.flow.structure.blocks import FALLS_THROUGH
+from gfxflow.flow.structure.blocks import FALLS_THROUGH, NO_BLOCK
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.flow.structure.marking import unmark_padding, with_op
+from gfxflow.flow.structure.marking import with_op
 from gfxflow.isa.emitting.lds_pairs import split_pair
 from gfxflow.isa.emitting.texts import modifier_text
 from gfxflow.isa.instruction import Instruction
-from gfxflow.isa.padding import is_filler
 from gfxflow.patch.edits import Insertion, Original, Position, Refusal, Route
 from gfxflow.patch.patcher import patch
 from gfxflow.patch.record import patchings_of
@@ -70,13 +69,11 @@ def _insertions(original: Original, rule: Rule, marks: NDArray[np.bool_]) -> Ite
         starts[layout.blocks.start[original.checker.graph.is_reachable]] = True
         marks &= starts
     else:
-        unmark_padding(layout, marks)
+        marks &= _runnable(original)
     if rule.function:
         marks &= _in_functions(layout, rule.function)
     texts = {position: getattr(rule, position) for position in Position}
     for at in np.flatnonzero(marks).tolist():
-        if is_filler(original.code, at) and not original.is_reachable(at):
-            continue
         instruction = original.code.at(at)
         if rule.splits_pairs:
             mode = original.setting_at(at).mode
@@ -93,6 +90,18 @@ def _insertions(original: Original, rule: Rule, marks: NDArray[np.bool_]) -> Ite
             goes_on = instruction.control in FALLS_THROUGH or rule.replace is not None
             if text is not None and (goes_on or position is not Position.AFTER):
                 yield Insertion(at, position, text, rule.name)
+
+
+def _runnable(original: Original) -> NDArray[np.bool_]:
+    """Mark what control reaches, or would from an unused function. The rest may be data."""
+    layout, reached = original.layout, original.checker.graph.is_reachable.copy()
+    blocks = layout.blocks
+    pending = [blocks.block_of(function.start) for function in layout.functions]
+    while pending:
+        if (block := pending.pop()) != NO_BLOCK and not reached[block]:
+            reached[block] = True
+            pending += blocks.taken.item(block), blocks.next.item(block)
+    return reached.repeat(blocks.stop - blocks.start)
 
 
 def _lost_modifiers(instruction: Instruction, replacement: str) -> str:

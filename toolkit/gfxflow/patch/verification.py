@@ -130,7 +130,8 @@ class Patched:
             for key in new.keys() & errors(self._original.layout):
                 del new[key]
         for (kernel, code, _), message in new.items():
-            raise self.failure(f"{kernel} would have the error {code}: {message}")
+            entry = next((k.entry for k in self.program.image.kernels if k.name == kernel), -1)
+            raise self.failure(f"{code}: {message}", self._original.code.index_of(entry))
 
     def new_mistakes(self, with_warnings: bool) -> list[NewMistake]:
         """Return those that the original does not have at the same instruction."""

@@ -2,6 +2,7 @@
 
 from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.waits import loaded_half
+from gfxflow.machine.operations import Unit, unit_of
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, span
 
 _ALL_LANES = (2**32 - 1, 2**64 - 1)
@@ -22,10 +23,25 @@ def mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
     return int(op != "s_xor"), True
 
 
-def enables_idle_lanes(instruction: Instruction) -> bool:
-    """Return whether a write of exec may turn on lanes that its function was not called with."""
-    values = [o.value for role, o in instruction.operands.items() if role.startswith("src")]
-    return instruction.op.startswith(("s_not_", "s_wqm_")) or any(values)
+def mask_sources(instruction: Instruction, register: int) -> list[int] | None:
+    """Return the masks that hold all the lanes of one that an instruction writes to a register.
+
+    Return None if it may have other lanes. A mask that comes from memory or a VGPR was saved there.
+    """
+    op = instruction.op
+    if op.startswith("v_cmp") or ("saveexec" in op and register != EXEC_LO):
+        return [EXEC_LO]
+    if unit_of(op) is not Unit.SALU:
+        return []
+    sources = [o for role, o in instruction.operands.items() if role.startswith("src")]
+    registers = [o.register for o in sources if o.register is not None]
+    registers += [EXEC_LO] * ("saveexec" in op or "wrexec" in op)
+    if op.startswith(("s_and_", "s_andn1_")) and EXEC_LO in registers:
+        return [EXEC_LO]
+    if op.startswith("s_andn2_"):
+        sources, registers = sources[:1], registers[:1]
+    is_plain = op.startswith(("s_and", "s_or_", "s_xor_", "s_mov_", "s_cselect_"))
+    return registers if is_plain and not any(o.value for o in sources) else None
 
 
 def works_on_exec(instruction: Instruction) -> bool:

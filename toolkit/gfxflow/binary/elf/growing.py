@@ -20,7 +20,7 @@ _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ = 5, 6, 10
 _HASH_TABLES = {elf.SHT_HASH: (4, sysv_table), elf.SHT_GNU_HASH: (0x6FFFFEF5, gnu_table)}
 """By section type, with the dynamic tag."""
 _DYNAMIC = struct.Struct("<QQ")
-_PT_PHDR = 6
+_PT_INTERP, _PT_PHDR = 3, 6
 _PF_X, _PF_R = 1, 4
 _STB_GLOBAL = 1
 
@@ -140,14 +140,28 @@ class GrowingElf:
             other.sh_link = new if other.sh_link == index else other.sh_link
         return new
 
-    def spare_note_header(self) -> None:
-        """Make room for a new segment's header, since GNU strip mangles a table that has moved.
+    def unload_last(self, index: int) -> bool:
+        """Give up the last segment and its room, if it holds nothing but this section."""
+        row, loads = self.sections[index], [s for s in self.segments if s.p_type == elf.PT_LOAD]
+        last = loads[-1]
+        is_alone = (last.p_vaddr, last.p_memsz) == (row.sh_addr, row.sh_size) and len(loads) > 1
+        if is_alone := is_alone and row.sh_offset + row.sh_size == len(self.data):
+            self.segments.remove(last)
+            del self.data[row.sh_offset :]
+            self._end = row.sh_addr
+        return is_alone
 
-        A dynamic linker needs none of a host's note segments, and their sections stay.
+    def spare_header(self) -> bool:
+        """Drop a header that a dynamic linker does not need, to make room for a new segment's.
+
+        The sections of a host's notes stay.
         """
-        notes = [each for each in self.segments if each.p_type == elf.PT_NOTE]
-        if notes:
-            self.segments.remove(max(notes, key=lambda each: each.p_align))
+        spare = [each for each in self.segments if each.p_type == elf.PT_NOTE]
+        if not any(each.p_type == _PT_INTERP for each in self.segments):
+            spare = spare or [each for each in self.segments if each.p_type == _PT_PHDR]
+        if spare:
+            self.segments.remove(max(spare, key=lambda each: each.p_align))
+        return bool(spare)
 
     def add_symbols(self, symbols: Sequence[NewSymbol]) -> None:
         """ROCm's loader reads either table, so an object goes into both."""

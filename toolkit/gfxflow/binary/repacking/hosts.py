@@ -4,6 +4,7 @@ HIP finds a bundle through a pointer in a wrapper, and then reads it from the fi
 """
 
 import struct
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -58,9 +59,16 @@ def with_bundles(host: memoryview, entries: Mapping[int, Mapping[int, bytes]]) -
 def _moved(file: elf.Elf, old: elf.SectionHeader, starts: list[int], parts: list[Buffer]) -> bytes:
     """All bundles move, so that tools which go by the section's name find them, in their order."""
     grown, (run, offsets) = GrowingElf(file), bundles.joined(parts)
-    grown.write(old.sh_addr, bytes(old.sh_size))
-    grown.spare_note_header()
-    new = grown.sections[grown.retire(file.sections.index(old), run)]
+    if grown.unload_last(index := file.sections.index(old)):
+        grown.load(index, run)
+    else:
+        if not grown.spare_header():
+            warnings.warn(
+                "a host's program headers move, and GNU strip would break it", stacklevel=1
+            )
+        grown.write(old.sh_addr, bytes(old.sh_size))
+        index = grown.retire(index, run)
+    new = grown.sections[index]
     moves = {old.sh_addr + a: new.sh_addr + b for a, b in zip(starts, offsets, strict=True)}
     pointers = _stored_pointers(file)
     for table in file.sections:

@@ -134,10 +134,15 @@ class Loads:
             region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH
         )
 
-    def in_flight(self, index: int, block: int, after: bool = False) -> int:
-        """Return the registers that may be being loaded before an instruction, or after it."""
+    def in_flight(self, index: int, block: int, after: bool, callers: int) -> int:
+        """Return the registers that may be being loaded before an instruction, or after it.
+
+        ``callers`` are those that an outside caller may be loading.
+        """
         flying = self._run(self._entering.get(block, {}), self._starts[block], index + after)
-        return reduce(or_, flying.values(), 0) & reg.EVERYTHING
+        return (
+            reduce(or_, (v if key[1] else callers for key, v in flying.items()), 0) & reg.EVERYTHING
+        )
 
     @cached_property
     def _entering(self) -> Mapping[int, Flying]:

@@ -5,9 +5,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instructions import Instructions
-from gfxflow.isa.padding import padding_start
 
 
 def with_op(code: Instructions, glob: str) -> NDArray[np.bool_]:
@@ -21,11 +19,3 @@ def with_op(code: Instructions, glob: str) -> NDArray[np.bool_]:
         names = (name for part in (whole, *whole.parts) for name in (part.op, part.mnemonic))
         fits[form] = any(fnmatchcase(name, glob.lower()) for name in names)
     return fits.take(forms)
-
-
-def unmark_padding(layout: Layout, marked: NDArray[np.bool_]) -> None:
-    listed, code = 0, layout.code
-    for start, stop in [*((f.start, f.stop) for f in layout.functions), (len(code), 0)]:
-        if marked[listed:start].any():
-            marked[padding_start(code, listed, start) : start] = False
-        listed = max(listed, stop)

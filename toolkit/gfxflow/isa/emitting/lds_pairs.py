@@ -29,6 +29,8 @@ def split_pair(pair: Instruction, banks: int, traits: Traits) -> str:
         raise UnsupportedError(
             "it writes two values to one address, and AMD does not say which wins"
         )
+    if offsets[0] == offsets[1] and {"dst", "data"} <= places.keys():
+        raise UnsupportedError("it exchanges one address twice, and each half would see the other")
     both = places.get("dst", 0)
     low = both & both >> both.bit_count() // 2
     results = low, both & ~low

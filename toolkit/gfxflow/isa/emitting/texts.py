@@ -2,7 +2,7 @@
 
 import re
 
-from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.instruction import Instruction, Operand
 from gfxflow.machine import registers as reg
 from gfxflow.machine.traits import Family, Traits
 
@@ -20,6 +20,17 @@ def keeping(register: int, count: int, holder: str) -> tuple[str, str]:
         return f"s_cselect_b32 {holder}, 1, 0", f"s_add_u32 {holder}, {holder}, -1"
     move, name = f"s_mov_b{32 * count}", reg.range_name(register, count)
     return f"{move} {holder}, {name}", f"{move} {name}, {holder}"
+
+
+def keeping_first_lane(register: int, holder: str) -> tuple[str, str]:
+    name = reg.register_name(register)
+    return f"v_readlane_b32 {holder}, {name}, 0", f"v_writelane_b32 {name}, {holder}, 0"
+
+
+def constant_text(instruction: Instruction, operand: Operand) -> str:
+    """A small number in a long literal would be read as the high half of a double."""
+    text = f"{operand.value or 0:#x}"
+    return f"lit64({text})" if f"lit64({text})" in instruction.text else text
 
 
 def indexing_on(roles: int) -> str:

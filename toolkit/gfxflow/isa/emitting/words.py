@@ -50,7 +50,7 @@ def aimed(branch: bytes, origin: int, destination: int) -> bytes:
 class Emitter:
     """Where a processor needs no such instruction, its bytes are empty."""
 
-    def __init__(self, processor: str) -> None:
+    def __init__(self, processor: str, is_expert: bool = False) -> None:
         traits = TargetId(processor).traits
         assert traits
         self._traits, table = traits, hazard_table(processor)
@@ -58,6 +58,7 @@ class Emitter:
         cures: int = sum({k for p in patterns for k in DEPENDENCY_FIELDS if p.cures & k})
         forwarding = (rules.FORWARDING_ACROSS_EXEC, rules.TRANSCENDENTAL_IN_FLIGHT)
         cures |= Kind.VA_VDST * any(map(table.has, forwarding))
+        cures |= (Kind.VA_VDST | Kind.VM_VSRC) * is_expert
         fields = sum(bits for kind, bits in DEPENDENCY_FIELDS.items() if cures & kind)
         texts = _TEXTS | {name: wait_text({name: 0}, traits) for name in counter_limits(traits)}
         if fields:

@@ -38,8 +38,20 @@ class Bodies:
         self.spacing = Spacing(original.code, parts.values())
         self._made: dict[tuple[object, ...], Piece] = {}
         self.scc_wait = self._emitter.wait([Counter.SCALAR] * original.has_late_answers)
+        self._with_fixed_link = {at for at in sites if self._needs_own_link(at)}
         self.holders: dict[int, int] = {}
         """By instruction, the register that keeps SCC while its PC is made."""
+
+    def _needs_own_link(self, at: int) -> bool:
+        """A call from a trampoline leaves another link. If that matters, it must become a jump."""
+        control = self.original.controls[at]
+        if control not in CALLS or not self.allocator.computes_with_link(at):
+            return False
+        positions = {insertion.position for insertion, _ in self.sites[at].texts}
+        if control != Control.CALL or positions != {Position.BEFORE}:
+            cause = "its callee uses the return address as data, so the call cannot move"
+            raise self.original.refusal(Refusal.BAD_SITE, cause, at)
+        return True
 
     def add_to(
         self, piece: Piece, at: int, is_guarded: bool = True, is_cancelled: bool = False
@@ -65,13 +77,11 @@ class Bodies:
         piece.falls_through = control in FALLS_THROUGH
         target = original.target_of(at)
         index = None if target is None else original.code.index_of(target)
-        site = original.layout.transfers.sites.get(address)
         if original.gets_pc(at):
             self.add_pc(piece, at, original.code.at(at))
         elif index is None:
             piece.add(data)
-        elif control == Control.CALL and site and not site.continues:
-            # Its link is never returned through, and so may be used as an address.
+        elif at in self._with_fixed_link:
             self.add_pc(piece, at, original.code.at(at))
             piece.add_exit(self._emitter.branch, index)
             piece.falls_through = False
@@ -201,7 +211,9 @@ class _TextWriter:
         for step, gap in zip(self._steps, gaps, strict=False):
             code, kinds = emitter.pause(gap), step.sort.kinds.value
             if self._is_guarded:
-                if step.touches.writes & sources and not kinds & _ACCESSES:
+                if previous and self._original.is_expert:
+                    code += emitter.translated + emitter.settle
+                elif step.touches.writes & sources and not kinds & _ACCESSES:
                     code, sources = code + emitter.before_scalar_write, 0
                 elif (previous and previous.touches.writes & (_SCALARS | reg.EXEC)) or (
                     previous and previous.sort.kinds & Kind.TRANSCENDENTAL
@@ -247,12 +259,16 @@ class _TextWriter:
         original, emitter, at = self._original, self._emitter, self._at
         target = original.code.index_of(original.target_of(at) or 0) or 0
         starts, branches, is_closed = [], [], False
+        text_reads, written = self._text.draft.touches.reads, 0
         for step, code in zip(steps, codes, strict=True):
             starts.append(piece.size)
             control = step.instruction.control
+            written |= step.touches.writes
             if self._replaced and original.gets_pc(at) and _gets_pc(step):
                 piece.add(code[: -len(step.data)])
-                self._bodies.add_pc(piece, at, step.instruction, keeps_scc=len(steps) > 1)
+                self._bodies.add_pc(
+                    piece, at, step.instruction, keeps_scc=bool((text_reads | written) & _SCC)
+                )
                 continue
             is_last_step = control in (*CALLS, Control.JUMP, Control.END)
             is_closed = is_last_step or (step.branch == TO_TARGET and control == Control.BRANCH)

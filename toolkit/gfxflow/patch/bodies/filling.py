@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from gfxflow.isa.emitting.texts import INDEXING_OFF, address_of_data, indexing_on, keeping
+from gfxflow.isa.emitting.texts import (
+    INDEXING_OFF,
+    address_of_data,
+    indexing_on,
+    keeping,
+    keeping_first_lane,
+)
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.machine import registers as reg
 from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
 from gfxflow.patch.registers.scratch import Allocator
 from gfxflow.patch.texts.assembling import Assembled
-from gfxflow.patch.texts.drafts import Draft, EditedSite, assembled_texts
-from gfxflow.patch.texts.placeholders import COUNTER, filled
+from gfxflow.patch.texts.drafts import Draft, EditedSite, assembled_texts, lowest_free
+from gfxflow.patch.texts.placeholders import COUNTER, ScratchKind, filled
 from gfxflow.semantics.footprint import is_vector
 from gfxflow.semantics.modes import INDEX_BITS, INDEX_SHIFT, SKIP_BIT, Mode
 
 _SPECIALS = ((reg.SCC, 1), (reg.VCC_LO, 2), (reg.EXEC_LO, 2), (reg.M0, 1))
 _SCC = reg.span(reg.SCC)
-_ALLOTTED = reg.SGPRS | reg.VGPRS
+_ALLOTTED = reg.SGPRS | reg.VECTORS | reg.span(reg.VCC_LO, 2)
+
+_Pairs: TypeAlias = list[tuple[str, str]]
+"""Texts that go ahead of a patch, each with the one that undoes it."""
 
 
 class FilledText(NamedTuple):
@@ -62,63 +71,91 @@ def fill_sites(
 class _Site:
     def __init__(self, original: Original, site: EditedSite, allocator: Allocator) -> None:
         self._original, self._site, self._allocator = original, site, allocator
-        self._taken = 0
+        self._taken = self._lent = 0
         self._places: dict[tuple[str | None, bool, str], tuple[int, int]] = {}
-        at = site.at
-        self._is_call = original.controls[at] in CALLS and original.has_next(at)
+        self._is_call = original.controls[site.at] in CALLS and original.has_next(site.at)
 
     def fill(self, counters: Iterator[int]) -> Iterator[_Wrapped]:
-        original, at = self._original, self._site.at
+        original, at, own = self._original, self._site.at, self._site.own
         setting = original.setting_at(at)
         for insertion, draft in self._site.texts:
             is_after = insertion.position is Position.AFTER
-            mode, before = original.mode_after(at) if is_after else setting.mode, self._taken
-            places = {}
-            for name, kind in draft.template.scratch.items():
-                if (key := (insertion.rule, is_after and self._is_call, name)) not in self._places:
-                    width = kind.width(setting.wave_size)
-                    first = self._take(insertion, kind.file, width, f"{{{name}}}")
-                    self._places[key] = first, width
-                places[name] = self._places[key]
+            mode, earlier = original.mode_after(at) if is_after else setting.mode, self._taken
+            places = {
+                name: self._place(insertion, name, kind, kind.width(setting.wave_size))
+                for name, kind in draft.template.scratch.items()
+            }
             text = draft.snippet[0]
             if places:
                 text = filled(draft.template, original.code.at(at), setting.mode, places)
-            ahead, behind = self._keep(insertion, draft, mode)
-            if COUNTER in places:
-                ahead.append(address_of_data(places[COUNTER][0], original.traits))
-            scratch = self._taken & ~before | sum(reg.span(*place) for place in places.values())
-            named = draft.touches.reads | draft.touches.writes
+            used = sum(reg.span(*place) for place in places.values())
+            pairs = [
+                *self._plain_vectors(insertion, draft, mode),
+                *self._counter_address(insertion, draft, places.get(COUNTER)),
+                *self._keep_lanes(insertion, used & self._lent),
+                *self._keep_specials(insertion, draft),
+            ]
+            scratch = (self._taken & ~earlier | used) & ~self._lent
+            named = draft.touches.reads | draft.touches.writes | used
             self._allocator.in_texts |= scratch | named
-            own = self._site.own
             if needed := (scratch | named & ~own.reads & ~own.writes) & _ALLOTTED:
                 self._allocator.take(at, needed)
             counter = next(counters) if COUNTER in places else None
-            sources = "\n".join(ahead), text, "\n".join(reversed(behind))
-            yield _Wrapped(FilledText(insertion, draft, mode, scratch, counter, ()), sources)
+            ahead, behind = ("\n".join(p[n] for p in pairs[:: 1 - 2 * n] if p[n]) for n in (0, 1))
+            made = FilledText(insertion, draft, mode, scratch, counter, ())
+            yield _Wrapped(made, (ahead, text, behind))
 
-    def _keep(self, insertion: Insertion, draft: Draft, mode: Mode) -> tuple[list[str], list[str]]:
-        pairs = []
-        spoiled = draft.unmeant | _SCC * (COUNTER in draft.template.names)
-        if insertion.position is Position.REPLACE:
-            spoiled &= ~(self._site.own.writes & draft.touches.writes)
-        if spoiled:
-            flow, (at, after) = self._allocator.flow(self._site.at), self._point(insertion)
-            live = flow.live(at, after).in_any_lane | reg.EXEC
-            texts = self._site.texts
-            for _, later in texts[[each is insertion for each, _ in texts].index(True) + 1 :]:
-                live |= later.touches.reads
-            for first, width in _SPECIALS:
-                if spoiled & live & reg.span(first, width):
-                    purpose = f"keeping {reg.range_name(first, width)}"
-                    holder = reg.range_name(self._take(insertion, reg.SGPRS, width, purpose), width)
-                    pairs.append(keeping(first, width, holder))
-        if mode.possible & (INDEX_BITS | SKIP_BIT):
-            pairs += self._plain_vectors(insertion, draft, mode)
-        return [save for save, _ in pairs], [restore for _, restore in pairs]
+    def _place(
+        self, insertion: Insertion, name: str, kind: ScratchKind, width: int
+    ) -> tuple[int, int]:
+        key = insertion.rule, insertion.position is Position.AFTER and self._is_call, name
+        if key not in self._places:
+            first = self._free(insertion, kind.file, width)
+            if first is None and kind is ScratchKind.LANE_PAIR:
+                first = lowest_free(reg.VGPRS & ~self._taken & ~self._site.named, width)
+                self._lent |= reg.span(first or 0, width)
+            self._places[key] = self._take(insertion, first, kind.file, width, f"{{{name}}}"), width
+        return self._places[key]
 
-    def _plain_vectors(
-        self, insertion: Insertion, draft: Draft, mode: Mode
-    ) -> list[tuple[str, str]]:
+    def _counter_address(
+        self, insertion: Insertion, draft: Draft, place: tuple[int, int] | None
+    ) -> _Pairs:
+        """The additions write SCC, which the text must find as it was."""
+        if place is None:
+            return []
+        lines = [address_of_data(place[0], self._original.traits)]
+        is_ended = self._results(insertion, draft) & draft.touches.kills & _SCC
+        if draft.touches.reads & _SCC or (not is_ended and self._live_after(insertion) & _SCC):
+            save, restore = keeping(reg.SCC, 1, self._holder(insertion, reg.SCC, 1))
+            lines = [save, *lines, restore]
+        return [("\n".join(lines), "")]
+
+    def _keep_lanes(self, insertion: Insertion, lent: int) -> _Pairs:
+        return [keeping_first_lane(r, self._holder(insertion, r, 1)) for r in reg.members(lent)]
+
+    def _keep_specials(self, insertion: Insertion, draft: Draft) -> _Pairs:
+        spoiled = draft.unmeant & ~self._results(insertion, draft)
+        spoiled &= self._live_after(insertion) if spoiled else 0
+        return [
+            keeping(first, width, self._holder(insertion, first, width))
+            for first, width in _SPECIALS
+            if spoiled & reg.span(first, width)
+        ]
+
+    def _results(self, insertion: Insertion, draft: Draft) -> int:
+        """Return the registers that a replacement writes in its instruction's stead."""
+        return self._site.own.writes & draft.touches.writes * (
+            insertion.position is Position.REPLACE
+        )
+
+    def _live_after(self, insertion: Insertion) -> int:
+        (at, after), texts = self._point(insertion), self._site.texts
+        live = self._allocator.flow(at).live(at, after).in_any_lane | reg.EXEC
+        for _, later in texts[[each is insertion for each, _ in texts].index(True) + 1 :]:
+            live |= later.touches.reads
+        return live
+
+    def _plain_vectors(self, insertion: Insertion, draft: Draft, mode: Mode) -> _Pairs:
         """A replacement runs in the mode of its site. Other texts mean the VGPRs that they name."""
         is_replacement, cause = insertion.position is Position.REPLACE, None
         is_indexed = mode.possible & INDEX_BITS and any(
@@ -142,19 +179,33 @@ class _Site:
             return insertion.at + 1, False
         return insertion.at, insertion.position is not Position.BEFORE
 
-    def _take(self, insertion: Insertion, file: int, width: int, purpose: str) -> int:
+    def _holder(self, insertion: Insertion, kept: int, width: int) -> str:
+        first, purpose = (
+            self._free(insertion, reg.SGPRS, width),
+            f"keeping {reg.range_name(kept, width)}",
+        )
+        return reg.range_name(self._take(insertion, first, reg.SGPRS, width, purpose), width)
+
+    def _free(self, insertion: Insertion, file: int, width: int) -> int | None:
         site, allocator = self._site, self._allocator
         at, after = self._point(insertion)
         if at == site.at:  # a later text may share the register
             after |= site.texts[-1][0].position is not Position.BEFORE and not self._is_call
-        any_lane = any(draft.needs_idle_lanes for _, draft in site.texts)
-        busy = self._taken | site.named | allocator.busy(at, False, any_lane)
-        busy |= allocator.busy(at, True, any_lane) if after else 0
-        if (first := allocator.choose(at, file & ~busy, width, after)) is None:
+        any_lane, busy = any(d.needs_idle_lanes for _, d in site.texts), self._taken | site.named
+        for is_after in {False, after}:
+            if file == reg.VGPRS and allocator.has_callers_lanes(at, is_after, any_lane):
+                return None
+            busy |= allocator.busy(at, is_after, any_lane)
+        return allocator.choose(at, file & ~busy, width, after)
+
+    def _take(
+        self, insertion: Insertion, first: int | None, file: int, width: int, purpose: str
+    ) -> int:
+        if first is None:
             what = f"{'SGPR' if file == reg.SGPRS else 'VGPR'}{' pair' * (width > 1)}"
             cause = f"no {what} is free for {purpose}"
-            if any_lane and file == reg.VGPRS and allocator.supply(at).is_outside:
+            if file == reg.VGPRS and self._allocator.supply(insertion.at).is_outside:
                 cause += ": the text may write idle lanes, which are an outside caller's"
-            raise self._original.refusal(Refusal.NO_REGISTER, cause, site.at)
+            raise self._original.refusal(Refusal.NO_REGISTER, cause, insertion.at)
         self._taken |= reg.span(first, width)
         return first

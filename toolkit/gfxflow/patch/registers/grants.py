@@ -12,9 +12,10 @@ from gfxflow.checks.occupancy import largest_workgroup, occupancy
 from gfxflow.checks.resources import demand_of, number, workgroup_sizes
 from gfxflow.machine import registers as reg
 from gfxflow.machine.descriptor import NAMEABLE_SGPRS
-from gfxflow.machine.traits import Traits
+from gfxflow.machine.traits import Family, Traits
 
 _VCC_SIZE = 2
+_VCC = reg.span(reg.VCC_LO, _VCC_SIZE)
 _AGPR_ALIGNMENT = 4
 
 
@@ -41,11 +42,20 @@ class RaisedKernel(NamedTuple):
 
 
 class Grant:
-    """``named`` is what the code that a kernel reaches names. `take` adds to it."""
+    """``named`` is what the code that a kernel reaches names. `take` adds to it.
 
-    def __init__(self, kernel: Kernel, named: int) -> None:
-        self.kernel, self._named, self.taken = kernel, named, 0
+    A kernel ``is_open`` if outside code or an index may use registers that nothing names.
+    """
+
+    def __init__(self, kernel: Kernel, named: int, is_open: bool) -> None:
         descriptor = kernel.descriptor
+        named |= reg.span(
+            reg.AGPR0, min(number(kernel.metadata, ".agpr_count") or 0, reg.AGPR_COUNT)
+        )
+        room = descriptor.vgprs - descriptor.first_agpr  # up to one block of it is only rounding
+        is_meant = is_open and descriptor.family in Family.UNIFIED and room > _AGPR_ALIGNMENT
+        self._kept_agprs = max(counts_of(named)[2], room * is_meant)
+        self.kernel, self._named, self.taken = kernel, named, 0
         assert descriptor.traits
         traits = self._traits = descriptor.traits
         self._specials = _VCC_SIZE if traits.grants_all_sgprs else traits.special_sgprs
@@ -65,13 +75,13 @@ class Grant:
     @cached_property
     def possible(self) -> int:
         """What it has or could be given, with its largest workgroup still resident at once."""
-        most = nameable(self._traits)
+        most = nameable(self._traits) & ~(reg.SGPRS * self._traits.fixed_sgpr_count)
         if self._is_fixed:
             return most & reg.SGPRS | self.granted
         descriptor, sizes = KernelDescriptor(self.kernel), workgroup_sizes(self.kernel.metadata)
         demand, agprs = (
             demand_of(descriptor),
-            counts_of(self._named)[2] * self._traits.unified_vgprs,
+            self._kept_agprs * self._traits.unified_vgprs,
         )
         total = counts_of(most)[1] * (1 + self._traits.unified_vgprs)
         while sizes and total > demand.vgprs:
@@ -90,27 +100,33 @@ class Grant:
             n for n in traits.sgpr_steps if occupancy(traits, demand._replace(sgprs=n))[0] >= waves
         )
         most = max(steps, default=0) - self._specials
-        return (up_to(max(most, 0), 0) & nameable(traits) | self.granted) & reg.SGPRS
+        return (up_to(max(most, 0), 0) & self.possible | self.granted) & reg.SGPRS
 
     def take(self, registers: int) -> None:
         self.taken |= registers
 
     def raised(self) -> RaisedKernel:
         descriptor, metadata, traits = self.kernel.descriptor, self.kernel.metadata, self._traits
-        agprs = counts_of(self._named)[2] * traits.unified_vgprs
-        sgprs, vgprs, _ = counts_of(self.taken & ~self.granted)
-        if sgprs and not traits.grants_all_sgprs:
+        old_sgprs, old_vgprs, old_agprs = counts_of(self._named)
+        sgprs, vgprs, agprs = counts_of(self.taken | self._named)
+        lacking, counts = self.taken & ~self.granted, {}
+        needs_vcc = bool(self.taken & ~self._named & _VCC)
+        if (lacking & reg.SGPRS or needs_vcc) and not (
+            traits.grants_all_sgprs or traits.fixed_sgpr_count
+        ):
             descriptor = descriptor.granting_sgprs(sgprs + self._specials)
-        if vgprs and not self._is_fixed:
-            descriptor = descriptor.granting_vgprs(vgprs, agprs)
-        (sgprs, vgprs, _), (old_sgprs, old_vgprs, _) = map(counts_of, (self.taken, self._named))
-        counts = {}
-        if sgprs > old_sgprs:
-            counts[".sgpr_count"] = sgprs + self._specials
-            if not traits.grants_all_sgprs:
-                counts[".sgpr_count"] = min(sgprs + self._specials, descriptor.sgprs)
-        if vgprs > old_vgprs:
-            counts[".vgpr_count"] = descriptor.first_agpr + agprs if agprs else vgprs
+        if (lacking & reg.VGPRS or agprs > old_agprs) and not self._is_fixed:
+            descriptor = descriptor.granting_vgprs(vgprs, max(agprs, self._kept_agprs))
+        if sgprs > old_sgprs or needs_vcc:
+            most = sgprs + self._specials
+            counts[".sgpr_count"] = most if traits.grants_all_sgprs else min(most, descriptor.sgprs)
+        if vgprs > old_vgprs or agprs > old_agprs:
+            is_shared = agprs and traits.unified_vgprs
+            counts[".vgpr_count"] = (
+                descriptor.first_agpr + agprs if is_shared else max(vgprs, agprs)
+            )
+        if agprs > old_agprs:
+            counts[".agpr_count"] = agprs
         return RaisedKernel(
             descriptor.data,
             {

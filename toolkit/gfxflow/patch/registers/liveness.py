@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property, reduce
 from heapq import heappop, heappush
+from itertools import chain
 from operator import or_
 from typing import NamedTuple
 
@@ -22,7 +23,13 @@ from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.isa.hazards.rules import Touch
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine import registers as reg
-from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, calling_convention
+from gfxflow.machine.abi import (
+    ARGUMENTS,
+    ONCE_SAVED,
+    SPARE_ON_RETURN,
+    STACK_POINTER,
+    calling_convention,
+)
 from gfxflow.patch.edits import CALLS, Original, Position
 from gfxflow.patch.registers.runs import BlockRun
 from gfxflow.patch.texts.drafts import EditedSite
@@ -76,14 +83,14 @@ class EditedFlow:
     def in_flight(self, at: int, after: bool = False) -> int:
         if not self.region.is_reachable[at - self.first]:
             return self.loaded
-        return self._loads.in_flight(at - self.first, self.block_of(at), after)
+        return self._loads.in_flight(at - self.first, self.block_of(at), after, self._callers_loads)
 
     @cached_property
     def loaded(self) -> int:
         """The registers that any load writes, or that a caller may be loading."""
         loads = self.region.of_kind(Kind.LOADS | Kind.SMEM | Kind.DS)
         called = any(kernel is None for _, kernel in self._run.entries)
-        return reduce(or_, self.region.writes[loads].tolist(), ARGUMENTS * called)
+        return reduce(or_, self.region.writes[loads].tolist(), self._callers_loads * called)
 
     @cached_property
     def named(self) -> list[int]:
@@ -168,8 +175,39 @@ class EditedFlow:
             return _ALL
         if not (region.leaves[block] or is_unknown) or control == Control.END:
             return 0
-        needed = ~calling_convention(region.traits).clobbered & reg.EVERYTHING | ARGUMENTS
-        return _Effect.of(needed | reg.span(RETURN_ADDRESS, 2), 0, 0).reads
+        needed = self._callers | ARGUMENTS
+        if region.continuation[block] != NO_BLOCK:  # what is kept for later is live there
+            needed &= ~(reg.SGPRS | reg.VECTORS) | ARGUMENTS | reg.span(STACK_POINTER, 2)
+        elif region.returns[block] and not self._calls_outside:
+            needed &= ~SPARE_ON_RETURN | self._written
+        return _Effect.of(needed, 0, 0).reads
+
+    @cached_property
+    def _callers(self) -> int:
+        """The registers in which an outside caller may have something, besides arguments."""
+        return ~calling_convention(self.region.traits).clobbered & reg.EVERYTHING | ONCE_SAVED
+
+    @cached_property
+    def _callers_loads(self) -> int:
+        return self._callers & (reg.SGPRS | reg.VECTORS) | ARGUMENTS & (
+            ~SPARE_ON_RETURN | reduce(or_, self.named)
+        )
+
+    @cached_property
+    def _calls_outside(self) -> bool:
+        return bool(
+            (
+                self.region.leaves
+                & ~self.region.returns
+                & self.region.is_reachable[self.region.starts]
+            ).any()
+        )
+
+    @cached_property
+    def _written(self) -> int:
+        """Code that is written by hand may return results in any of the argument registers."""
+        texts = (site.touches().writes for site in self._sites.values())
+        return reduce(or_, chain(self.region.writes.tolist(), texts), 0)
 
     @cached_property
     def _leaving(self) -> list[int]:

@@ -17,8 +17,8 @@ from gfxflow.patch.registers.condition import ConditionCode
 from gfxflow.patch.registers.grants import Grant, counts_of, nameable, up_to
 from gfxflow.patch.registers.liveness import EditedFlow
 from gfxflow.patch.registers.runs import OUTSIDE, BlockRun
+from gfxflow.patch.registers.tracing import Tracer
 from gfxflow.patch.texts.drafts import EditedSite, lowest_free
-from gfxflow.semantics.idioms import enables_idle_lanes
 
 CALLER_REGISTERS = "caller-registers"
 
@@ -73,6 +73,10 @@ class _Run:
         return EditedFlow(self._original, self.blocks, self._sites)
 
     @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer(self.blocks, self.flow)
+
+    @cached_property
     def _named(self) -> dict[int, int]:
         """By an owner's bit."""
         by_owners: dict[int, int] = {}
@@ -110,8 +114,10 @@ class _Run:
 
     def _supply(self, owners: int) -> Supply:
         bits, traits = list(reg.members(owners)), self._original.traits
+        is_open = self.blocks.leaves or self._original.has_indexed_moves
+        is_open |= traits.gpr_indexing and self._original.layout.modes is not None
         for bit in set(bits) - {0} - self._grants.keys():
-            self._grants[bit] = Grant(self.blocks.kernels[bit - 1], self._named[bit])
+            self._grants[bit] = Grant(self.blocks.kernels[bit - 1], self._named[bit], is_open)
         grants = tuple(self._grants[bit] for bit in bits if bit)
         most = granted = nameable(traits)
         named = reduce(or_, map(self._named.__getitem__, bits))
@@ -162,13 +168,19 @@ class Allocator:
         return self._run(at).supply(at)
 
     def busy(self, at: int, after: bool = False, in_any_lane: bool = False) -> int:
-        """Return the registers that are live, or that a load may still write."""
-        flow = self.flow(at)
-        live = flow.live(at, after)
-        busy = live.in_any_lane if in_any_lane else live.in_active_lanes
-        if self.supply(at).is_outside and (in_any_lane or self._is_whole_wave(at + after, flow)):
-            busy |= reg.VECTORS  # the idle lanes of every VGPR are the caller's
-        return busy
+        """Return the registers that are live."""
+        live = self.flow(at).live(at, after)
+        return live.in_any_lane if in_any_lane else live.in_active_lanes
+
+    def has_callers_lanes(self, at: int, after: bool, in_any_lane: bool) -> bool:
+        """Whether a write of a VGPR may hit lanes that are an outside caller's."""
+        run = self._run(at)
+        return run.supply(at).is_outside and (
+            in_any_lane or run.tracer.has_idle_lanes_on(at, after)
+        )
+
+    def computes_with_link(self, call: int) -> bool:
+        return self._run(call).tracer.computes_with_link(call)
 
     def choose(self, at: int, free: int, width: int, after: bool = False) -> int | None:
         """Following the loads takes time, and only a register that some load writes needs it."""
@@ -178,15 +190,6 @@ class Allocator:
             flying = flow.in_flight(at) | (flow.in_flight(at, True) if after else 0)
             first = supply.choose(free & ~flying, width)
         return first
-
-    def _is_whole_wave(self, at: int, flow: EditedFlow) -> bool:
-        """Compilers turn idle lanes on only within a block."""
-        region = flow.region
-        start = region.starts.item(flow.block_of(max(at - 1, flow.first)))
-        for place in range(at - flow.first - 1, start - 1, -1):
-            if region.writes[region.cases[place]] & reg.EXEC:
-                return enables_idle_lanes(region.at(place))
-        return False
 
     def _jump_registers(self, at: int) -> JumpRegisters | None:
         run = self._run(at)
@@ -213,11 +216,11 @@ class Allocator:
     def take(self, at: int, registers: int) -> None:
         supply = self.supply(at)
         self._taken[id(supply)] = supply, self._taken.get(id(supply), (supply, 0))[1] | registers
-        if supply.is_outside and registers & (reg.SGPRS | reg.VGPRS) & ~supply.granted:
+        if supply.is_outside and registers & (reg.SGPRS | reg.VECTORS) & ~supply.granted:
             function = self._original.layout.function_at(self._original.addresses[at])
             own = self._original.code.reach(function.start, function.stop) if function else None
-            sgprs, vgprs, _ = counts_of(registers & ~supply.granted)
-            if own is None or sgprs > own[0].max() or vgprs > own[1].max():
+            needed = counts_of(registers & ~supply.granted)
+            if own is None or any(count > own[file].max() for file, count in enumerate(needed)):
                 self.assumptions.add(CALLER_REGISTERS)
 
     def grants(self) -> Iterator[Grant]:

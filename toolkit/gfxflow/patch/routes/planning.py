@@ -282,6 +282,7 @@ class Plan:
             for offset, target in piece.exits:
                 hop = self._hop(window, address + offset, self._addresses[target], False)
                 _aim_word(piece, offset, address, hop)
+                self.landings.add(hop)
 
     def _hop(self, window: Window, origin: int, destination: int, needs_island: bool) -> int:
         """Lay a chain of branches, and return where it starts."""

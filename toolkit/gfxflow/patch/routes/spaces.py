@@ -17,10 +17,14 @@ _WIDE = 5 * WORD  # the shortest far jump
 def padding(original: Original, is_busy: Callable[[int], bool]) -> Iterator[tuple[int, int]]:
     """Yield the filler between functions. That at a section's end is for the prefetcher."""
     code, is_entered = original.code, original.is_entered
+
+    def is_padding(index: int) -> bool:
+        return bool(code.words_at(index)[0]) and is_filler(code, index)  # zeros may be data
+
     starts = with_control(code, Control.BRANCH, Control.JUMP, Control.END) + 1
     for first in starts[~is_entered[starts] & (starts < len(code))].tolist():
         stop = first
-        while original.has_next(stop - 1) and not is_entered[stop] and is_filler(code, stop):
+        while original.has_next(stop - 1) and not is_entered[stop] and is_padding(stop):
             stop += 1
         if (
             stop > first

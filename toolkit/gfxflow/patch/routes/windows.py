@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable
 
+from gfxflow.binary.elf.image import SymbolKind
 from gfxflow.isa.emitting.words import WORD
 from gfxflow.isa.groups import LONGEST_GROUP, group_end, group_heads, group_length
 from gfxflow.isa.instruction import Control
@@ -19,6 +20,8 @@ class Mobility:
         self._fixed = {at + n: "its wait must follow it at once" for at in tied for n in (0, 1)}
         words = [(at, WORD, "it is read as data") for at in original.proof.code_read_as_data]
         words += [(at, size, "the loader changes it") for at, size in original.image.opaque]
+        objects = (s for s in original.image.symbols if s.size and s.kind is SymbolKind.OBJECT)
+        words += [(each.address, each.size, "it is part of a variable") for each in objects]
         for address, size, why in words:
             if original.image.is_code(address):
                 low, high = code.address.searchsorted([address, address + size - 1], "right")

@@ -53,7 +53,10 @@ class Draft:
             whole = Footprint(
                 _needed(steps, ends_vectors=not whole.writes & reg.EXEC), whole.writes
             )
-        names = _SPECIAL_NAME.findall(self.snippet[0])
+        names = _SPECIAL_NAME.findall(self.template.text)
+        results = (s.instruction.operands.get(role) for s in steps for role in ("dst", "sdst"))
+        written = sum({1 << o.register for o in results if o and o.register is not None})
+        names += [n for n in _SPECIAL_NAME.findall(self.snippet[0]) if _SPECIALS[n] & written]
         unnamed = (registers for name, registers in _SPECIALS.items() if name not in names)
         self.unmeant = whole.writes & sum(unnamed, reg.span(reg.SCC))
         self.reads_scratch = bool(whole.reads & self.stand_ins)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gfxflow.binary.assembler import without_comments
 from gfxflow.errors import FormatError
-from gfxflow.isa.emitting.texts import modifier_text, with_source_modifiers
+from gfxflow.isa.emitting.texts import constant_text, modifier_text, with_source_modifiers
 from gfxflow.isa.instruction import Instruction, Operand
 from gfxflow.machine import registers as reg
 from gfxflow.semantics.modes import Mode
@@ -18,7 +18,9 @@ TARGET_LABEL = ".Ltarget"
 TARGET, COUNTER, MODIFIERS = "target", "counter", "modifiers"
 
 _PLACEHOLDER = re.compile(r"\{(\w+)(?:\.(lo|hi))?\}")
-_SCRATCH = re.compile(r"(s|v|pair|vpair|mask)\d+")
+_ONE_REGISTER = re.compile(r"\b([sva])\[(\d+)\]")
+_COMPUTED_REGISTER = re.compile(r"\b[sva][ \t]*\[(?!\d+:\d+\])|\b[sva][ \t]+\[")
+_SCRATCH = re.compile(r"(s|v|pair|vpair|mask|lanepair)\d+")
 _DIRECTIVE = re.compile(r"(?:^|:)[ \t]*(\.(?!(?:long|rept|endr)\b)\w+)(?![\w.$]*:)", re.MULTILINE)
 
 
@@ -28,10 +30,15 @@ class ScratchKind(StrEnum):
     PAIR = "pair"
     VGPR_PAIR = "vpair"
     MASK = "mask"
+    LANE_PAIR = "lanepair"  # the text uses only lane 0, so a live pair can be lent
 
     @property
     def file(self) -> int:
-        return reg.VGPRS if self in (ScratchKind.VGPR, ScratchKind.VGPR_PAIR) else reg.SGPRS
+        return (
+            reg.SGPRS
+            if self in (ScratchKind.SGPR, ScratchKind.PAIR, ScratchKind.MASK)
+            else reg.VGPRS
+        )
 
     def width(self, wave_size: int) -> int:
         is_single = self in (ScratchKind.SGPR, ScratchKind.VGPR)
@@ -57,6 +64,9 @@ def template_of(text: str) -> Template:
     if found := _DIRECTIVE.search(text):
         cause = f"{found[1]} is a directive, and a patch may have only .long, .rept and .endr"
         raise FormatError(f"line {_line_of(found)}: {cause}")
+    text = _ONE_REGISTER.sub(r"\1\2", text)
+    if found := _COMPUTED_REGISTER.search(text):
+        raise FormatError(f"line {_line_of(found)}: write registers as s4 or s[4:5], with no sums")
     names = dict.fromkeys(found[1] for found in _PLACEHOLDER.finditer(text))
     scratch = {name: ScratchKind(found[1]) for name in names if (found := _SCRATCH.fullmatch(name))}
     if COUNTER in names:
@@ -102,7 +112,7 @@ def _operand(site: Instruction, role: str, mode: Mode, half: str | None) -> str:
     elif half:
         raise FormatError("is no register")
     else:
-        text = operand.name or f"{operand.value or 0:#x}"
+        text = operand.name or constant_text(site, operand)
     return with_source_modifiers(site, role, text)
 
 
