@@ -7,6 +7,7 @@ import pytest
 
 import gfxflow
 from tests.patch import loader
+from tests.patch.counting import counts_and_profile
 from tests.patch.programs import ROUTES, edited, function, kernel, label, listing, results
 
 IDS = list(range(32))
@@ -337,3 +338,42 @@ def test_an_agpr_or_vcc_that_a_text_names_is_granted():
     patched = edited(obj, before="v_accvgpr_write_b32 a20, 0\ns_mov_b64 vcc, 0")
     descriptor = patched._image.kernels[0].descriptor
     assert (descriptor.vgprs, descriptor.sgprs) == (24, 16)
+
+
+def crowded(target, vgprs=8, sgprs=102, directives=""):
+    """Every SGPR and VGPR above the first few is live at the site. v1 becomes their sum."""
+    scalars, vectors = range(4, sgprs), range(3, vgprs)
+    add = "v_add_u32" if target.startswith("gfx9") else "v_add_nc_u32"
+    lines = [f"s_mov_b32 s{n}, {n}" for n in (0, 1, *scalars)]
+    lines += [f"v_mov_b32 v{n}, {n}" for n in (1, *vectors)]
+    lines += ["s_cmp_eq_u32 s4, 4", "s_cbranch_execz site", "site: s_addc_u32 s0, s0, s1"]
+    lines += [f"{add} v1, s{n}, v1" for n in (0, 1, *scalars)]
+    lines += [f"{add} v1, v{n}, v1" for n in (0, *vectors)]
+    return kernel("\n".join(lines), target, vgprs, sgprs, directives)
+
+
+@pytest.mark.parametrize(("target", "sgprs"), [("gfx942", 102), ("gfx1100", 106), ("gfx1250", 106)])
+def test_live_sgprs_are_lent_when_none_is_free(target, sgprs):
+    obj = crowded(target, sgprs=sgprs)
+    patched = edited(obj, before="s_mov_b64 {pair0}, -1\ns_add_u32 {s0}, {pair0.lo}, -5")
+    assert results(patched) == results(obj)
+    assert "v_writelane" in listing(patched)
+    counted, ran = counts_and_profile(obj, "k", 1, 32, (np.zeros(32, np.uint32),))
+    assert counted == ran
+
+
+def test_live_sgprs_are_not_lent_across_an_instruction():
+    with pytest.raises(gfxflow.PatchError, match="no SGPR is free"):
+        edited(crowded("gfx942"), before="s_mov_b32 {s0}, 1", after="s_mov_b32 m0, {s0}")
+
+
+def test_a_first_lane_is_lent_when_no_vgpr_is_free_and_saved_only_if_it_is_set():
+    obj = crowded("gfx900", vgprs=256, sgprs=16)
+    counted, ran = counts_and_profile(obj, "k", 1, 32, (np.zeros(32, np.uint32),))
+    patched = obj.patch("count-blocks")
+    assert counted == ran and len(counted) == 2
+    counters = {"gfxflow_counters": np.zeros(2, np.uint64)}
+    patched.function("k").run(1, 32, (out := np.zeros(32, np.uint32),), variables=counters)
+    assert out.tolist() == results(obj)
+    # At the entry, only v0 of the two holds something.
+    assert listing(patched).count("v_readlane") == 3

@@ -24,7 +24,6 @@ from gfxflow.errors import Severity
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.structure.supergraph import Supergraph
-from gfxflow.machine import registers as reg
 from gfxflow.proof.result import ProofResult
 
 MOST_ALIKE = {Severity.ERROR: 100, Severity.WARNING: 10, Severity.NOTE: 10}
@@ -137,11 +136,7 @@ class CodeChecker:
 
     def _mistakes(self, region: Region) -> Iterator[Mistake]:
         entries = [(b - region.blocks.start, k) for b, k in self.entries if b in region.blocks]
-        given: dict[int, int] = {}
-        for block, kernel in entries:
-            registers = kernel.descriptor.initial_registers if kernel else reg.EVERYTHING
-            given[block] = given.get(block, 0) | registers
-        written = Written(region, given)
+        written = Written(region, entries)
         yield from missing_waits(region, [block for block, kernel in entries if kernel is None])
         yield from overwritten_sources(region)
         yield from short_distances(region)

@@ -1,11 +1,12 @@
 """Which registers may have been written at each instruction, and `unset-register`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from operator import or_
 
 import numpy as np
 
+from gfxflow.binary.elf.image import Kernel
 from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Region
 from gfxflow.errors import Severity
@@ -23,15 +24,18 @@ _GIVEN = reg.REGISTER_COUNT
 
 
 class Written:
-    """``given`` has the registers that hold something at each block that is an entry."""
+    """``entries`` has each block that is entered from outside, with its kernel if it has one."""
 
-    def __init__(self, region: Region, given: Mapping[int, int]) -> None:
+    def __init__(self, region: Region, entries: Iterable[tuple[int, Kernel | None]]) -> None:
         self._region = region
         self._by_instruction = region.writes[region.cases]
         self._by_instruction[_may_write_anything(region)] = reg.EVERYTHING
         made = np.bitwise_or.reduceat(self._by_instruction, region.starts)
         made[region.leaves] = reg.EVERYTHING
-        starts = {block: registers << _GIVEN for block, registers in given.items()}
+        starts: dict[int, int] = {}
+        for block, kernel in entries:
+            given = kernel.descriptor.initial_registers if kernel else reg.EVERYTHING
+            starts[block] = starts.get(block, 0) | given << _GIVEN
         self._entering = spread_bits(starts, region.listed(*region.edges), made.tolist())
 
     def before(self, index: int, block: int) -> int:
@@ -39,6 +43,10 @@ class Written:
         earlier = self._by_instruction[self._region.starts[block] : index]
         written: int = np.bitwise_or.reduce(earlier, initial=self._entering[block] & reg.EVERYTHING)
         return written
+
+    def unset(self, index: int, block: int) -> int:
+        """Return the registers that hold nothing, on any path to an instruction that has one."""
+        return _CHECKED & ~self.before(index, block) & ~(self._entering[block] >> _GIVEN)
 
     def unset_reads(self) -> Iterator[Mistake]:
         """A register is reported where a block first needs it."""

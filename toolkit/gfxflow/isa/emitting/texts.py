@@ -22,9 +22,10 @@ def keeping(register: int, count: int, holder: str) -> tuple[str, str]:
     return f"{move} {holder}, {name}", f"{move} {name}, {holder}"
 
 
-def keeping_first_lane(register: int, holder: str) -> tuple[str, str]:
-    name = reg.register_name(register)
-    return f"v_readlane_b32 {holder}, {name}, 0", f"v_writelane_b32 {name}, {holder}, 0"
+def lane_moves(scalar: str, vector: str, lane: int) -> tuple[str, str]:
+    """Return the texts that read a lane into an SGPR, and that write it from there."""
+    operands = f"{scalar}, {vector}, {lane}", f"{vector}, {scalar}, {lane}"
+    return f"v_readlane_b32 {operands[0]}", f"v_writelane_b32 {operands[1]}"
 
 
 def constant_text(instruction: Instruction, operand: Operand) -> str:

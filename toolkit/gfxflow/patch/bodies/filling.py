@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
@@ -11,12 +11,12 @@ from gfxflow.isa.emitting.texts import (
     address_of_data,
     indexing_on,
     keeping,
-    keeping_first_lane,
+    lane_moves,
 )
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.machine import registers as reg
 from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
-from gfxflow.patch.registers.scratch import Allocator
+from gfxflow.patch.registers.scratch import FRAME, Allocator
 from gfxflow.patch.texts.assembling import Assembled
 from gfxflow.patch.texts.drafts import Draft, EditedSite, assembled_texts, lowest_free
 from gfxflow.patch.texts.placeholders import COUNTER, ScratchKind, filled
@@ -25,6 +25,7 @@ from gfxflow.semantics.modes import INDEX_BITS, INDEX_SHIFT, SKIP_BIT, Mode
 
 _SPECIALS = ((reg.SCC, 1), (reg.VCC_LO, 2), (reg.EXEC_LO, 2), (reg.M0, 1))
 _SCC = reg.span(reg.SCC)
+_FEWEST_LANES = 32
 _ALLOTTED = reg.SGPRS | reg.VECTORS | reg.span(reg.VCC_LO, 2)
 
 _Pairs: TypeAlias = list[tuple[str, str]]
@@ -72,6 +73,8 @@ class _Site:
     def __init__(self, original: Original, site: EditedSite, allocator: Allocator) -> None:
         self._original, self._site, self._allocator = original, site, allocator
         self._taken = self._lent = 0
+        self._keeper: int | None = None
+        """The VGPR whose lanes hold the SGPRs that are lent."""
         self._places: dict[tuple[str | None, bool, str], tuple[int, int]] = {}
         self._is_call = original.controls[site.at] in CALLS and original.has_next(site.at)
 
@@ -92,9 +95,10 @@ class _Site:
             pairs = [
                 *self._plain_vectors(insertion, draft, mode),
                 *self._counter_address(insertion, draft, places.get(COUNTER)),
-                *self._keep_lanes(insertion, used & self._lent),
+                *self._keep_lanes(insertion, used & self._lent & reg.VGPRS),
                 *self._keep_specials(insertion, draft),
             ]
+            pairs = [*self._keep_scalars(insertion), *pairs]
             scratch = (self._taken & ~earlier | used) & ~self._lent
             named = draft.touches.reads | draft.touches.writes | used
             self._allocator.in_texts |= scratch | named
@@ -131,7 +135,44 @@ class _Site:
         return [("\n".join(lines), "")]
 
     def _keep_lanes(self, insertion: Insertion, lent: int) -> _Pairs:
-        return [keeping_first_lane(r, self._holder(insertion, r, 1)) for r in reg.members(lent)]
+        return [
+            lane_moves(self._holder(insertion, register, 1), reg.register_name(register), 0)
+            for register in self._with_values(insertion, lent)
+        ]
+
+    def _keep_scalars(self, insertion: Insertion) -> _Pairs:
+        keeper = reg.register_name(self._keeper or 0)
+        return [
+            lane_moves(reg.register_name(register), keeper, lane)[::-1]
+            for lane, register in enumerate(self._with_values(insertion, self._lent & reg.SGPRS))
+        ]
+
+    def _with_values(self, insertion: Insertion, lent: int) -> Iterable[int]:
+        """To save a register that is unset would be an error of the code check."""
+        at, _ = self._point(insertion)
+        return reg.members(lent and lent & ~self._allocator.flow(at).unset(at))
+
+    def _borrow_scalars(self, width: int) -> int | None:
+        """Take live SGPRs for a text that stands alone, and that control leaves only at its end."""
+        (insertion, draft), *others = self._site.texts
+        if others or insertion.position is Position.REPLACE or not draft.is_plain:
+            return None
+        modes = (
+            self._original.setting_at(insertion.at).mode,
+            self._original.mode_after(insertion.at),
+        )
+        if any(mode.possible & (INDEX_BITS | SKIP_BIT) for mode in modes):
+            return None
+        if self._keeper is None:
+            self._keeper = self._free(insertion, reg.VGPRS, 1, in_any_lane=True)
+        if self._keeper is None or (self._lent & reg.SGPRS).bit_count() + width > _FEWEST_LANES:
+            return None
+        (at, after), busy = self._point(insertion), self._taken | self._site.named | FRAME
+        first = self._allocator.choose(at, reg.SGPRS & ~busy, width, after)
+        if first is not None:
+            self._taken |= 1 << self._keeper
+            self._lent |= reg.span(first, width)
+        return first
 
     def _keep_specials(self, insertion: Insertion, draft: Draft) -> _Pairs:
         spoiled = draft.unmeant & ~self._results(insertion, draft)
@@ -186,12 +227,15 @@ class _Site:
         )
         return reg.range_name(self._take(insertion, first, reg.SGPRS, width, purpose), width)
 
-    def _free(self, insertion: Insertion, file: int, width: int) -> int | None:
+    def _free(
+        self, insertion: Insertion, file: int, width: int, in_any_lane: bool = False
+    ) -> int | None:
         site, allocator = self._site, self._allocator
         at, after = self._point(insertion)
         if at == site.at:  # a later text may share the register
             after |= site.texts[-1][0].position is not Position.BEFORE and not self._is_call
-        any_lane, busy = any(d.needs_idle_lanes for _, d in site.texts), self._taken | site.named
+        any_lane = in_any_lane or any(draft.needs_idle_lanes for _, draft in site.texts)
+        busy = self._taken | site.named
         for is_after in {False, after}:
             if file == reg.VGPRS and allocator.has_callers_lanes(at, is_after, any_lane):
                 return None
@@ -201,6 +245,8 @@ class _Site:
     def _take(
         self, insertion: Insertion, first: int | None, file: int, width: int, purpose: str
     ) -> int:
+        if first is None and file == reg.SGPRS:
+            first = self._borrow_scalars(width)
         if first is None:
             what = f"{'SGPR' if file == reg.SGPRS else 'VGPR'}{' pair' * (width > 1)}"
             cause = f"no {what} is free for {purpose}"

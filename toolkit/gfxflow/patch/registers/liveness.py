@@ -18,6 +18,7 @@ import numpy as np
 
 from gfxflow.checks.code.loads import Loads
 from gfxflow.checks.code.region import Region, Sets
+from gfxflow.checks.code.registers import Written
 from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.isa.hazards.rules import Touch
@@ -84,6 +85,24 @@ class EditedFlow:
         if not self.region.is_reachable[at - self.first]:
             return self.loaded
         return self._loads.in_flight(at - self.first, self.block_of(at), after, self._callers_loads)
+
+    def unset(self, at: int) -> int:
+        """Return the registers that hold nothing yet, whichever text has run."""
+        if self._set_by_texts is None or not self.region.is_reachable[at - self.first]:
+            return 0
+        return self._set_by_code.unset(at - self.first, self.block_of(at)) & ~self._set_by_texts
+
+    @cached_property
+    def _set_by_code(self) -> Written:
+        return Written(self.region, self._run.entries)
+
+    @cached_property
+    def _set_by_texts(self) -> int | None:
+        """None if a text may make new paths."""
+        sites = self._sites.values()
+        if any(site.replacement and self._original.controls[site.at] for site in sites):
+            return None
+        return reduce(or_, (draft.touches.writes for site in sites for _, draft in site.texts), 0)
 
     @cached_property
     def loaded(self) -> int:

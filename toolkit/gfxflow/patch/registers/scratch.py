@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxflow.machine import registers as reg
-from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS
+from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, STACK_POINTER
 from gfxflow.patch.edits import Original
 from gfxflow.patch.registers.condition import ConditionCode
 from gfxflow.patch.registers.grants import Grant, counts_of, nameable, up_to
@@ -25,6 +25,7 @@ CALLER_REGISTERS = "caller-registers"
 _RUN_SIZE = 30_000
 _VCC = reg.span(reg.VCC_LO, 2)
 _LINK = reg.span(RETURN_ADDRESS, 2)
+FRAME = _LINK | reg.span(STACK_POINTER, 2)
 
 
 class Supply(NamedTuple):
@@ -121,7 +122,7 @@ class _Run:
         grants = tuple(self._grants[bit] for bit in bits if bit)
         most = granted = nameable(traits)
         named = reduce(or_, map(self._named.__getitem__, bits))
-        spare = reg.SGPRS & ~named & ~(ARGUMENTS * self.blocks.leaves)
+        spare = reg.SGPRS & ~named & ~FRAME & ~(ARGUMENTS * self.blocks.leaves)
         if owners & OUTSIDE:  # it is known to have only the SGPRs that every wave gets
             granted = up_to(reg.SGPR_COUNT * traits.grants_all_sgprs, 0)
         if owners & OUTSIDE or self._original.has_indexed_moves or self.blocks.lost:
@@ -235,7 +236,7 @@ class Allocator:
 
 @lru_cache(maxsize=1 << 10)
 def _spare_registers(spare: int, keeps_scc: bool) -> tuple[int, int | None] | None:
-    if (pair := lowest_free(spare & ~_LINK, 2)) is None:
+    if (pair := lowest_free(spare, 2)) is None:
         return None
     holder = lowest_free(spare & ~reg.span(pair, 2), 1) if keeps_scc else None
     return None if keeps_scc and holder is None else (pair, holder)

@@ -69,6 +69,11 @@ class Draft:
         is_final = steps and steps[-1].instruction.control not in FALLS_THROUGH
         self.falls_through = not is_final or len(steps) in branches
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether control stays in it until its end."""
+        return self.falls_through and not self.leaves
+
 
 def _needed(steps: Sequence[Assembled], ends_vectors: bool) -> int:
     """Return the registers that some path through a text reads before it writes them."""
