@@ -10,6 +10,8 @@ PACKAGES ?=
 # And of the checker's.
 MUTANTS ?= 2000
 BUILDS ?= 150
+# And of the patcher's.
+PATCHED ?= 600
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
@@ -66,6 +68,8 @@ conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's 
 	$(BIN)/python -m tools.known_answers $(PACKAGES)
 	$(BIN)/python -m tools.mutants --mutants $(MUTANTS) $(PACKAGES)
 	$(BIN)/python -m tools.omitted_passes --programs $(BUILDS)
+	$(BIN)/python -m tools.random_patches --programs $(PATCHED) --jobs 2
+	$(BIN)/python -m tools.patch_corpus --jobs 2 $(PACKAGES)
 
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)
