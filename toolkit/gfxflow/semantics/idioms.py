@@ -1,11 +1,14 @@
 """What compilers mean by some instructions. Pictures and pressure go by this; no proof does."""
 
-from gfxflow.isa.instruction import Instruction
+import re
+
+from gfxflow.isa.instruction import Instruction, Operand
 from gfxflow.isa.waits import loaded_half
 from gfxflow.machine.operations import Unit, unit_of
 from gfxflow.machine.registers import EXEC_HI, EXEC_LO, span
 
 _ALL_LANES = (2**32 - 1, 2**64 - 1)
+_NARROW_ACCESS = re.compile(r"_((?P<byte>[us]?byte|[uib]8)|[us]?short|[uib]16)(_|$)")
 
 
 def mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
@@ -77,3 +80,24 @@ def operand_halves(instruction: Instruction) -> dict[str, str]:
     if half := loaded_half(instruction):
         return {"dst": half}
     return {role: "lh"[o.half] for role, o in instruction.operands.items() if o.half is not None}
+
+
+def moved_bytes(instruction: Instruction) -> int:
+    """Return how many bytes of one lane a vector memory instruction loads or stores."""
+    if narrow := _NARROW_ACCESS.search(instruction.op):
+        return 1 if narrow["byte"] else 2
+    data = instruction.operands.get("data") or instruction.operands.get("dst")
+    return 4 * data.count if data else 4
+
+
+def scalar_move(instruction: Instruction) -> tuple[int, Operand] | None:
+    """Return the first register that a plain scalar move writes, and what it takes."""
+    if instruction.op not in ("s_mov_b32", "s_mov_b64", "s_movk_i32"):
+        return None
+    register, source = instruction.operands["dst"].register, instruction.operands.get("src0")
+    return None if register is None or source is None else (register, source)
+
+
+def is_stack_format(word: int) -> bool:
+    """Return whether a resource with this last word gives each lane memory of its own."""
+    return bool(word >> 23 & 1) and not word >> 30
