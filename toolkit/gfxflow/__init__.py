@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from gfxflow.api.patching import Edit
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
+    from gfxflow.api.report import Report
     from gfxflow.api.running import Run, WaveRegisters
     from gfxflow.api.summary import Summary
     from gfxflow.symbolic.status import Counterexample
@@ -63,6 +64,7 @@ __all__ = [
     "Picture",
     "Pressure",
     "Proof",
+    "Report",
     "Run",
     "RunError",
     "SelectionError",
@@ -95,6 +97,7 @@ _HOMES = {
     "api.patching": ("Edit",),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),
+    "api.report": ("Report",),
     "api.running": ("Run", "WaveRegisters"),
     "api.summary": ("Summary",),
     "symbolic.status": ("Counterexample",),

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from gfxflow.binary.assembly_lines import Assembly
     from gfxflow.binary.elf.lines import LineTable
     from gfxflow.checks.code.checker import CodeChecker
+    from gfxflow.checks.cost.analysis import FunctionCost
     from gfxflow.flow.program import Program
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
@@ -52,6 +53,7 @@ class CodeObject:
         self._triton = triton
         self._assembly = assembly
         self._functions: dict[int, Function] = {}
+        self._last_cost: FunctionCost | None = None
 
     @property
     def source(self) -> str:
@@ -323,6 +325,14 @@ class CodeObject:
             for f, demangled in zip(functions, demangle_all(f.name for f in functions), strict=True)
         ]
         return Records.of("name demangled address size kind instructions", rows)
+
+    def _cost_of(self, function: FunctionSpan) -> FunctionCost:
+        """Only one function's is kept, so that a loop over all of them takes no more memory."""
+        from gfxflow.checks.cost.analysis import FunctionCost
+
+        if (cost := self._last_cost) is None or cost.function is not function:
+            cost = self._last_cost = FunctionCost(self._layout, self._checker, function)
+        return cost
 
     def _refusal(self, message: str) -> SelectionError:
         return SelectionError(printable(f"{self.source}: {message}"))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from gfxflow.api.records import Records
+from gfxflow.api.selection import parse_address
 from gfxflow.binary.names import demangle
-from gfxflow.view.text import shorten
+from gfxflow.errors import SelectionError, UnsupportedError
+from gfxflow.view.text import printable, shorten
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +20,9 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
     from gfxflow.api.pressure import Pressure
+    from gfxflow.api.report import Report
     from gfxflow.api.running import Run, WaveRegisters
+    from gfxflow.checks.cost.analysis import FunctionCost
     from gfxflow.flow.structure import functions
     from gfxflow.symbolic.chains import Chain
 
@@ -80,8 +85,54 @@ class Function:
         return dominator_tree(self._plain_cfg())
 
     def loops(self) -> pd.DataFrame:
-        """Return a row for each loop, with its instruction mix; the deepest and longest first."""
-        return self._loop_records().frame()
+        """Return a row for each loop, with its mix and its cost; the deepest and longest first."""
+        from gfxflow.api.costs import with_costs
+
+        return with_costs(self._loop_records(), self._cost).frame()
+
+    def report(self, run: Run | None = None, *, lds: int | None = None) -> Report:
+        """Return its resources, its loops by weight, and what most likely makes it slow.
+
+        Weights come from the profile of ``run``, if there is one. ``lds`` is what a launch adds.
+        """
+        from gfxflow.api.report import Report
+
+        return Report(self, run, lds)
+
+    def waits(self) -> pd.DataFrame:
+        """Return a row for each counter of each wait, with the operations that it waits for."""
+        from gfxflow.api.costs import wait_records
+
+        if why := self._cost.without_waits:
+            raise UnsupportedError(printable(f"{self._where}: its waits are left out, since {why}"))
+        return wait_records(self._cost).frame()
+
+    def uniformity(self) -> pd.DataFrame:
+        """Return for each instruction whether its result, or its way on, is that of all lanes."""
+        from gfxflow.api.costs import uniformity_records
+
+        self._warn_without_lanes()
+        return uniformity_records(self._cost).frame().astype({"uniform": "boolean"})
+
+    def memory(self) -> pd.DataFrame:
+        """Return a row for each access of memory and each spill, with its stride between lanes."""
+        from gfxflow.api.costs import memory_records
+
+        self._warn_without_lanes()
+        types = {"width": "Int64", "stride": "Int64", "spill": "boolean"}
+        types |= {"coalescing": "float64", "conflicts": "float64"}
+        return memory_records(self._cost).frame().astype(types)
+
+    def live(self, address: int | str) -> pd.DataFrame:
+        """Return the registers that are live before an instruction: where made, and next used."""
+        from gfxflow.api.costs import live_records
+
+        address = parse_address(address, self._owner.source)
+        index = self._owner._layout.code.index_of(address)
+        if index is None or index not in self._cost.live:
+            cause = f"no reachable instruction starts at {address:#x}"
+            raise SelectionError(printable(f"{self._where}: {cause}"))
+        return live_records(self._cost, index).frame()
 
     def pressure(self) -> Pressure:
         """Return the live SGPRs, VGPRs and AGPRs before each reachable instruction."""
@@ -104,8 +155,7 @@ class Function:
         """
         from gfxflow.api.bitwise import check_formula
 
-        where = f"{self._owner.source}: {shorten(self.demangled)}"
-        return check_formula(self._chains, formula, address, register, where)
+        return check_formula(self._chains, formula, address, register, self._where)
 
     def run(
         self,
@@ -159,6 +209,19 @@ class Function:
         from gfxflow.api.cards import function_card
 
         return function_card(self)
+
+    @property
+    def _where(self) -> str:
+        return f"{self._owner.source}: {shorten(self.demangled)}"
+
+    @property
+    def _cost(self) -> FunctionCost:
+        return self._owner._cost_of(self._function)
+
+    def _warn_without_lanes(self) -> None:
+        if why := self._cost.without_lanes:
+            message = f"{self._where}: uniformity and strides are left out, since {why}"
+            warnings.warn(printable(message), stacklevel=3)
 
     def _plain_cfg(self) -> ControlFlowGraph:
         from gfxflow.api.graphs import control_flow_graph

@@ -122,12 +122,17 @@ def arguments(metadata: Mapping[str, Any]) -> Iterator[Argument]:
         )
 
 
+def required_shape(metadata: Mapping[str, Any]) -> tuple[int, ...] | None:
+    sides = metadata.get(".reqd_workgroup_size")
+    if not (isinstance(sides, list) and len(sides) == 3):
+        return None
+    is_sound = all(isinstance(side, int) and side > 0 for side in sides) and prod(sides) < 1 << 32
+    return tuple(sides) if is_sound else None
+
+
 def workgroup_sizes(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
     """The least and the most work-items that a launch may have, if the metadata says."""
-    required = metadata.get(".reqd_workgroup_size")
-    if isinstance(required, list) and len(required) == 3:
-        size = prod(side if isinstance(side, int) else 0 for side in required)
-        if 0 < size < 1 << 32:
-            return size, size
+    if shape := required_shape(metadata):
+        return prod(shape), prod(shape)
     most = number(metadata, ".max_flat_workgroup_size")
     return (1, most) if most else None

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from gfxflow.cli import options
+from gfxflow.cli import objects, options
 from gfxflow.cli.output import warn, writing
 
 
@@ -39,7 +39,7 @@ def command(
 ) -> None:
     """Draw the control-flow graph of a function."""
     from gfxflow.api.binary import load
-    from gfxflow.api.selection import function_choices, parse_address
+    from gfxflow.api.selection import parse_address
     from gfxflow.view.picture import picture
 
     if around is not None and loop is not None:
@@ -48,14 +48,7 @@ def command(
     is_word = around == "peak" or loop == "hottest"
     address = None if place is None or is_word else parse_address(place, source)
     wanted = function if function is not None else address
-    obj = load(source, target, wanted)
-    if wanted is None:
-        functions = obj._layout.functions
-        if len(functions) != 1:
-            choices = function_choices(functions)
-            raise obj._refusal(f"choose a --function from {choices}" if choices else "no function")
-        wanted = functions[0].address
-    chosen = obj.function(wanted)
+    chosen = objects.one_function(load(source, target, wanted), wanted)
     graph = whole = chosen.cfg()
     if loop is not None:
         graph = graph.loop(address)

@@ -23,6 +23,7 @@ COMMANDS = (
     "grep",
     "disasm",
     "cfg",
+    "report",
     "prove",
     "check",
     "scan",

@@ -17,6 +17,7 @@ from gfxflow.errors import Error
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
+    from gfxflow.api.function import Function
 
 Result = TypeVar("Result")
 
@@ -87,3 +88,15 @@ def gathered(selection: Selection, make: Callable[[CodeObject], Records]) -> Rec
     """Return the rows of all the selected objects, each after its source and target."""
     found = list(selection.map(partial(with_place, make)))
     return Records(found[0].columns, [row for records in found for row in records.rows])
+
+
+def one_function(obj: CodeObject, wanted: str | int | None) -> Function:
+    """It need not be named if the object has no other."""
+    from gfxflow.api.selection import function_choices
+
+    if wanted is None:
+        if len(functions := obj._layout.functions) != 1:
+            choices = function_choices(functions)
+            raise obj._refusal(f"choose a --function from {choices}" if choices else "no function")
+        wanted = functions[0].address
+    return obj.function(wanted)

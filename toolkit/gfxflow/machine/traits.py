@@ -54,6 +54,7 @@ class Traits:
     """The most that VCC, XNACK_MASK and FLAT_SCRATCH take of a wave's SGPRs."""
     lds_per_workgroup: int = 64 << 10
     lds_block: int = 512
+    lds_banks: int = 32
     paired_units: bool = False
     """Whether two compute units of two SIMDs each can run one workgroup."""
 
@@ -147,7 +148,9 @@ _GFX90A = replace(
     preload_prologue=True,
 )
 _GFX942 = replace(_GFX90A, family=Family.GFX94, fnuz_floats=True)
-_GFX950 = replace(_GFX942, lds_per_workgroup=160 << 10, lds_block=1280, fnuz_floats=False)
+_GFX950 = replace(
+    _GFX942, lds_per_workgroup=160 << 10, lds_block=1280, lds_banks=64, fnuz_floats=False
+)
 _RDNA = Traits(
     Family.GFX10,
     "gfx10",
@@ -175,6 +178,7 @@ _GFX1251 = replace(
     vgpr_block=8,
     lds_per_workgroup=320 << 10,
     lds_block=2048,
+    lds_banks=64,
     paired_units=False,
     vgpr_banks=True,
     clusters=True,

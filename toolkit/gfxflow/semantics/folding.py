@@ -52,10 +52,10 @@ def fold(expr: Expr, leaf: Callable[[Expr], int | None]) -> int | None:
         if (value := fold(arg, leaf)) is None:
             return None
         values.append(value)
-    return _applied(expr, values) & (1 << expr.width) - 1
+    return applied(expr, values) & (1 << expr.width) - 1
 
 
-def _applied(expr: Expr, values: list[int]) -> int:
+def applied(expr: Expr, values: list[int]) -> int:
     match expr.op:
         case Op.EXTRACT:
             return values[0] >> int(expr.value)

@@ -14,6 +14,7 @@ ADDRESS_COLUMNS = frozenset(
     {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
     | {"address_after", "address_before", "external_addresses", "handle", "site"}
     | {"block", "loop", "trampoline"}
+    | {"addresses", "defined_at", "definitions", "next_use", "waits_for"}
 )
 
 _SEQUENCES = (tuple, list)

@@ -48,7 +48,10 @@ def live_registers(layout: Layout, function: FunctionSpan) -> dict[int, int]:
     A register is live where some path from the entry has given it a value, and some path onward
     reads it before it is wholly overwritten.
     """
-    segments = segments_with_calls(layout, function)
+    return live_in(layout, function, segments_with_calls(layout, function))
+
+
+def live_in(layout: Layout, function: FunctionSpan, segments: Segments) -> dict[int, int]:
     effects = segment_effects(segments)
     results = _results(segments, effects)
     holders = segments.named

@@ -1,0 +1,1 @@
+"""How values differ between the lanes of a wave."""

@@ -1,0 +1,128 @@
+"""Follows a function until it is known which values, branches and addresses are regular."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from heapq import heappop, heappush
+
+from gfxflow.checks.cost.accesses import MemoryAccess
+from gfxflow.checks.cost.lanes.entry import work_item_ids
+from gfxflow.checks.cost.lanes.masks import fact
+from gfxflow.checks.cost.lanes.patterns import Irregular, Pattern, Value, uniform, worst
+from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Places, State, Wave
+from gfxflow.flow.registers.segments import Segment, Segments
+from gfxflow.flow.registers.stack import StackSlot
+from gfxflow.flow.structure.functions import FunctionSpan
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.machine import registers as reg
+from gfxflow.machine.operations import Role, Space, Unit, operation
+from gfxflow.semantics.assignments import Address, Assignment, Atomic, Registers
+from gfxflow.semantics.expressions import unknown
+from gfxflow.semantics.footprint import Footprint
+from gfxflow.semantics.meaning import meaning_of, opaque_meaning
+from gfxflow.semantics.modes import Setting
+
+_CALLS = (Control.CALL, Control.INDIRECT_CALL)
+_ON_EXEC = (Role.BRANCH_IF_IDLE, Role.BRANCH_IF_ACTIVE)
+
+
+class LaneFacts:
+    """By instruction index. Only the last visit of a segment counts, since its state is final."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        function: FunctionSpan,
+        segments: Segments,
+        stack: Mapping[int, StackSlot | None],
+        accesses: Mapping[int, MemoryAccess],
+    ) -> None:
+        self._layout, self._stack, self._accesses = layout, stack, accesses
+        self._places, self._size = Places(), layout.code.wave_size.item(function.start)
+        self._members = cache(lambda registers: tuple(reg.members(registers)))
+        self._assignments = cache(_assignments)
+        self.uniform: dict[int, bool | None] = {}
+        self.addresses: dict[int, Sequence[Value]] = {}
+
+        outside = State({}, reg.VECTORS, {LAST_SPLIT: Irregular.UNKNOWN}, {}, {})
+        states = dict.fromkeys(segments.roots, outside)
+        kernels = [k for k in layout.program.image.kernels if k.entry == function.address]
+        if len(kernels) == 1:
+            ids = work_item_ids(kernels[0], layout.code.traits)
+            masks = {reg.EXEC_LO + half: sum(fact(r, half) for r in ids) for half in (0, 1)}
+            states[segments.roots[0]] = State(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
+        work = [(0, position) for position in sorted(states)]
+        waiting = set(states)
+        while work:  # in whole sweeps: a back edge waits for the next one
+            sweep, position = heappop(work)
+            waiting.remove(position)
+            leaving = self._through(segments.items[position], states[position])
+            for other in segments.items[position].successors:
+                old = states.get(other)
+                states[other] = old.join(leaving) if old else leaving
+                if states[other] != old and other not in waiting:
+                    waiting.add(other)
+                    heappush(work, (sweep + (other <= position), other))
+
+    def _through(self, segment: Segment, state: State) -> State:
+        wave, code = Wave(state, self._places, self._size), self._layout.code
+        settings = self._layout.settings(segment.start, segment.start + len(segment.steps))
+        for index, step in enumerate(segment.steps, segment.start):
+            instruction = code.at(index)
+            if (access := self._accesses.get(index)) and access.space is not Space.SCALAR:
+                self.addresses[index] = [_address(wave, each) for each in access.addresses]
+                is_private = access.space in (Space.FLAT, Space.SCRATCH) and access.stores
+                if is_private and (
+                    access.loads or not (self._stack.get(index) and access.addresses)
+                ):
+                    wave.forget_stack()
+            if instruction.control in _CALLS or (instruction.control and segment.callee.writes):
+                wave.call(step.writes | step.kills)
+            elif step.writes or index in self._stack:
+                written = self._run(wave, index, step, settings[index - segment.start])
+                self.uniform[index] = _verdict(written) if step.writes else None
+            if instruction.control == Control.CONDITIONAL:
+                is_on_exec = operation(instruction.op).role in _ON_EXEC
+                self.uniform[index] = _verdict([wave.last_split] * is_on_exec)
+        return wave.state()
+
+    def _run(self, wave: Wave, index: int, step: Footprint, setting: Setting) -> Sequence[Value]:
+        """Most instructions need no look at their meaning, which takes the time."""
+        instruction = self._layout.code.at(index)
+        facts, written = operation(instruction.op), self._members(step.writes)
+        if facts.unit is Unit.SMEM and not step.writes & reg.EXEC:
+            wave.forget_scalars(written)
+            return ()
+        is_plain = len(written) == 1 and not facts.crosses_lanes
+        is_plain |= facts.unit is Unit.MATRIX or facts.loads
+        if is_plain and not step.writes & ~reg.VECTORS and index not in self._stack:
+            sources = [wave.register(r) for r in self._members(step.reads & reg.VECTORS)]
+            if irregular := (Irregular.VARYING if facts.unit is Unit.MATRIX else worst(sources)):
+                for register in written:
+                    wave.set_vector(register, irregular)
+                return (irregular,)
+        slot = None if facts.loads and facts.stores else self._stack.get(index)
+        return wave.run(self._assignments(instruction, setting), slot)
+
+
+def _assignments(instruction: Instruction, setting: Setting) -> Sequence[Assignment]:
+    is_known = setting.wave_size and not setting.mode.unknown
+    meaning = (meaning_of if is_known else opaque_meaning)(instruction, setting)
+    returned = [a.place.old for a in meaning.assignments if isinstance(a.place, Atomic)]
+    olds = (old for old in returned if isinstance(old, Registers))
+    return [*meaning.assignments, *(Assignment(old, unknown(32 * old.count), True) for old in olds)]
+
+
+def _address(wave: Wave, address: Address) -> Value:
+    if address.record and not _verdict([wave.evaluate(address.record)]):
+        return Irregular.UNKNOWN  # the resource has the size of a record
+    return wave.evaluate(address.total())
+
+
+def _verdict(values: Sequence[Value]) -> bool | None:
+    if all(isinstance(value, Pattern) and value.is_uniform for value in values):
+        return True
+    is_open = (v is Irregular.UNKNOWN or (isinstance(v, Pattern) and v.is_uniform) for v in values)
+    return None if all(is_open) else False
