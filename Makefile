@@ -57,6 +57,7 @@ tables: $(VENV)/.dev ## generate the tables of the decoder and of hazards, and t
 	$(BIN)/python -m tools.tables $(ARGS)
 	$(BIN)/python -m tools.vectors
 	$(BIN)/python -m tools.hazard_tables
+	$(BIN)/python -m tools.issue_tables
 
 conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
 	$(BIN)/python -m tools.conformance $(ARGS)
