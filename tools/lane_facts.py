@@ -8,7 +8,7 @@ import math
 import random
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -40,8 +40,8 @@ BUILDS = [
     *(builds.Build(*machine, "-O0", is_varied=False) for machine in builds.MACHINES[1::2]),
 ]
 _GENERAL = 9  # one seed in so many is a program of random_kernels, which takes far longer
-_STEPS = 6000  # of one run; what it has done by then is evidence enough
-_STYLES = (0, 3, 2)  # small counts, ragged ones, and any bits
+_STEPS = 4000  # of one run; what it has done by then is evidence enough
+_STYLES = (0, 3, 4, 2)  # small counts, large ones, floats, and any bits
 _WORDS = 1 << 17
 _ROWS = [(64, 1, 1), (100, 1, 1), (256, 1, 1), (37, 1, 1)]
 _TILES = [(16, 8, 1), (7, 9, 2), (64, 2, 1), (32, 4, 1), (8, 4, 4), (48, 3, 1), (1, 64, 1)]
@@ -49,6 +49,7 @@ _SUBJECTS = {
     "branches": "conditional branches that never split were called uniform",
     "exec branches": "of those that test exec",
     "strides": "accesses with one regular stride had it stated",
+    "repeated strides": "of those that had it on more than one input",
     "values": "vector results that never differed were called uniform",
 }
 
@@ -142,14 +143,14 @@ class Patterns:
         ]
         say(rng.choice(choices))
 
-    def run(self, obj: gfxflow.CodeObject) -> None:
+    def launches(self, obj: gfxflow.CodeObject) -> Iterator[Callable[[], object]]:
         rng, function = np.random.default_rng(self.seed), obj.function(self.name)
         (kernel,) = (each for each in obj._image.kernels if each.name == self.name)
         data, out = rng.integers(8, size=_WORDS, dtype=np.uint32), np.zeros(_WORDS, np.uint32)
         for turn in range(3):
             sizes = rng.integers([1 + 70 * turn, 1, 0], [70 + 70 * turn, 70, 8]).astype(np.uint32)
             grid, block = (2 - turn % 2, 1 + turn % 2), block_for(kernel, turn)
-            function.run(grid, block, (data, out, *sizes), max_steps=_STEPS)
+            yield partial(function.run, grid, block, (data, out, *sizes), max_steps=_STEPS)
 
 
 class General:
@@ -159,11 +160,12 @@ class General:
         self._program = program(seed)
         self.seed, self.source = seed, self._program.source
 
-    def run(self, obj: gfxflow.CodeObject) -> None:
+    def launches(self, obj: gfxflow.CodeObject) -> Iterator[Callable[[], object]]:
         own, rng = self._program, random.Random(self.seed)
-        builds.on_emulator(own, obj, "early")
+        yield partial(builds.on_emulator, own, obj, "early")
         scalars = [number(rng, Type(each.dtype.kind, 8 * each.itemsize)) for each in own.scalars]
-        builds.on_emulator(own._replace(inputs=input_values(rng), scalars=scalars), obj, "early")
+        other = own._replace(inputs=input_values(rng), scalars=scalars)
+        yield partial(builds.on_emulator, other, obj, "early")
 
 
 def program_of(seed: int) -> Patterns | General:
@@ -195,10 +197,11 @@ def check_programs(seeds: list[int]) -> list[Outcome]:
         return [Outcome(RANDOM, f"seed {seeds[0]}", Verdict(tally=Counter(["not compiled"])))]
     outcomes = []
     for each in programs:
-        has_ended = False
-        with observing() as seen, suppress(gfxflow.RunError):
-            each.run(obj)
-            has_ended = True
+        seen, has_ended = {}, False
+        for launch in each.launches(obj):
+            with observing(seen), suppress(gfxflow.RunError):
+                launch()
+                has_ended = True
         outcomes.append(_outcome(RANDOM, f"seed {each.seed}, {build}", obj, seen, has_ended))
     return outcomes
 
@@ -216,17 +219,17 @@ def check_kernel(group: str, obj: gfxflow.CodeObject, kernel: Kernel, package: s
     build = Build(obj._layout, function._function, kernel, ())
     room = obj._layout.code.traits.lds_per_workgroup - kernel.descriptor["GROUP_SEGMENT_FIXED_SIZE"]
     inputs = KernelInputs(fields_of(kernel), 0, (), max(room // 2, 0), 1 << 17)
-    search, has_ended = _Fitting((build, build)), False
-    with observing() as seen:
-        for turn, style in enumerate(_STYLES):
-            fitted = search._fitted or inputs
-            with suppress(gfxflow.RunError, BadLaunch):
-                search._fit(replace(fitted, seed=style, block=block_for(kernel, turn)))
-                has_ended = True
-        for parts, check in known_answers.KERNELS.get(package, {}).items():
-            if all(part in function.demangled for part in parts):
+    search, seen, has_ended = _Fitting((build, build)), {}, False
+    for turn, style in enumerate(_STYLES):
+        fitted = search._fitted or inputs
+        with observing(seen), suppress(gfxflow.RunError, BadLaunch):
+            search._fit(replace(fitted, seed=style, block=block_for(kernel, turn)))
+            has_ended = True
+    for parts, check in known_answers.KERNELS.get(package, {}).items():
+        if all(part in function.demangled for part in parts):
+            with observing(seen):
                 check(function, np.random.default_rng(0), "early")
-                has_ended = True
+            has_ended = True
     title = f"{package or obj.source}, {obj.target}, {kernel.name}"
     return _outcome(group, title, obj, seen, has_ended)
 
@@ -263,7 +266,7 @@ def report(batches: Iterable[list[Outcome]], *, lists_missed: bool = False) -> i
             print(f"{title}: missed {miss}", flush=True)
     for group, total in totals.items():
         print(
-            f"{total['kernels']:,} {group}, of which {total['ended']:,} ran to their end"
+            f"{total['kernels']:,} {group}, of which {total['ended']:,} had a run that ended"
             + f"; {total['not compiled']:,} more did not compile" * bool(total["not compiled"])
         )
         print(f"{total['faults']:>9,} of {total['claims checked']:,} claims are false")

@@ -32,6 +32,8 @@ class Seen:
     op: str
     lanes: int = 0
     """The most that were active in a wave; for a branch on exec, before exec was written."""
+    trials: set[object] = field(default_factory=set)
+    """The observers that saw an access with three lanes or more."""
     makes_value: bool = False
     reaches_scratch: bool = False
     differences: dict[str, str] = field(default_factory=dict)
@@ -128,6 +130,8 @@ class _Observer:
                 seen.differences.setdefault("branch", f"the lanes were split at {split_at:#x}")
         elif seen.lanes < cohort.shape[1]:
             seen.lanes = max(seen.lanes, int(active.sum(axis=1).max()))
+        if probe.addresses and self not in seen.trials and active.sum(axis=1).max() > 2:
+            seen.trials.add(self)
         for in_lds, value, record in probe.addresses:
             found = seen.strides[in_lds]
             if record and (text := _difference(record(cohort), active)):
@@ -160,9 +164,9 @@ class _Observer:
 
 
 @contextmanager
-def observing():
-    """Yield a `Seen` for each address, which all the runs inside add to. They are of one object."""
-    seen = {}
+def observing(seen=None):
+    """Yield a `Seen` for each address of one object. Each use is a trial, and adds to ``seen``."""
+    seen = {} if seen is None else seen
     observer = _Observer(seen, Scheduler._execute)
     with patch.object(Scheduler, "_execute", lambda *arguments: observer.execute(*arguments)):
         yield seen
@@ -224,8 +228,11 @@ def judge_memory(table, seen, verdict):
             ]
         if own.lanes > 2 and len(found) == 1 and None not in found and not own.reaches_scratch:
             verdict.count("strides", is_claimed)
+            if len(own.trials) > 1:
+                verdict.count("repeated strides", is_claimed)
             if not is_claimed:
-                verdict.missed.append(Fault("stride", address, text, f"always {next(iter(found))}"))
+                evidence = f"{next(iter(found))} on {len(own.trials)} of the inputs"
+                verdict.missed.append(Fault("stride", address, text, evidence))
 
 
 def judge(obj, seen):
