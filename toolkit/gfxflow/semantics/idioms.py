@@ -5,10 +5,13 @@ import re
 from gfxflow.isa.instruction import Instruction, Operand
 from gfxflow.isa.waits import loaded_half
 from gfxflow.machine.operations import Unit, unit_of
-from gfxflow.machine.registers import EXEC_HI, EXEC_LO, span
+from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SGPR_COUNT, VGPR0, span
 
 _ALL_LANES = (2**32 - 1, 2**64 - 1)
 _NARROW_ACCESS = re.compile(r"_((?P<byte>[us]?byte|[uib]8)|[us]?short|[uib]16)(_|$)")
+_ADDRESS_ARITHMETIC = ("s_mov_b32", "s_movk_i32", "s_add_i32", "s_add_u32", "v_mov_b32")
+_PLAIN_SIZE = 4  # of a move with no literal
+_BYPASSES = ("glc", "slc", "dlc", "sc0", "sc1", "nt")
 
 
 def mask_change(instruction: Instruction, depth: int) -> tuple[int, bool]:
@@ -94,10 +97,63 @@ def scalar_move(instruction: Instruction) -> tuple[int, Operand] | None:
     """Return the first register that a plain scalar move writes, and what it takes."""
     if instruction.op not in ("s_mov_b32", "s_mov_b64", "s_movk_i32"):
         return None
-    register, source = instruction.operands["dst"].register, instruction.operands.get("src0")
+    operands = instruction.operands
+    register, source = operands["dst"].register, operands.get("src0") or operands.get("imm")
     return None if register is None or source is None else (register, source)
 
 
 def is_stack_format(word: int) -> bool:
     """Return whether a resource with this last word gives each lane memory of its own."""
     return bool(word >> 23 & 1) and not word >> 30
+
+
+def constant_sum(instruction: Instruction) -> tuple[int | None, int] | None:
+    """Return the SGPR, if any, and the constant that a move or an addition puts together."""
+    if instruction.op not in _ADDRESS_ARITHMETIC or "dpp" in instruction.modifiers:
+        return None
+    sources = [o for role, o in instruction.operands.items() if role.startswith(("src", "imm"))]
+    registers = [o.register for o in sources if o.value is None]
+    if len(registers) > 1 or any(r is None or r >= SGPR_COUNT for r in registers):
+        return None
+    total = sum(o.value or 0 for o in sources)
+    return next(iter(registers), None), (total + 2**31) % 2**32 - 2**31
+
+
+def enables_idle_lanes(instruction: Instruction) -> bool:
+    """Return whether a write of exec switches on all the lanes that were off."""
+    op = instruction.op.removesuffix("_b32").removesuffix("_b64")
+    widens = op in ("s_mov", "s_or_saveexec", "s_xor_saveexec")
+    return widens and instruction.operands["src0"].value in _ALL_LANES
+
+
+def is_move_op(op: str) -> bool:
+    return op.startswith(("s_mov_b", "v_mov_b"))
+
+
+def is_foldable_move(move: Instruction) -> bool:
+    """Return whether a move's reader could as well have named its source."""
+    source, result = move.operands["src0"], move.operands["dst"]
+    if source.register is None:
+        return move.size == _PLAIN_SIZE
+    same_file = (source.register < VGPR0) == ((result.register or 0) < VGPR0)
+    return same_file and source.register != EXEC_LO and "dpp" not in move.modifiers
+
+
+def is_vector_copy(instruction: Instruction) -> bool:
+    """Return whether an instruction only moves one vector register to another, lane for lane."""
+    source = instruction.operands.get("src0")
+    is_plain = is_move_op(instruction.op) or instruction.op.startswith("v_accvgpr_")
+    is_plain &= "dpp" not in instruction.modifiers
+    return is_plain and source is not None and (source.register or 0) >= VGPR0
+
+
+def is_last_use(instruction: Instruction) -> bool:
+    """Return whether a load tells the cache to drop its data, as the last reload of a slot does."""
+    return "TH_LOAD_LU" in instruction.text
+
+
+def is_volatile(instruction: Instruction) -> bool:
+    """Return whether an access of private memory has a cache policy that no spill is given."""
+    modifiers = instruction.modifiers
+    has_hint = bool(modifiers.get("th")) and not is_last_use(instruction)
+    return has_hint or "SCOPE_SYS" in instruction.text or any(map(modifiers.get, _BYPASSES))

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gfxflow.errors import SelectionError
+from gfxflow.flow.registers.effects import NOTHING
 from gfxflow.flow.registers.liveness import entry_registers
 from gfxflow.flow.registers.reaching import ENTRY, Join, Place, reaching_definitions
 from gfxflow.flow.registers.segments import Segments
+from gfxflow.flow.registers.spills import WORD, find_spills, frame_slots
+from gfxflow.flow.registers.stack import stack_accesses
 from gfxflow.flow.registers.summaries import segments_with_calls
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -21,6 +25,7 @@ from gfxflow.machine.registers import (
     MODE,
     REGISTER_COUNT,
     VECTORS,
+    VGPR_BANK_SIZE,
     members,
     register_name,
     span,
@@ -39,14 +44,15 @@ def dataflow_graph(layout: Layout, function: FunctionSpan) -> nx.DiGraph[Any]:
 
     A node is an instruction's address, ``entry:s4`` for a value that the function starts with,
     or ``join:0x1a00:v1`` for very many writes that may reach one read. A write that keeps part of
-    the old value counts as reading it, but a constant lane of a VGPR is followed by itself. That
-    vector instructions obey exec and MODE is left out.
+    the old value counts as reading it, but a constant lane of a VGPR is followed by itself, and
+    so is a spill slot. That vector instructions obey exec and MODE is left out.
     """
     import networkx as nx
 
     code = layout.code
     segments = segments_with_calls(layout, function)
     holders = segments.named
+    reloads = list(_reloads(layout, function, segments))
     lanes = _Lanes(layout, segments)
     ambient = cache(_ambient_registers)
     registers_of = cache(lambda registers: tuple(members(registers)))
@@ -91,11 +97,57 @@ def dataflow_graph(layout: Layout, function: FunctionSpan) -> nx.DiGraph[Any]:
         register = lanes.registers.get(location, location)
         source, target = node_of(definition, register), node_of(use, register)
         carried[source, target].add(register)
+    for store, reload, register in reloads:
+        carried[addresses[store], addresses[reload]].add(register)
     label = cache(format_registers)
     for (source, target), found in carried.items():
         registers = tuple(sorted(found))
         graph.add_edge(source, target, registers=registers, label=label(registers))
     return graph
+
+
+def _reloads(
+    layout: Layout, function: FunctionSpan, segments: Segments
+) -> Iterator[tuple[int, int, int]]:
+    """Yield the indices of each spill to memory and a reload of it, and the register spilled."""
+    accesses = stack_accesses(layout, function, segments)
+    if not accesses:
+        return
+    slots = frame_slots(layout, segments, accesses)
+    locations: dict[tuple[int | None, int], int] = {}
+    steps: dict[int, Footprint] = {}
+    spilled: dict[tuple[int, int], int] = {}
+    effects = {i: step for each in segments.items for i, step in enumerate(each.steps, each.start)}
+    for index, spill in find_spills(layout, function, segments, accesses).items():
+        if spill is None or spill.is_lane:
+            continue
+        base, offset, size = slots[index]
+        words = range(offset, offset + size, WORD)
+        places = [locations.setdefault((base, word), len(locations)) for word in words]
+        touched = sum(map(span, places))
+        steps[index] = Footprint(0, touched, touched) if spill.is_store else Footprint(touched)
+        if spill.is_store:
+            registers = _stored_registers(layout.code.at(index), effects[index])
+            spilled.update(zip(((index, place) for place in places), registers, strict=False))
+    items = [
+        replace(each, steps=[steps.get(each.start + n, NOTHING) for n in range(len(each.steps))])
+        for each in segments.items
+    ]
+    joined: dict[Place, list[int]] = defaultdict(list)
+    for source, use, place in reaching_definitions(replace(segments, items=items), 0, -1):
+        stores = joined[source] if isinstance(source, Join) else [source]
+        if isinstance(use, Join):
+            joined[use] += stores
+        else:
+            yield from ((s, use, spilled[s, place]) for s in stores if (s, place) in spilled)
+
+
+def _stored_registers(instruction: Instruction, step: Footprint) -> list[int]:
+    """Return a store's data in order. Only its effects tell the bank."""
+    data = instruction.operands["data"]
+    first = data.register or 0
+    read = members(step.reads & VECTORS)
+    return [register for register in read if (register - first) % VGPR_BANK_SIZE < data.count]
 
 
 def _texts(layout: Layout, indices: list[int]) -> dict[int, str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,16 +57,25 @@ def kernel_of(layout: Layout, function: FunctionSpan) -> Kernel | None:
     return next((k for k in layout.program.image.kernels if k.entry == function.address), None)
 
 
-def _memory_indices(layout: Layout, segments: Segments) -> list[int]:
-    """Return the loads and stores of the spaces that the stack can be in."""
+def indices_where(layout: Layout, segments: Segments, test: Callable[[str], bool]) -> list[int]:
+    """Return the reachable instructions whose operation passes a test, decoding one of each."""
     code = layout.code
-    spaces = [Space.SCRATCH, *[Space.BUFFER] * (not code.traits.architected_scratch)]
-    indices = np.concatenate([np.arange(s.start, s.start + len(s.steps)) for s in segments.items])
+    indices = np.array([i for s in segments.items for i in range(s.start, s.start + len(s.steps))])
     _, examples, kinds = np.unique(code.op[indices], return_index=True, return_inverse=True)
-    facts = [operation(code.at(index).op) for index in indices[examples].tolist()]
-    fits = np.array([each.space in spaces and (each.loads or each.stores) for each in facts])
+    fits = np.array([test(code.at(index).op) for index in indices[examples].tolist()])
     found: list[int] = indices[fits[kinds]].tolist()
     return found
+
+
+def _memory_indices(layout: Layout, segments: Segments) -> list[int]:
+    """Return the loads and stores of the spaces that the stack can be in."""
+    spaces = [Space.SCRATCH, *[Space.BUFFER] * (not layout.code.traits.architected_scratch)]
+
+    def may_access(op: str) -> bool:
+        facts = operation(op)
+        return facts.space in spaces and (facts.loads or facts.stores)
+
+    return indices_where(layout, segments, may_access)
 
 
 def _resource_holders(
