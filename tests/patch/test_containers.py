@@ -221,5 +221,5 @@ def test_run_refuses_a_patch_that_changes_results(run):
     Path("r.toml").write_text('op = "v_fmac_f32"\nfunction = "saxpy"\nafter = "v_mov_b32 {dst}, 1"')
     arguments = "patch", "sample:tour::gfx942", "--rules", "r.toml", "-o", "out"
     status, _, err = run(*arguments, "--run")
-    assert status == 2 and "run on the emulator" in err and not Path("out").exists()
+    assert status == 2 and "on the emulator, arg2[0]" in err and not Path("out").exists()
     assert run(*arguments).status == 0

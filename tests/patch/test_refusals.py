@@ -37,6 +37,8 @@ def refused(obj, site="site", **texts):
         (".long 0xffffffff", "is no instruction"),
         ("s_setpc_b64 s[2:3]", "only the replacement of a branch"),
         ("s_set_gpr_idx_on s4, gpr_idx(DST)", "how VGPRs are numbered"),
+        ("s_mov_b32 {s0}, 0\ns_movrels_b32 s9, s0", "could reach its scratch"),
+        ("v_mvo_b32 v0, 0", "did you mean: v_mov_b32"),
         (" " * 70_000, "over 65,536 characters"),
     ],
     ids=lambda value: value[:20],

@@ -238,3 +238,26 @@ def test_scans_without_rules_have_nulls():
     old = gfxflow.Corpus.read(FORMAT_1)
     assert old.objects.patch_outcome.isna().all()
     assert not gfxflow.compare(old, old).patch_transitions.to_numpy().any()
+
+
+DUAL = (
+    "v_mov_b32 v1, 0\nv_add_nc_u32 v3, 1, v0\nv_dual_mov_b32 v4, 5 :: v_dual_add_nc_u32 v1, 7, v0"
+)
+
+
+def test_an_op_fits_by_the_manuals_name_whatever_its_encoding(rules):
+    patched = kernel(DUAL, "gfx1100").patch(rules('op = "v_add_nc_u32"\nbefore = "s_nop 0"'))
+    assert len(patched.patches) == 2 and results(patched) == list(range(7, 39))
+
+
+def test_a_rule_does_not_replace_the_other_half_of_a_dual_instruction(rules):
+    with pytest.raises(gfxflow.PatchError, match="both halves"):
+        kernel(DUAL, "gfx1100").patch(rules('op = "v_dual_mov_b32"\nreplace = ""'))
+
+
+def test_a_gate_fails_if_only_one_scan_had_rules(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("scan", "sample:order-1", "-o", "plain")
+    run("scan", "sample:order-1", "-o", "patched", "--rules", "split-ds-pairs")
+    status, _, err = run("compare", "plain", "patched", "--fail-on", "regression")
+    assert status == 1 and "only one of the scans had rules" in err

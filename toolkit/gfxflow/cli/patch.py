@@ -93,7 +93,7 @@ def command(
     if is_withheld and not dry_run:
         warn(f"{output} is not written; --singly writes the objects that could be patched")
     elif not (patched or selection.status):
-        warn(f"warning: {rules} has nothing to patch in {source}")
+        warn(f"warning: {rules} has nothing to patch in {source}, or has been applied to it")
     return selection.status
 
 

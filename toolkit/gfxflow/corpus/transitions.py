@@ -58,6 +58,8 @@ class Transitions:
         if not self.matched:
             labels = f"{self.before.label} and {self.after.label}"
             gaps.insert(0, f"nothing matched, so nothing was compared: {labels} share no object")
+        if ("rules" in self.before.manifest) != ("rules" in self.after.manifest):
+            gaps.append("only one of the scans had rules, so no patch was compared")
         return list(dict.fromkeys(gaps))
 
     @property

@@ -83,6 +83,9 @@ def _insertions(original: Original, rule: Rule, marks: NDArray[np.bool_]) -> Ite
                 texts[Position.REPLACE] = split(instruction, mode.value, original.traits)
             except UnsupportedError as error:
                 raise original.refusal(Refusal.BAD_SITE, str(error), at) from None
+        elif rule.replace is not None and instruction.parts and "*" not in rule.op:
+            cause = "it would replace both halves of a dual instruction; edit that one by address"
+            raise bad_text(original, Insertion(at, Position.REPLACE, "", rule.name), cause)
         elif rule.replace and (lost := _lost_modifiers(instruction, rule.replace)):
             cause = f"it would drop `{lost}`; write {{{MODIFIERS}}} where they belong"
             raise bad_text(original, Insertion(at, Position.REPLACE, "", rule.name), cause)

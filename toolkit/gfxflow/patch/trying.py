@@ -41,6 +41,6 @@ def try_kernels(original: Original, after: Layout, lds: Mapping[str, int]) -> It
         found = judge_by_running((old, new), Judgement(Status.CHANGED, ""), lds.get(name))
         if example := found.counterexample:
             was, now = example.formulas
-            cause = f"run on the emulator, its result {example.result} is {now} and was {was}"
-            raise original.refusal(Refusal.DIFFERENT, cause, original.code.index_of(entry))
+            cause = f"on the emulator, {example.result} of {name} is {now} and was {was}"
+            raise original.refusal(Refusal.DIFFERENT, cause)
         yield KernelTrial(name, found.runs or 0, (found.reason or "").removeprefix("; "))

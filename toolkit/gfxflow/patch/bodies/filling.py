@@ -252,6 +252,8 @@ class _Site:
             cause = f"no {what} is free for {purpose}"
             if file == reg.VGPRS and self._allocator.supply(insertion.at).is_outside:
                 cause += ": the text may write idle lanes, which are an outside caller's"
+            elif file == reg.SGPRS:
+                cause += "; only a lone before or after text can borrow one, and that takes a VGPR"
             raise self._original.refusal(Refusal.NO_REGISTER, cause, insertion.at)
         self._taken |= reg.span(first, width)
         return first

@@ -166,7 +166,7 @@ def _placed(message: str, snippets: Sequence[Snippet], texts: Sequence[str]) -> 
     number = bisect_right(firsts, int(found[1])) - 1
     lines = snippets[number][0].split("\n")
     line = min(int(found[1]) - firsts[number], len(lines) - 1)
-    cause = found[2].partition(": ")[0].replace(f".L{number}_", "")
+    cause = re.split("(?<!did you mean): ", found[2])[0].replace(f".L{number}_", "")
     return _bad(snippets[number], f"line {line + 1}: {cause}: {lines[line].strip()}")
 
 

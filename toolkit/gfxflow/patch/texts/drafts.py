@@ -12,7 +12,7 @@ from gfxflow.errors import FormatError, PatchError
 from gfxflow.flow.structure.blocks import FALLS_THROUGH
 from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
-from gfxflow.machine.operations import Lanes, operation
+from gfxflow.machine.operations import Lanes, Role, operation
 from gfxflow.machine.register_names import registers_in_text
 from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
 from gfxflow.patch.texts.assembling import TO_TARGET, Assembled, BadText, Snippet, assemble_all
@@ -218,5 +218,9 @@ def _check_site(original: Original, site: EditedSite) -> None:
         replaced = [original.code.at(site.at)] * (insertion.position is Position.REPLACE)
         instructions = [*replaced, *(step.instruction for step in draft.steps)]
         if any(mode_change(each, original.traits) for each in instructions):
-            cause = "a patch cannot change how VGPRs are numbered; name v300, and it gets its bank"
-            raise bad_text(original, insertion, cause)
+            hint = "; name v300, and it gets its bank" * original.traits.vgpr_banks
+            raise bad_text(
+                original, insertion, f"a patch cannot change how VGPRs are numbered{hint}"
+            )
+        if draft.stand_ins and any(operation(i.op).role is Role.INDEXED_MOVE for i in instructions):
+            raise bad_text(original, insertion, "an indexed move could reach its scratch registers")

@@ -88,6 +88,8 @@ def filled(
                 return _operand(site, name, mode, half)
             if half is None and name in others:
                 return others[name]
+            if site.parts:
+                raise FormatError("is no scratch register, and a dual instruction names no operand")
             known = ", ".join(f"{{{each}}}" for each in (*site.operands, *others))
             raise FormatError(f"is no scratch register, and the instruction has only {known}")
         except FormatError as error:
