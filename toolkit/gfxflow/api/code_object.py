@@ -331,7 +331,7 @@ class CodeObject:
         from gfxflow.checks.cost.analysis import FunctionCost
 
         if (cost := self._last_cost) is None or cost.function is not function:
-            cost = self._last_cost = FunctionCost(self._layout, self._checker, function)
+            cost = self._last_cost = FunctionCost(self._layout, function)
         return cost
 
     def _refusal(self, message: str) -> SelectionError:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gfxflow.api.records import Records
 from gfxflow.checks.cost.analysis import FunctionCost
 from gfxflow.checks.cost.loops import LoopCost
+from gfxflow.checks.cost.traffic import Traffic
 from gfxflow.flow.registers.lifetimes import ends_of_values
 from gfxflow.isa.issue import UNITS
 from gfxflow.machine.registers import SGPRS, VECTORS, members, register_name
@@ -21,8 +20,8 @@ def wait_records(cost: FunctionCost) -> Records:
     addresses, rows = cost.layout.code.address, []
     for wait in cost.waits:
         loads = None if wait.awaited is None else tuple(map(addresses.item, sorted(wait.awaited)))
-        place = addresses.item(wait.index), wait.counter, wait.count
-        rows.append((*place, loads, wait.distance, cost.loop_of[wait.index]))
+        place = addresses.item(wait.at), wait.counter, wait.allowed
+        rows.append((*place, loads, wait.distance, cost.loop_of[wait.at]))
     return Records.of("address counter count waits_for distance loop", rows)
 
 
@@ -35,17 +34,17 @@ def uniformity_records(cost: FunctionCost) -> Records:
 def memory_records(cost: FunctionCost) -> Records:
     rows, texts, spills = [], _texts(cost), cost.spills
     for index in sorted(cost.accesses.keys() | spills.keys()):
-        spill, rates = spills.get(index), (None, None)
+        spill, traffic = spills.get(index), cost.traffic.get(index, Traffic())
         if access := cost.accesses.get(index):
-            stride, *rates = cost.traffic[index]  # type: ignore[assignment]
             way = "store" if not access.loads else "atomic" if access.stores else "load"
-            facts: tuple[Any, ...] = access.space.value, way, access.width, stride
+            facts = access.space.value, way, access.width
         else:
             assert spill
-            facts = "lane", "store" if spill.is_store else "load", spill.size, None
+            facts = "lane", "store" if spill.is_store else "load", spill.size
         is_spill = None if spill is None and index in spills else bool(spill)
         address = cost.layout.code.address.item(index)
-        rows.append((address, *facts, is_spill, cost.loop_of[index], *rates, texts[index]))
+        rest = cost.loop_of[index], traffic.coalescing, traffic.conflicts, texts[index]
+        rows.append((address, *facts, traffic.stride, is_spill, *rest))
     return Records.of(_MEMORY_COLUMNS, rows)
 
 
@@ -66,7 +65,7 @@ def with_costs(loops: Records, cost: FunctionCost) -> Records:
     rows = []
     for row in loops.rows:
         *figures, by_unit = cost.loop_costs[row["header"]]
-        rows.append({**row, **dict(zip(LOOP_COLUMNS, [*figures, *by_unit.values()], strict=True))})  # type: ignore[attr-defined]
+        rows.append({**row, **dict(zip(LOOP_COLUMNS, [*figures, *by_unit.values()], strict=True))})
     return Records([*loops.columns, *LOOP_COLUMNS], rows)
 
 

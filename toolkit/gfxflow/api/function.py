@@ -68,9 +68,12 @@ class Function:
 
         Its picture marks what ``check(code=True)`` finds.
         """
+        from gfxflow.api.annotations import Annotator
         from gfxflow.api.graphs import mark_findings
 
-        return mark_findings(self._plain_cfg(), self._owner._checker, self._function)
+        graph = self._plain_cfg()
+        graph._annotator = Annotator(self)
+        return mark_findings(graph, self._owner._checker, self._function)
 
     def dataflow(self) -> DataflowGraph:
         """Return the graph from each write of a register to the reads that may see it."""
@@ -138,7 +141,7 @@ class Function:
         """Return the live SGPRs, VGPRs and AGPRs before each reachable instruction."""
         from gfxflow.api.pressure import pressure_table
 
-        return pressure_table(self._owner._layout, self._function)
+        return pressure_table(self)
 
     def bitwise(self) -> pd.DataFrame:
         """Return a row for each chain of bitwise instructions, with its simplest formula."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,12 +62,12 @@ class Report:
         parts = {"waits": cost.without_waits, "uniformity and strides": cost.without_lanes}
         self.left_out: dict[str, str] = {part: why for part, why in parts.items() if why}
         self._weights = "the run" if run else f"{TURNS} turns of each loop"
-        self._loops = Records(_LOOP_COLUMNS.split(), [])
-        for header, share in adviser.shares.items():
-            loop = cost.loops[header]
-            facts = {"header": header, "depth": loop.depth, "instructions": loop.instructions}
-            facts |= {"weight": share, **cost.loop_costs[header]._asdict()}  # type: ignore[dict-item]
-            self._loops.rows.append({name: facts[name] for name in self._loops.columns})  # type: ignore[attr-defined]
+        loops = (
+            {**asdict(cost.loops[header]), **cost.loop_costs[header]._asdict(), "weight": share}
+            for header, share in adviser.shares.items()
+        )
+        names = _LOOP_COLUMNS.split()
+        self._loops = Records(names, [{name: loop[name] for name in names} for loop in loops])
         self._findings = Records.of(
             "code message loop addresses",
             [
@@ -87,7 +88,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as ``.html``, ``.json`` or ``.txt``."""
-        makers = {".html": self._page, ".json": self._json, ".txt": lambda: f"{self}\n"}
+        makers = {".html": self._page, ".json": self._json, ".txt": self._text}
         if (make := makers.get(Path(path).suffix.lower())) is None:
             raise Error(
                 printable(f"{os.fsdecode(path)}: a report is saved as .html, .json or .txt")
@@ -100,6 +101,9 @@ class Report:
 
     def _repr_html_(self) -> str:
         return view.report_card(self._record(), for_page=False)
+
+    def _text(self) -> str:
+        return f"{self}\n"
 
     def _page(self) -> str:
         return view.report_page(self._record())

@@ -25,6 +25,6 @@ def command(
     report = objects.one_function(load(source, target, function), function).report(lds=lds)
     if as_json or output in (None, "-", "/dev/stdout"):
         with writing(output) as write:
-            write(report._json() if as_json else f"{report}\n")
+            write(report._json() if as_json else report._text())
     elif output:
         report.save(output)

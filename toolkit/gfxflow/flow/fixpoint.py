@@ -63,3 +63,31 @@ def spread_bits(
                     is_waiting[other] = True
                     heappush(work, other)
     return reaching
+
+
+def in_sweeps(
+    starts: Mapping[int, _State],
+    successors: Sequence[Sequence[int]],
+    step: Callable[[int, _State], _State],
+    join: Callable[[_State, _State], _State],
+) -> dict[int, _State]:
+    """Like `forward`, for places that are numbered in reverse postorder and dear to visit.
+
+    A back edge waits for the next sweep, and each place's last visit has its final state.
+
+    >>> in_sweeps({0: 0}, [[1], [1, 2], []], lambda _, turns: min(turns + 1, 3), max)
+    {0: 0, 1: 3, 2: 3}
+    """
+    states, waiting = dict(starts), set(starts)
+    work = [(0, place) for place in sorted(starts)]
+    while work:
+        sweep, place = heappop(work)
+        waiting.remove(place)
+        leaving = step(place, states[place])
+        for other in successors[place]:
+            old = states.get(other)
+            states[other] = leaving if old is None else join(old, leaving)
+            if states[other] != old and other not in waiting:
+                waiting.add(other)
+                heappush(work, (sweep + (other <= place), other))
+    return states

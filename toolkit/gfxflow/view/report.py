@@ -14,8 +14,10 @@ MOST_LOOPS, MOST_FINDINGS = 4, 6
 _MOST_ADDRESSES = 4
 _WIDTH = 100
 _SAVINGS = {"vgprs": "vector register", "sgprs": "SGPR", "lds": "byte"}
-_HEADINGS = ("loop", "depth", "weight", "instructions", "cycles", "busiest", "matrix")
-_HEADINGS += ("global B", "LDS B", "scratch B", "spills")  # type: ignore[assignment]
+_HEADINGS = (
+    *("loop", "depth", "weight", "instructions", "cycles", "busiest", "matrix"),
+    *("global B", "LDS B", "scratch B", "spills"),
+)
 
 
 def savings_text(savings: Mapping[str, int]) -> str:
@@ -55,10 +57,12 @@ def report_card(record: Record, for_page: bool) -> str:
     )
     findings = "".join(
         f"<li><p>{page.badge(each['code'], Hue.BLUE if each['code'] == 'bound' else Hue.AMBER)} "
-        f'{escape(_sentence(each["message"]))} <span class="gf-missing">{_places(each)}</span></p></li>'
+        f"{escape(_sentence(each['message']))} "
+        f'<span class="gf-missing">{_places(each)}</span></p></li>'
         for each in record["findings"][:MOST_FINDINGS]
     )
-    table = f'<table class="gf-table">{loops}</table>{page.paragraphs(_loop_notes(record))}'
+    notes = page.paragraphs(_loop_notes(record) if record["loops"] else ())
+    table = f'<table class="gf-table">{loops}</table>{notes}'
     return page.card(
         "report",
         record["demangled"],
@@ -85,6 +89,7 @@ def _facts(record: Record) -> dict[str, int]:
     known = record["resources"]
     names = {"instructions": "instructions", "vgprs": "vector registers", "sgprs": "SGPRs"}
     names |= {"lds": "bytes of LDS", "scratch": "bytes of scratch", "occupancy": "waves per SIMD"}
+    names["occupancy"] = "wave per SIMD" if known.get("occupancy") == 1 else names["occupancy"]
     return {label: known[key] for key, label in names.items() if known.get(key) is not None}
 
 

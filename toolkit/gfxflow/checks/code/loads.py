@@ -6,17 +6,15 @@ A load is done once a wait allows no more operations on its counter than have fo
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from functools import cache, cached_property, reduce
-from heapq import heappop, heappush
 from operator import or_
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gfxflow.checks.code.following import Place, follow
+from gfxflow.checks.code.following import follow
 from gfxflow.checks.code.region import Region
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.isa.hazards.sorts import Sort
@@ -62,15 +60,7 @@ class Collision(NamedTuple):
     """The count that a wait would need."""
 
 
-class Pending(NamedTuple):
-    at: int
-    flavour: Flavour
-    younger: int
-    distance: int
-    """The instructions that have followed it."""
-
-
-class _Issue(NamedTuple):
+class Issue(NamedTuple):
     counts_in: tuple[int, ...]
     joins: tuple[int, ...]
     flavour: Flavour
@@ -86,7 +76,7 @@ def queues_of(traits: Traits) -> tuple[Queue, ...]:
 
 
 @cache
-def _issue(sort: Sort, traits: Traits) -> _Issue | None:
+def issue_of(sort: Sort, traits: Traits) -> Issue | None:
     is_flat, queues = bool(sort.kinds & Kind.FLAT), queues_of(traits)
     counters = tuple(kind for kind in sort.counters if kind is not Counter.EXPORT)
     if is_flat and traits.global_is_flat:
@@ -100,7 +90,7 @@ def _issue(sort: Sort, traits: Traits) -> _Issue | None:
         == (kind is not Counter.SCALAR and not (is_flat and traits.flat_overtakes))
     )
     flavour = Flavour(counters, is_flat, sort.half if traits.d16_keeps_other_half else None)
-    return _Issue(tuple(n for n in joins if queues[n].in_order), joins, flavour) if joins else None
+    return Issue(tuple(n for n in joins if queues[n].in_order), joins, flavour) if joins else None
 
 
 class Loads:
@@ -109,8 +99,8 @@ class Loads:
     def __init__(self, region: Region, entries: list[int]) -> None:
         self._region, self.queues = region, queues_of(region.traits)
         self._limits = [queue.limit for queue in self.queues]
-        self._collisions: dict[Collision, int] = defaultdict(int)
-        self._entries, self._events_of = entries, cache(self._instructions_about)
+        self.collisions: dict[Collision, int] = defaultdict(int)
+        """With the registers that each is about."""
 
         loaded, touched = region.writes.copy(), region.reads | region.writes
         loaded[region.of_kind(Kind.LOADS_TO_LDS)] |= LDS_CONTENTS
@@ -119,10 +109,10 @@ class Loads:
         touched[region.of_kind(Kind.VMEM) & region.of_kind(Kind.STORES, Kind.SCRATCH)] |= WRITE_BACK
         self.loaded: list[int] = loaded.tolist()
         self._touched: list[int] = touched.tolist()
-        issues = [_issue(sort, region.traits) for sort in region.sorts]
+        issues = [issue_of(sort, region.traits) for sort in region.sorts]
         self._flavours = list(dict.fromkeys([FROM_CALLER, *(i.flavour for i in issues if i)]))
         self._flavour_numbers = {flavour: n for n, flavour in enumerate(self._flavours)}
-        self._events: list[_Issue | list[int] | None] = [issues[n] for n in region.sort_of.tolist()]
+        self._events: list[Issue | list[int] | None] = [issues[n] for n in region.sort_of.tolist()]
         """By case: what it issues, or how many operations it lets each queue hold."""
         for case, pause in region.pauses.items():
             if pause.counts:
@@ -131,25 +121,18 @@ class Loads:
             column.data for column in (region.cases, region.starts, region.stops)
         )
         self._ends_outside = (region.returns & region.leaves).data
-        self._is_issue = np.array([issue is not None for issue in issues])[region.sort_of]
 
-    @property
-    def collisions(self) -> Mapping[Collision, int]:
-        """With the registers that each is about. Following the loads finds them."""
-        return self._collisions if self._states else {}
-
-    @cached_property
-    def _states(self) -> Mapping[Place, Flying]:
-        region = self._region
-        blocks = region.blocks_of(region.where(self._is_issue))
+        is_issue = np.array([issue is not None for issue in issues])[region.sort_of]
+        blocks = region.blocks_of(region.where(is_issue))
         callers: Flying = {
             (number, 0, 0): ARGUMENTS
             for number, queue in enumerate(self.queues)
             if {Counter.LOAD, Counter.LDS} & {*counted_by(queue.counter, region.traits)}
             and not queue.in_order
         }
-        entering = dict.fromkeys(self._entries, callers)
-        return follow(region, blocks, self._step, or_, entering, _CALL_DEPTH)
+        self._states = follow(
+            region, blocks, self._step, or_, dict.fromkeys(entries, callers), _CALL_DEPTH
+        )
 
     def in_flight(self, index: int, block: int, after: bool, callers: int) -> int:
         """Return the registers that may be being loaded before an instruction, or after it.
@@ -169,46 +152,30 @@ class Loads:
                 merged[block][key] = merged[block].get(key, 0) | registers
         return merged
 
-    def behind(self, index: int, queue: int) -> Iterator[Pending]:
-        """Yield each operation that may be in a queue before an instruction.
+    def behind(self, index: int, queue: int) -> Iterator[tuple[int, Flavour, int]]:
+        """Yield each load that may be in a queue before an instruction, and its younger operations.
 
-        The search goes backwards by the shortest paths, and a callee may lead it to any caller.
+        The search goes backwards, and a callee may lead it to any of its callers.
         """
-        block, events = bisect_right(self._starts, index) - 1, self._events_of(queue)
-        pending = [(0, block, index, 0, self._limits[queue])]
+        (block,) = self._region.blocks_of([index])
+        pending = deque([(block, index, 0, self._limits[queue])])
         seen: dict[tuple[int, int], int] = {}
         while pending:
-            passed, block, stop, younger, done = heappop(pending)
-            if stop == self._stops[block]:
-                if seen.get((block, younger), 0) >= done:
-                    continue
-                seen[block, younger] = done
-            start = self._starts[block]
-            for number in range(bisect_left(events, stop) - 1, bisect_left(events, start) - 1, -1):
-                event = self._events[self._cases[at := events[number]]]
+            block, stop, younger, done = pending.popleft()
+            for at in range(stop - 1, self._starts[block] - 1, -1):
+                event = self._events[self._cases[at]]
                 if isinstance(event, list):
                     done = min(done, younger + event[queue])
-                elif event:
-                    yield Pending(at, event.flavour, younger, passed + stop - 1 - at)
+                elif event and queue in event.joins:
+                    yield at, event.flavour, younger
                     younger += queue in event.counts_in
                 if younger >= done:
                     break
             else:
                 for other in self._region.predecessors[block]:
-                    heappush(
-                        pending, (passed + stop - start, other, self._stops[other], younger, done)
-                    )
-
-    def _instructions_about(self, queue: int) -> list[int]:
-        """Return those that join a queue, or wait on it."""
-        marks = [
-            event[queue] < self._limits[queue]
-            if isinstance(event, list)
-            else event and queue in event.joins
-            for event in self._events
-        ]
-        found: list[int] = np.flatnonzero(np.array(marks, np.bool_)[self._region.cases]).tolist()
-        return found
+                    if seen.get((other, younger), 0) < done:
+                        seen[other, younger] = done
+                        pending.append((other, self._stops[other], younger, done))
 
     def _step(self, block: int, entering: Flying) -> Flying:
         flying = self._run(entering, self._starts[block], stop := self._stops[block])
@@ -216,7 +183,7 @@ class Loads:
             for (queue, flavour, number), registers in flying.items():
                 if flavour and (registers := registers & reg.EVERYTHING):
                     collision = Collision(stop - 1, queue, self._flavours[flavour], -number)
-                    self._collisions[collision] |= registers
+                    self.collisions[collision] |= registers
         return flying
 
     def _run(self, entering: Flying, start: int, stop: int) -> Flying:
@@ -230,7 +197,7 @@ class Loads:
                 busy = reduce(or_, flying.values(), 0)
             if (event := events[case]) is None:
                 continue
-            if isinstance(event, _Issue):
+            if isinstance(event, Issue):
                 has_issued = True
                 for queue in event.counts_in:
                     issued[queue] += 1
@@ -276,7 +243,7 @@ class Loads:
             if younger < self._limits[queue]:
                 if self._may_overlap(flavour, queue, index, shared := flying[key] & touched):
                     continue
-                self._collisions[Collision(index, queue, flavour, younger)] |= shared
+                self.collisions[Collision(index, queue, flavour, younger)] |= shared
             flying[key] &= ~touched if key[1] else 0
             if not flying[key]:
                 del flying[key]
@@ -284,7 +251,7 @@ class Loads:
     def _may_overlap(self, load: Flavour, queue: int, use: int, shared: int) -> bool:
         region, case = self._region, self._cases[use]
         event = self._events[case]
-        if isinstance(event, _Issue) and self.queues[queue].in_order and not load.is_flat:
+        if isinstance(event, Issue) and self.queues[queue].in_order and not load.is_flat:
             in_order = load.counters == (Counter.LDS,) or region.traits.loads_write_in_order
             only_overwrites = not shared & (region.reads[case] | ~reg.VECTORS)
             if in_order and only_overwrites and event.flavour.counters == load.counters:

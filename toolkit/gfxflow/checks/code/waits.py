@@ -62,7 +62,7 @@ def _message(region: Region, loads: Loads, severity: Severity, collisions: list[
         return f"{lead} uses {names}, which its caller may still be loading; it needs {wait}"
     load = next(
         at
-        for at, *alike, _ in loads.behind(use, queue)
+        for at, *alike in loads.behind(use, queue)
         if alike == [flavour, younger] and loads.loaded[region.cases[at]] & registers
     )
     other, registers = region.named(load), registers & loads.loaded[region.cases[load]]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gfxflow.checks.cost.analysis import FunctionCost
 from gfxflow.checks.resources import Resources
 from gfxflow.machine.operations import Space, operation
+from gfxflow.semantics.idioms import is_vector_copy
 
 TURNS = 10
 """How often a loop is taken to go round, if there is no run."""
@@ -19,8 +20,9 @@ TURNS = 10
 _LATENCY = {Space.LDS: 16, Space.SCALAR: 16}
 _MEMORY_LATENCY = 100
 _AT_ONCE = 2
-_SCRATCH_PRICE, _LANE_PRICE, _BRANCH_PRICE = 30, 2, 4
+_STORE_PRICE, _LANE_PRICE, _BRANCH_PRICE = 30, 2, 4
 _POORLY_COALESCED = 0.5
+_MANY_COPIES = 8
 _UNIT_NAMES = {"issue": "instruction issue", "lds": "LDS", "trans": "the transcendental unit"}
 _UNIT_NAMES |= {"matrix": "the matrix unit", "valu": "the vector ALU", "salu": "the scalar ALU"}
 
@@ -58,11 +60,12 @@ class Adviser:
         found = [
             *self._bound(),
             *self._spills(),
-            *self._waits(),
+            *self._copies(),
+            *(stalls := list(self._waits())),
             *self._scattered(),
             *self._conflicts(),
             *self._branches(),
-            *(self._occupancy(kernel, savings) if kernel else ()),
+            *(self._occupancy(kernel, savings, stalls) if kernel else ()),
         ]
         return sorted((each for each in found if each.price), key=lambda each: -each.price)
 
@@ -89,7 +92,8 @@ class Adviser:
             cost, index = self._cost.loop_costs[header], self._cost.layout.code.index_of(header)
             if cost.cycles and cost.busiest and index is not None:
                 unit = _UNIT_NAMES.get(cost.busiest, cost.busiest)
-                message = f"a turn of the main loop takes at least {cost.cycles:,.0f} cycles, bound by {unit}"
+                message = f"a turn of the main loop takes at least {cost.cycles:,.0f} cycles"
+                message += f", bound by {unit}"
                 if cost.matrix_share and cost.busiest != "matrix":
                     message += f"; the matrix unit is busy for {cost.matrix_share:.0%} of them"
                 # Work that must be done counts for half of what could be avoided.
@@ -108,21 +112,38 @@ class Adviser:
             ]
             return f"{_counted(len(indices), 'spill access', 'es')}{place}: {'; '.join(parts)}"
 
-        prices = {i: _LANE_PRICE if s.is_lane else _SCRATCH_PRICE for i, s in spills.items()}
+        prices = {
+            i: _LANE_PRICE if s.is_lane else _STORE_PRICE if s.is_store else _MEMORY_LATENCY
+            for i, s in spills.items()
+        }
         return self._by_loop("spills", prices, say)
 
+    def _copies(self) -> Iterator[Advice]:
+        cost = self._cost
+
+        def say(indices: list[int], place: str) -> str:
+            return f"{len(indices):,} instructions{place} only copy vector registers"
+
+        inside = (index for index, loop in cost.loop_of.items() if loop is not None)
+        copies = {index: 1 for index in inside if is_vector_copy(cost.layout.code.at(index))}
+        for each in self._by_loop("copies", copies, say):
+            if len(each.indices) >= _MANY_COPIES and each.price >= self._weights[each.loop] / 8:
+                yield each
+
     def _waits(self) -> Iterator[Advice]:
-        """A wait counts if less than a quarter of its load's latency is hidden."""
+        """A wait counts if it hides under a quarter of the latency of a load that is no reload."""
         cost, code = self._cost, self._cost.layout.code
         stalls: dict[int, tuple[float, int, int]] = {}
         for wait in cost.waits:
-            for load, distance in (wait.awaited or {}).items():
+            near = (each for each in (wait.awaited or {}).items() if each[1] < _MEMORY_LATENCY / 4)
+            for load, distance in near:
                 facts = operation(code.op_names[code.op.item(load)])
                 latency = _LATENCY.get(facts.space or Space.LDS, _MEMORY_LATENCY)
-                is_turnly = cost.loop_of.get(load, -1) == cost.loop_of[wait.index]
-                if facts.loads and is_turnly and distance < latency / 4:
-                    stall = latency - distance, load, distance
-                    stalls[wait.index] = max(stalls.get(wait.index, stall), stall)
+                is_turnly = cost.loop_of.get(load, -1) == cost.loop_of[wait.at]
+                is_load = facts.loads and (not facts.stores or code.at(load).writes)
+                if is_load and is_turnly and not cost.spills.get(load) and distance < latency / 4:
+                    found = latency - distance, load, distance
+                    stalls[wait.at] = max(stalls.get(wait.at, found), found)
         # Loads that are in flight together share one stall.
         prices, covered = {}, -1
         for index, (stall, load, _) in sorted(stalls.items()):
@@ -168,7 +189,7 @@ class Adviser:
         def say(indices: list[int], place: str) -> str:
             return (
                 f"{_counted(len(indices), 'LDS access', 'es')} with bank conflicts{place}: "
-                f"{self._named(indices[0])} takes at least {ways[indices[0]]:.3g} times as long as it need"
+                f"{self._named(indices[0])} takes at least {ways[indices[0]]:.3g} times its best"
             )
 
         prices = {i: (n - 1) * max(accesses[i].width or 0, 4) / 8 for i, n in ways.items()}
@@ -184,14 +205,17 @@ class Adviser:
             "divergence", dict.fromkeys(divergent_branches(self._cost), _BRANCH_PRICE), say
         )
 
-    def _occupancy(self, kernel: Resources, savings: str) -> Iterator[Advice]:
+    def _occupancy(self, kernel: Resources, savings: str, stalls: list[Advice]) -> Iterator[Advice]:
         most, waves = self._cost.layout.code.traits.waves_per_simd, kernel.occupancy
         if waves is not None and waves <= most // 4:
             message = (
                 f"a SIMD holds only {_counted(waves, 'wave')} of {most}, so stalls are hard to hide"
             )
+            message = message if waves else "not even one workgroup fits on a compute unit"
             message += f"; {savings}" * bool(savings)
-            yield Advice(self._total / (2 * max(waves, 1)), "occupancy", message, None, [])
+            # More waves gain only what is lost in stalls.
+            price = (sum(each.price for each in stalls) + self._total / 10) / (waves + 1)
+            yield Advice(price if waves else float("inf"), "occupancy", message, None, [])
 
     def _address(self, index: int) -> str:
         return f"{self._cost.layout.code.address.item(index):#x}"

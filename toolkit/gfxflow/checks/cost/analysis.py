@@ -8,13 +8,11 @@ from typing import Any
 
 import networkx as nx
 
-from gfxflow.checks.code.checker import CodeChecker
-from gfxflow.checks.code.region import Region
 from gfxflow.checks.cost.accesses import MemoryAccess, memory_accesses
 from gfxflow.checks.cost.lanes.following import LaneFacts
 from gfxflow.checks.cost.loops import LoopCost, loop_cost
 from gfxflow.checks.cost.traffic import Traffic, traffic_of
-from gfxflow.checks.cost.waits import Wait, waits_among
+from gfxflow.checks.cost.waits import Wait, find_waits
 from gfxflow.collector import collector_paused
 from gfxflow.flow.registers.liveness import live_in
 from gfxflow.flow.registers.segments import Segments
@@ -27,16 +25,14 @@ from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.structure.loops import Loop, loops
 from gfxflow.flow.transfers import SiteKind
 
-MAX_LANE_INSTRUCTIONS = 200_000
-MAX_WAIT_INSTRUCTIONS = 2_000_000
-"""Of all the code that calls connect with the function."""
+MAX_INSTRUCTIONS = 200_000
 
 
 class FunctionCost:
     """Instructions are given by their indices in the object, and loops by their headers."""
 
-    def __init__(self, layout: Layout, checker: CodeChecker, function: FunctionSpan) -> None:
-        self.layout, self._checker, self.function = layout, checker, function
+    def __init__(self, layout: Layout, function: FunctionSpan) -> None:
+        self.layout, self.function = layout, function
 
     @cached_property
     def segments(self) -> Segments:
@@ -59,7 +55,7 @@ class FunctionCost:
 
     @cached_property
     def loops(self) -> dict[int, Loop]:
-        is_cyclic = any(back for _, _, back in self._cfg.edges(data="back"))
+        is_cyclic = any(edge["back"] for _, _, edge in self._cfg.edges(data=True))
         return {loop.header: loop for loop in loops(self.layout, self._cfg)} if is_cyclic else {}
 
     @cached_property
@@ -79,10 +75,7 @@ class FunctionCost:
 
     @cached_property
     def waits(self) -> list[Wait]:
-        if self.without_waits:
-            return []
-        blocks = self._checker.blocks_around(self.function)
-        return list(waits_among(Region(self.layout, self._checker.graph, blocks), self.loop_of))
+        return [] if self.without_waits else find_waits(self.layout.code, self.segments)
 
     @property
     def uniform(self) -> Mapping[int, bool | None]:
@@ -100,10 +93,8 @@ class FunctionCost:
     @cached_property
     def without_waits(self) -> str | None:
         """Why the waits are left out, if they are."""
-        blocks, run = self.layout.blocks, self._checker.blocks_around(self.function)
-        if blocks.stop[run.stop - 1] - blocks.start[run.start] > MAX_WAIT_INSTRUCTIONS:
-            return f"calls connect it with over {MAX_WAIT_INSTRUCTIONS:,} instructions"
-        return None
+        is_long = len(self.loop_of) > MAX_INSTRUCTIONS
+        return f"it has over {MAX_INSTRUCTIONS:,} instructions" if is_long else None
 
     @cached_property
     def without_lanes(self) -> str | None:
@@ -115,9 +106,7 @@ class FunctionCost:
             return "a jump in it is unresolved"
         if not self.layout.code.wave_size[self.function.start]:
             return "its wave size is not known"
-        if len(self.loop_of) > MAX_LANE_INSTRUCTIONS:
-            return f"it has over {MAX_LANE_INSTRUCTIONS:,} instructions"
-        return None
+        return self.without_waits
 
     @cached_property
     def _cfg(self) -> nx.DiGraph[Any]:
@@ -132,4 +121,6 @@ class FunctionCost:
         if self.without_lanes:
             return None
         with collector_paused():
-            return LaneFacts(self.layout, self.function, self.segments, self._stack, self.accesses)
+            return LaneFacts(
+                self.layout, self.function, self.segments, self._stack, self.accesses, self.live
+            )

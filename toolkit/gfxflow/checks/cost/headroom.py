@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from typing import Any
 
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.occupancy import Limit, occupancy, waves_by_limit
@@ -23,7 +24,8 @@ def headroom(descriptor: KernelDescriptor, dynamic_lds: int) -> dict[str, int]:
     for limit in _SHRINKING:
 
         def is_too_much(amount: int, limit: Limit = limit) -> bool:
-            return waves_by_limit(traits, used._replace(**{limit.value: amount}))[limit] <= waves  # type: ignore[arg-type]
+            changed: dict[str, Any] = {limit.value: amount}
+            return waves_by_limit(traits, used._replace(**changed))[limit] <= waves
 
         amount = getattr(used, limit.value)
         if (most := bisect_left(range(amount + 1), True, key=is_too_much) - 1) < 0:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from heapq import heappop, heappush
 
 from gfxflow.checks.cost.accesses import MemoryAccess
 from gfxflow.checks.cost.lanes.entry import work_item_ids
 from gfxflow.checks.cost.lanes.masks import fact
 from gfxflow.checks.cost.lanes.patterns import Irregular, Pattern, Value, uniform, worst
 from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Places, State, Wave
+from gfxflow.flow.fixpoint import in_sweeps
 from gfxflow.flow.registers.segments import Segment, Segments
 from gfxflow.flow.registers.stack import StackSlot
 from gfxflow.flow.structure.functions import FunctionSpan
@@ -38,8 +38,10 @@ class LaneFacts:
         segments: Segments,
         stack: Mapping[int, StackSlot | None],
         accesses: Mapping[int, MemoryAccess],
+        live: Mapping[int, int],
     ) -> None:
         self._layout, self._stack, self._accesses = layout, stack, accesses
+        self._live = live
         self._places, self._size = Places(), layout.code.wave_size.item(function.start)
         self._members = cache(lambda registers: tuple(reg.members(registers)))
         self._assignments = cache(_assignments)
@@ -49,25 +51,16 @@ class LaneFacts:
         outside = State({}, reg.VECTORS, {LAST_SPLIT: Irregular.UNKNOWN}, {}, {})
         states = dict.fromkeys(segments.roots, outside)
         kernels = [k for k in layout.program.image.kernels if k.entry == function.address]
-        if len(kernels) == 1:
+        if len(kernels) == 1:  # several may require different workgroups
             ids = work_item_ids(kernels[0], layout.code.traits)
             masks = {reg.EXEC_LO + half: sum(fact(r, half) for r in ids) for half in (0, 1)}
             states[segments.roots[0]] = State(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
-        work = [(0, position) for position in sorted(states)]
-        waiting = set(states)
-        while work:  # in whole sweeps: a back edge waits for the next one
-            sweep, position = heappop(work)
-            waiting.remove(position)
-            leaving = self._through(segments.items[position], states[position])
-            for other in segments.items[position].successors:
-                old = states.get(other)
-                states[other] = old.join(leaving) if old else leaving
-                if states[other] != old and other not in waiting:
-                    waiting.add(other)
-                    heappush(work, (sweep + (other <= position), other))
+        successors = [segment.successors for segment in segments.items]
+        in_sweeps(states, successors, lambda n, s: self._through(segments.items[n], s), State.join)
 
     def _through(self, segment: Segment, state: State) -> State:
-        wave, code = Wave(state, self._places, self._size), self._layout.code
+        wave = Wave(state.among(self._live[segment.start]), self._places, self._size)
+        code = self._layout.code
         settings = self._layout.settings(segment.start, segment.start + len(segment.steps))
         for index, step in enumerate(segment.steps, segment.start):
             instruction = code.at(index)

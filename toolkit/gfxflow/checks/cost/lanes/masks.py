@@ -8,12 +8,16 @@ word. When exec is restored from it, exactly the vectors in that set are still r
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import reduce
+from operator import or_
 
-from gfxflow.machine.registers import EXEC_LO
+from gfxflow.machine.registers import EXEC_LO, REGISTER_COUNT, members
 from gfxflow.semantics.expressions import Expr, Op
 
 EVERY_FACT = -1
 _WORD = 0xFFFFFFFF
+_MOST_LANES = 24
+"""Of the masks that are spilled to lanes, the latest are followed. There may be thousands."""
 
 
 def fact(place: int, half: int = 0) -> int:
@@ -32,12 +36,15 @@ class Masks:
     def settled(self) -> dict[int, int]:
         vectors, stale = self._vectors, self._scalars | self._vectors * 3
         if stale:
+            kept, low, high = ~stale, *(fact(EXEC_LO + n) * (n in self._halves) for n in (0, 1))
+            for half in self._halves:
+                self._facts[EXEC_LO + half] |= fact(EXEC_LO + half)
             for place, facts in self._facts.items():
-                kept = facts & ~stale
-                for half in self._halves:
-                    if (facts & ~self._scalars | fact(place)) & fact(EXEC_LO + half):
-                        kept |= vectors << half
-                self._facts[place] = kept
+                if vectors and (within := facts & (low | high)):
+                    facts = facts & kept | vectors * (bool(within & low) + 2 * bool(within & high))
+                    self._facts[place] = facts
+                else:
+                    self._facts[place] = facts & kept
             self._vectors = self._scalars = 0
         return self._facts
 
@@ -62,12 +69,24 @@ class Masks:
     def assign(self, words: Mapping[int, tuple[Expr, int]]) -> None:
         """Give each place one word of an expression, all at once."""
         known = self.settled()
-        facts = {place: each | fact(place) for place, each in known.items() if place not in words}
-        facts |= {place: self._facts_of(*word) for place, word in words.items()}
+        known |= {place: self._facts_of(*word) for place, word in words.items()}
         written = sum(map(fact, words))
-        for place, old in facts.items():
-            within = sum(fact(to) for to, word in words.items() if _contains(*word, old))
-            known[place] = old & ~written | within
+        tests = [(fact(to), each) for to, word in words.items() for each in _ways_into(*word)]
+        sources = reduce(or_, (needed for _, needed in tests), 0)
+        for place in members(sources):
+            if (place := place // 2) in known and place not in words:
+                known[place] |= fact(place)
+        concerned = written | sources if all(needed for _, needed in tests) else EVERY_FACT
+        for place, old in known.items():
+            if old & concerned or concerned == EVERY_FACT:
+                facts = old & ~written
+                for new, needed in tests:
+                    if old & needed == needed:
+                        facts |= new
+                known[place] = facts
+        lanes = [place for place in known if place >= REGISTER_COUNT]
+        for place in lanes[:-_MOST_LANES]:
+            del known[place]
         self._regular = self._in_exec()
 
     def keeps_and_adds(self, words: Mapping[int, tuple[Expr, int]]) -> tuple[bool, bool]:
@@ -75,7 +94,8 @@ class Masks:
         known, keeps, adds = self.settled(), True, False
         for place in (EXEC_LO + half for half in self._halves):
             if place in words:
-                keeps &= _contains(*words[place], known[place] | fact(place))
+                facts = known[place] | fact(place)
+                keeps &= any(facts & each == each for each in _ways_into(*words[place]))
                 adds |= not self._facts_of(*words[place]) & fact(place)
         return keeps, adds
 
@@ -98,15 +118,16 @@ class Masks:
         return 0
 
 
-def _contains(value: Expr, word: int, facts: int) -> bool:
-    """Whether a mask with these facts lies within a word of a value."""
+def _ways_into(value: Expr, word: int) -> list[int]:
+    """Return sets of facts, any of which shows that a mask lies within a word of a value."""
     match value.op:
         case Op.READ:
-            return bool(facts & fact(value.value + word))
+            return [fact(value.value + word)]
         case Op.CONSTANT:
-            return bool(value.value >> 32 * word & _WORD == _WORD)
+            return [0] * (value.value >> 32 * word & _WORD == _WORD)
         case Op.AND | Op.SELECT:
-            return all(_contains(each, word, facts) for each in value.args[-2:])
+            first, second = (_ways_into(each, word) for each in value.args[-2:])
+            return [a | b for a in first for b in second]
         case Op.OR:
-            return any(_contains(each, word, facts) for each in value.args)
-    return False
+            return [way for each in value.args for way in _ways_into(each, word)]
+    return []

@@ -36,10 +36,10 @@ def operate(
     values = [each for each in args if isinstance(each, Pattern)]
     shape = Expr(op, width, tuple(Expr(Op.UNKNOWN, each) for each in widths), number)
     is_sure = all(each.sure == ALL_BITS for each in values)
-    if is_sure and (op in OPERATORS or op in (*_WITH_NUMBER, Op.CONCAT)):
-        if not any(each.shared for each in values):
-            lanes = [applied(shape, list(lane)) for lane in p.by_lane(values)]
-            return p.made(0, lanes, ALL_BITS, width)
+    is_integer = op in OPERATORS or op in (*_WITH_NUMBER, Op.CONCAT)
+    if is_sure and is_integer and not any(each.shared for each in values):
+        lanes = [applied(shape, list(lane)) for lane in p.by_lane(values)]
+        return p.made(0, lanes, ALL_BITS, width)
     if (found := _by_rule(shape, values)) is not None and found is not Irregular.VARYING:
         return found
     if all(len(each.offsets) == 1 for each in values):

@@ -171,9 +171,9 @@ def compares_alike(a: Pattern, b: Pattern, width: int) -> bool:
     for value, bound, is_left in ((a, b, True), (b, a, False)):
         if (part := apart(value, width)) and bound.is_uniform and part.sure == ALL_BITS:
             low = ones(_varying_bits(part).bit_length())
-            if not (bound.shared | low << 1 >> width) & low:
-                if bound.offsets[0] & low == (0 if is_left else low) and low < ones(width):
-                    return True
+            is_at_edge = bound.offsets[0] & low == (0 if is_left else low)
+            if is_at_edge and not bound.shared & low and low < ones(width):
+                return True
     return False
 
 

@@ -37,6 +37,15 @@ class State(NamedTuple):
     stack: Mapping[int, Pattern]
     stack_base: int | None = None
 
+    def among(self, live: int) -> State:
+        """Dropping what is dead saves time."""
+        live |= reg.EXEC | -1 << reg.REGISTER_COUNT
+        return self._replace(
+            values={place: each for place, each in self.values.items() if live >> place & 1},
+            bits={r: bit for r, bit in self.bits.items() if r == LAST_SPLIT or live >> r & 1},
+            masks={place: each for place, each in self.masks.items() if live >> place & 1},
+        )
+
     def join(self, other: State) -> State:
         stack = _joined(self.stack, other.stack) if self.stack_base == other.stack_base else {}
         return State(
@@ -140,7 +149,7 @@ class Wave:
                     )
                 case Registers(first, count):
                     scalars.update(enumerate(self._words(value), first))
-                    if value.op in _MASK_OPS and value.width >= 32:
+                    if value.op in _MASK_OPS and 32 <= value.width <= 64:
                         masks |= {first + n: (value, n) for n in range(count)}
                         bits |= {first: self._bit(value)} if count == self._halves else {}
                 case LaneMask(first, count):
