@@ -9,7 +9,8 @@ from gfxflow.machine.registers import EXEC_HI, EXEC_LO, SGPR_COUNT, VGPR0, span
 
 _ALL_LANES = (2**32 - 1, 2**64 - 1)
 _NARROW_ACCESS = re.compile(r"_((?P<byte>[us]?byte|[uib]8)|[us]?short|[uib]16)(_|$)")
-_ADDRESS_ARITHMETIC = ("s_mov_b32", "s_movk_i32", "s_add_i32", "s_add_u32", "v_mov_b32")
+_ADDRESS_ARITHMETIC = {"s_mov_b32", "s_movk_i32", "s_add_i32", "s_add_u32"}
+_ADDRESS_ARITHMETIC |= {"v_mov_b32", "v_add_u32", "v_add_nc_u32"}
 _PLAIN_SIZE = 4  # of a move with no literal
 _BYPASSES = ("glc", "slc", "dlc", "sc0", "sc1", "nt")
 

@@ -159,13 +159,11 @@ class _OwnCode:
     def _bases(self) -> set[int | None]:
         """The registers that point at the frame: a kernel may have other uses for them."""
         bases: set[int | None] = {None, STACK_POINTER}
-        others = span(_FRAME_POINTER, 2)
-        for index, step in self.steps.items():
-            if (written := step.writes & others).bit_count() != 1:
-                continue
-            is_copied = bool(step.reads & span(STACK_POINTER))
-            if is_copied or (self.makes_calls and constant_sum(self.at(index)) == (None, 0)):
-                bases.add(written.bit_length() - 1)
+        for register in (_FRAME_POINTER, _FRAME_POINTER + 1):
+            writers = [index for index, step in self.steps.items() if step.writes >> register & 1]
+            is_copied = any(self.steps[index].reads >> STACK_POINTER & 1 for index in writers)
+            if is_copied or [constant_sum(self.at(index)) for index in writers] == [(None, 0)]:
+                bases.add(register)
         return bases
 
     def _sum_of(self, register: int | None, sums: _Sums) -> tuple[int | None, int] | None:
