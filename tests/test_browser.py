@@ -300,3 +300,15 @@ def test_a_diffs_page_names_both_builds_and_fits_the_window(page, run, tmp_path)
         expect(page.locator(".gf-card")).to_contain_text(words)
     assert page.locator(".gf-sides svg").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") <= 1024
+
+
+def test_selecting_a_wait_shows_its_loads(page, tour, tmp_path):
+    saxpy = tour.function("saxpy")
+    wait = saxpy.waits().iloc[0]
+    saxpy.explore().save(tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(line(page, wait.address)).to_contain_text(f"waits for {saxpy.address:#x}")
+    expect(line(page, wait.address).locator(".gf-live")).to_have_text("1")
+    line(page, wait.address).click()
+    expect(page.locator(".gf-awaited .gf-link")).to_contain_text("s_load_dwordx2")
+    expect(line(page, saxpy.address)).to_have_attribute("data-role", "definition")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.report import Report
     from gfxflow.api.running import Run, WaveRegisters
-    from gfxflow.checks.cost.analysis import FunctionCost
+    from gfxflow.checks.cost.analysis import CostAnalysis
     from gfxflow.flow.structure import functions
     from gfxflow.symbolic.chains import Chain
 
@@ -218,7 +218,7 @@ class Function:
         return f"{self._owner.source}: {shorten(self.demangled)}"
 
     @property
-    def _cost(self) -> FunctionCost:
+    def _cost(self) -> CostAnalysis:
         return self._owner._cost_of(self._function)
 
     def _warn_without_lanes(self) -> None:

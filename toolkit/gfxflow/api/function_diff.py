@@ -132,9 +132,19 @@ class FunctionDiff:
                 ("Resources", changes_text(old, new)),
                 ("Descriptor and metadata", listed(map(str, self._pair.settings), _MOST_SETTINGS)),
                 ("Instruction mix", mix),
+                ("Hottest loop", self._loop_change),
             )
             sentences += [f"{label}: {text}." for label, text in labelled if text]
         return sentences + view.mark_sentences(self._rows)
+
+    @cached_property
+    def _loop_change(self) -> str:
+        from gfxflow.api.loop_changes import loop_change
+
+        before, after = self.before, self.after
+        if before is None or after is None or self.status == "identical":
+            return ""
+        return loop_change(before._cost, after._cost)
 
     @cached_property
     def _rows(self) -> list[AlignedRow]:

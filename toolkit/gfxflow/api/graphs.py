@@ -23,12 +23,14 @@ from gfxflow.flow.structure.mix import CATEGORIES, categories
 from gfxflow.proof.result import ProofResult
 from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view import graphs
+from gfxflow.view.annotations import Annotations
 from gfxflow.view.cfg import cfg_scene
 from gfxflow.view.picture import Picture, picture
 from gfxflow.view.scene import Scene
 from gfxflow.view.text import count, listed, printable, shorten
 
 if TYPE_CHECKING:
+    from gfxflow.api.annotations import Annotator
     from gfxflow.checks.code.checker import CodeChecker
 
     _DiGraph = nx.DiGraph[Any]
@@ -106,6 +108,11 @@ class CallGraph(Graph):
 class ControlFlowGraph(Graph):
     """The blocks of a function, named by address, and the typed edges between them."""
 
+    _annotator: Annotator | None = None  # not in ``graph``, which users read and files hold
+
+    def copy(self, as_view: bool = False) -> Self:
+        return self._handed_on(super().copy(as_view))
+
     def around(self, node: int | str, size: int = 15) -> Self:
         """Return the ``size`` blocks nearest to an address, and mark its instruction."""
         address = parse_address(node, self.graph["source"])
@@ -139,6 +146,23 @@ class ControlFlowGraph(Graph):
 
     def _scene(self, unfold: bool) -> Scene:
         return cfg_scene(self, unfold=unfold)
+
+    @property
+    def _annotations(self) -> Annotations:
+        annotator = self._own_annotator()
+        return annotator.annotations if annotator else Annotations()
+
+    def _own_annotator(self) -> Annotator | None:
+        """A subgraph is a view, which networkx links to its graph by ``_graph``."""
+        base = getattr(self, "_graph", None)
+        return base._own_annotator() if isinstance(base, ControlFlowGraph) else self._annotator
+
+    def _handed_on(self, other: Self) -> Self:
+        other._annotator = self._own_annotator()
+        return other
+
+    def _part(self, nodes: Iterable[Any], description: str) -> Self:
+        return self._handed_on(super()._part(nodes, description))
 
     def _block_at(self, address: int) -> int:
         if (block := self._holder(address)) is None:

@@ -1,18 +1,26 @@
 """Register pressure as a table that plots itself."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gfxflow.api.annotations import spill_marks
 from gfxflow.api.plotted import PlottedTable
 from gfxflow.binary.names import demangle
 from gfxflow.flow.registers import liveness
-from gfxflow.flow.structure.functions import FunctionSpan
-from gfxflow.flow.structure.layout import Layout
 from gfxflow.view.picture import Picture
-from gfxflow.view.plots import pressure_plot
+from gfxflow.view.pressure_plot import Backdrop, Band, pressure_plot
 from gfxflow.view.table import with_addresses
 from gfxflow.view.text import shorten
+
+if TYPE_CHECKING:
+    from gfxflow.api.function import Function
+    from gfxflow.checks.cost.analysis import CostAnalysis
+
+MOST_MARKED = 200_000  # instructions of a function whose plot has its loops and spills
 
 
 class Peak(NamedTuple):
@@ -33,6 +41,8 @@ class Pressure(PlottedTable):
     A selection from it is an ordinary table.
     """
 
+    _function: Function | None = None  # pandas leaves it out of copies and pickles
+
     @property
     def peak(self) -> Peak:
         """The first instruction with the most live vector registers, and then SGPRs."""
@@ -40,21 +50,51 @@ class Pressure(PlottedTable):
         return Peak._make([*(int(row[column]) for column in Peak._fields[:-1]), row["text"]])
 
     def draw(self) -> Picture:
-        """Plot the pressure over the addresses, with its peak marked. Needs the ``lab`` extra."""
+        """Plot the pressure with its peak, the loops, the spills and the steps of occupancy.
+
+        Needs the ``lab`` extra.
+        """
         self._require(Peak._fields)
         title = f"Register pressure: {shorten(self.attrs.get('function', ''))}"
-        return pressure_plot(title, self, self._peak_position())
+        backdrop = _backdrop(self._function) if self._function else Backdrop()
+        return pressure_plot(title, self, self._peak_position(), backdrop)
 
     def _peak_position(self) -> int:
         vectors = (self["vgprs"] + self["agprs"]).to_numpy()
         return int(np.argmax(np.where(vectors == vectors.max(), self["sgprs"], -1)))
 
 
-def pressure_table(layout: Layout, function: FunctionSpan) -> Pressure:
-    live = liveness.pressure(layout, function)
+def pressure_table(function: Function) -> Pressure:
+    layout = function._owner._layout
+    live = liveness.pressure(layout, function._function)
     runs = np.split(live.index, np.flatnonzero(np.diff(live.index) != 1) + 1)
     texts = [text for run in runs for text in layout.texts(int(run[0]), int(run[-1]) + 1)]
     columns = {name: getattr(live, name) for name in Peak._fields[:-1]}
     table = with_addresses(Pressure({**columns, "text": texts}))
     table.attrs["function"] = demangle(function.name)
+    table._function = function
     return table
+
+
+def _backdrop(function: Function) -> Backdrop:
+    from gfxflow.api.kernels import descriptors
+    from gfxflow.checks.cost.headroom import vgpr_steps
+
+    cost, span = function._cost, function._function
+    code, is_kernel = cost.layout.code, function.kind == "kernel"
+    steps = vgpr_steps(descriptors(function._owner, span.address)[0]) if is_kernel else {}
+    plain = Backdrop(steps=steps, is_unified=code.traits.unified_vgprs)
+    if span.stop - span.start > MOST_MARKED:
+        return plain._replace(note="too long to mark loops and spills")
+    spills = {code.address.item(at): mark for at, mark in spill_marks(cost).items()}
+    return plain._replace(loops=_bands(cost), spills=spills)
+
+
+def _bands(cost: CostAnalysis) -> list[Band]:
+    code, bands = cost.layout.code, []
+    for header, run in groupby(cost.loop_of, cost.loop_of.get):
+        if header is not None:
+            indices = list(run)
+            stop = code.address.item(indices[-1]) + code.size.item(indices[-1])
+            bands.append(Band(code.address.item(indices[0]), stop, cost.loops[header].depth))
+    return bands

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gfxflow.api.parts import FunctionPart, Parts, loop_key
 from gfxflow.binary.names import demangle, demangle_all
 from gfxflow.view import explorer, svg
+from gfxflow.view.annotations import annotations_of
 from gfxflow.view.cfg import ADVICE, block_box, finding_mark, loop_of, mix_text
 from gfxflow.view.layout import Positions, place_all
 from gfxflow.view.scene import VERDICT_HUES, Box, Hue
@@ -95,6 +96,11 @@ class FunctionViews:
             "notes": notes,
             "blocks": [self._listed(block_box(graph, block)) for block in self.parts.blocks],
             "live": [self._live.get(address) for address in addresses],
+            "annotations": [
+                [address, each.comment, each.mark and each.mark.value, each.awaited]
+                for address, each in annotations_of(graph).by_address.items()
+                if each.mark or each.awaited
+            ],
             "peak": None if self._pressure is None else self._pressure.peak.address,
             "shadings": [shading.column(addresses) for shading in self.shadings],
             "loops": [
@@ -161,6 +167,7 @@ class FunctionViews:
             "start": loop.header if loop else start,
             "notes": notes,
             "legend": [[name, f"{s.hue} {s.style}"] for name, s in sorted(strokes.items())],
+            "symbols": scene.symbols,
             "svg": svg.render(scene, placement, captions=False),
             "boxes": list(map(self._box, scene.boxes, part.openings)),
             "evidence": [[address, self._evidence(address)] for address in drawn[:sites]],

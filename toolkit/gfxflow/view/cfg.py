@@ -16,6 +16,7 @@ import networkx as nx
 from gfxflow.errors import Severity
 from gfxflow.flow.structure.loops import Loop, hottest_first
 from gfxflow.view.folding import Fold, folds, rows_per_block
+from gfxflow.view.margins import annotate
 from gfxflow.view.scene import VERDICT_HUES, Arrow, Box, BoxRow, Hue, Scene, Stroke
 from gfxflow.view.text import clip, count, listed, printable, shorten
 from gfxflow.view.theme import VERDICT_SIGNS
@@ -111,6 +112,7 @@ def cfg_scene(
         scene.remarks.append(f"And {len(found) - _MOST_FINDINGS:,} more: check(code=True) has all.")
     if graph.graph.get("unchecked"):
         scene.notes.append("Too much code is linked with it to check here: check(code=True) does.")
+    annotate(scene, graph)
     return scene
 
 

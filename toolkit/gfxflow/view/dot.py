@@ -1,6 +1,6 @@
 """A scene as DOT, for use with other Graphviz tools."""
 
-from gfxflow.view.scene import Box, Scene
+from gfxflow.view.scene import Box, BoxRow, Scene
 from gfxflow.view.text import escape
 from gfxflow.view.theme import colour
 
@@ -28,8 +28,12 @@ def _colour(hue: str) -> str:
 
 
 def _label(box: Box) -> str:
-    rows = (f"{row.gutter}{row.text}   {row.note}" for row in box.rows)
+    rows = (f"{row.gutter}{row.text}   {_remark(row)}" for row in box.rows)
     return _lines([f"{box.title}   {box.badge}", *rows])
+
+
+def _remark(row: BoxRow) -> str:
+    return f"{row.symbol.name} {row.note}" if row.symbol else row.note
 
 
 def _lines(lines: list[str]) -> str:

@@ -1,7 +1,8 @@
 """Disassembly in the layout of ``llvm-objdump -d``."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,18 +15,26 @@ from gfxflow.isa.instruction import Control
 from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view.text import printable
 
+if TYPE_CHECKING:
+    from gfxflow.view.annotations import Annotation
+
+Annotate = Callable[[int, int], Iterable[tuple[int, "Annotation"]]]
+
 _CHUNK = 1 << 14  # instructions; small enough for the work to stay in cache
 _LINE_START = np.frombuffer(b"%s\t%-59s// ", np.uint8)
 _DIGIT_PAIRS = np.frombuffer(bytes(range(256)).hex().upper().encode(), np.uint16)
 _LINE_END = np.frombuffer(b"%s\n", np.uint8)
 
 
-def listing(layout: Layout, start: int, stop: int, *, lines: bool = False) -> Iterator[str]:
+def listing(
+    layout: Layout, start: int, stop: int, *, lines: bool = False, annotate: Annotate | None = None
+) -> Iterator[str]:
     """Yield the lines of the instructions ``[start, stop)``, many at a time.
 
     NumPy writes a format string that holds every address and encoding, and one ``%`` fills in
     the text, so no Python runs for a line unless it has a label or a branch. With ``lines``, a
-    comment names the source line wherever that changes, as ``llvm-objdump -l`` does.
+    comment names the source line wherever that changes, as ``llvm-objdump -l`` does. ``annotate``
+    gives the annotations of a range of instructions, by index.
     """
     code = layout.code
     unnamed = {function.address: function.name for function in layout.functions}
@@ -59,8 +68,24 @@ def listing(layout: Layout, start: int, stop: int, *, lines: bool = False) -> It
             for index, formula in formula_notes(code, first, last).items():
                 fields[index - first, 2] = f" ; {formula}"
                 given[index - first, 2] = True
+            if annotate:
+                _add_annotations(fields, given, first, annotate(first, last))
             template = _template(section, code.address[first:last], code.size[first:last], given)
             yield template % tuple(fields[given].tolist())
+
+
+def _add_annotations(
+    fields: NDArray[np.object_],
+    given: NDArray[np.bool_],
+    first: int,
+    annotations: Iterable[tuple[int, "Annotation"]],
+) -> None:
+    """The count of live registers fits before a line's tab, so the text does not move."""
+    for index, annotation in dict(annotations).items():
+        row, comment = index - first, annotation.comment
+        fields[row, 0] = f"{fields[row, 0] or ''}{annotation.live:5}"
+        fields[row, 2] = (fields[row, 2] or "") + f" ; {comment}" * bool(comment)
+        given[row] = True
 
 
 def _line_comments(layout: Layout, start: int, first: int, last: int) -> Iterator[tuple[int, str]]:

@@ -11,14 +11,7 @@ from gfxflow.view.text import printable
 from gfxflow.view.theme import PALETTE, adaptive, colour, stylesheet
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
-
-_PRESSURE_LINES = (
-    ("vgprs", "VGPRs", "blue", "-"),
-    ("agprs", "AGPRs", "green", ":"),
-    ("sgprs", "SGPRs", "amber", "--"),
-)
 
 
 def chart(
@@ -95,40 +88,3 @@ def _themed(svg: str, size: tuple[float, float]) -> str:
         f'height="{height}" viewBox="0 0 {size[0] * 72:g} {size[1] * 72:g}">\n'
         f"<style>{stylesheet()}</style>{body}"
     )
-
-
-def pressure_plot(title: str, pressure: "pd.DataFrame", peak: int) -> Picture:
-    """Plot live registers over addresses, marking the row at position ``peak``."""
-
-    def draw(axes: "Axes") -> None:
-        from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
-
-        ordered = pressure.sort_values("address")
-        addresses = ordered["address"].to_numpy()
-        for column, label, hue, dashes in _PRESSURE_LINES:
-            live = ordered[column].to_numpy()
-            if column != "agprs" or live.any():
-                look = {"color": colour(hue), "linestyle": dashes, "drawstyle": "steps-post"}
-                axes.plot(addresses, live, label=f"{label} (peak {live.max()})", lw=1.3, **look)  # type: ignore[arg-type]
-        row = pressure.iloc[peak]
-        column = max(("vgprs", "agprs"), key=lambda name: row[name])
-        span = max(int(addresses[-1] - addresses[0]), 4)
-        late = row["address"] - addresses[0] > span / 2
-        axes.plot(row["address"], row[column], "o", color=colour("red"))
-        axes.annotate(
-            f"peak at {row['address']:#x}: {row['text']}",
-            (row["address"], row[column]),
-            (-4 if late else 4, 7),
-            textcoords="offset points",
-            ha="right" if late else "left",
-            color=colour("red"),
-        )
-        highest = pressure[["sgprs", "vgprs", "agprs"]].to_numpy().max()
-        axes.set(ylim=(0, highest * 1.18 + 1), ylabel="live registers", xmargin=0.01)
-        axes.xaxis.set_major_locator(MultipleLocator(max(1 << (span // 8).bit_length(), 4)))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{int(value):#x}"))
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.grid(axis="y")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=3)
-
-    return chart(title, draw)

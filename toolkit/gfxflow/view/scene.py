@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 CHAR_WIDTH = 7.25  # of the widest common monospace font at 12 px
 ROW_HEIGHT = 17
 TITLE_HEIGHT = 24
 PADDING = 10
+TRACK_WIDTH = 4
 
 
 class Hue(StrEnum):
@@ -32,6 +34,37 @@ STATUS_HUES = {
 }
 
 
+class Symbol(NamedTuple):
+    """A sign in a box, with its name in the legend."""
+
+    sign: str
+    name: str
+    hue: Hue
+
+
+class Tie(NamedTuple):
+    """A thin arrow in a box's margin, from one row to others. Track 0 is nearest to the text."""
+
+    tail: int
+    heads: tuple[int, ...]
+    track: int
+
+
+class Margin(NamedTuple):
+    """The widths of the columns before a box's instructions, from left to right."""
+
+    figures: float
+    addresses: float
+    symbols: float
+    ties: float
+
+    def indent(self, row: "BoxRow") -> float:
+        """Return how far a row's text moves right. A remark need only clear the arrows."""
+        if row.address is not None:
+            return self.figures + self.symbols + self.ties
+        return sum(self) if self.ties else self.figures
+
+
 @dataclass(frozen=True, slots=True)
 class BoxRow:
     """A line in a box: an instruction, if it has an address, or else a remark.
@@ -47,6 +80,8 @@ class BoxRow:
     tip: str = ""
     target: int | None = None  # of a branch, or the loop that a remark names
     focus: bool = False  # the picture is drawn around this instruction
+    figure: str = ""  # in a column before the address
+    symbol: Symbol | None = None
 
     @property
     def gutter(self) -> str:
@@ -73,12 +108,25 @@ class Box:
     tip: str = ""
     address: int | None = None
     blocks: tuple[int, ...] = ()  # of a control-flow graph, that the box stands for
+    ties: tuple[Tie, ...] = ()
+
+    @property
+    def margin(self) -> Margin:
+        digits = max((len(row.figure) for row in self.rows), default=0)
+        tracks = max((tie.track + 1 for tie in self.ties), default=0)
+        return Margin(
+            digits and (digits + 1) * CHAR_WIDTH,
+            max((len(row.gutter) for row in self.rows), default=0) * CHAR_WIDTH,
+            CHAR_WIDTH * any(row.symbol for row in self.rows),
+            tracks and tracks * TRACK_WIDTH + 2,
+        )
 
     @property
     def width(self) -> int:
         title = len(self.title) + (len(self.badge) + 3 if self.badge else 0)
-        columns = max([title, *(row.columns for row in self.rows)])
-        return round(columns * CHAR_WIDTH) + 2 * PADDING + (0 if self.rows else 6)
+        margin = self.margin
+        ends = (margin.indent(row) + row.columns * CHAR_WIDTH for row in self.rows)
+        return round(max([title * CHAR_WIDTH, *ends])) + 2 * PADDING + (0 if self.rows else 6)
 
     @property
     def rows_top(self) -> int:
@@ -120,3 +168,4 @@ class Scene:
     notes: list[str] = field(default_factory=list)
     sideways: bool = False
     remarks: list[str] = field(default_factory=list)
+    symbols: list[Symbol] = field(default_factory=list)

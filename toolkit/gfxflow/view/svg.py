@@ -10,11 +10,15 @@ from gfxflow.view.scene import (
     PADDING,
     ROW_HEIGHT,
     TITLE_HEIGHT,
+    TRACK_WIDTH,
     Arrow,
     Box,
     BoxRow,
+    Margin,
     Scene,
     Stroke,
+    Symbol,
+    Tie,
 )
 from gfxflow.view.text import escape
 from gfxflow.view.theme import stylesheet
@@ -87,7 +91,7 @@ def _legend_width(strokes: list[Stroke]) -> float:
 def _captions(
     scene: Scene, notes: list[str], strokes: list[Stroke], width: float
 ) -> tuple[list[str], float]:
-    y = _MARGIN + 12
+    y = _MARGIN + 12.0
     parts = [_text(_MARGIN, y, "prose heading", _tip(scene.tip) + escape(scene.title))]
     for paragraph in (scene.subtitle, *notes):
         for line in textwrap.wrap(paragraph, int(min(width, 900) / _PROSE_WIDTH) + 1):
@@ -99,7 +103,21 @@ def _captions(
         sample = f'<path class="line" d="M{_xy((x, y - 4))}h26"/>'
         parts.append(f'<g class="{stroke.hue} {stroke.style}">{sample}</g>')
         parts.append(_text(x + 32, y, "prose", escape(stroke.name)))
-    return parts, y + 22
+    symbols, y = _symbols(scene.symbols, y, width)
+    return parts + symbols, y + 22
+
+
+def _symbols(symbols: list[Symbol], y: float, width: float) -> tuple[list[str], float]:
+    """Return their legend, in as many lines below ``y`` as it needs, and its last baseline."""
+    parts, x = [], math.inf
+    for sign, name, hue in symbols:
+        indent = (len(sign) + 1) * CHAR_WIDTH
+        if x + indent + len(name) * _PROSE_WIDTH > _MARGIN + width:
+            x, y = _MARGIN, y + 19
+        parts.append(_text(x, y, f"mark {hue}", escape(sign)))
+        parts.append(_text(x + indent, y, "prose", escape(name)))
+        x += indent + len(name) * _PROSE_WIDTH + 12
+    return parts, y
 
 
 def _arrow(arrow: Arrow, route: Route, ends: str) -> str:
@@ -142,13 +160,39 @@ def _box(box: Box, corner: Point, number: int) -> Iterator[str]:
         yield _text(inset, 16, "title", escape(box.title))
     if box.badge:
         yield _text(width - inset, 16, "mark", escape(box.badge), ' text-anchor="end"')
+    margin = box.margin
+    if margin.figures:
+        size = f'width="{_number(margin.figures)}" height="{len(box.rows) * ROW_HEIGHT}"'
+        yield f'<rect class="strip" x="{PADDING - 5}" y="{box.rows_top}" {size} rx="3"/>'
     for index, row in enumerate(box.rows):
-        yield _row(row, box.rows_top + index * ROW_HEIGHT, width)
+        top = box.rows_top + index * ROW_HEIGHT
+        yield _row(row, top, width, margin) + _margin(row, top + 12.5, margin)
+    for tie in box.ties:
+        yield _tie(tie, box.rows_top, PADDING + sum(margin) - 2)
     yield f'<rect class="frame" {shape}/></g>'
 
 
-def _row(row: BoxRow, top: int, width: int) -> str:
-    baseline = top + 12.5
+def _margin(row: BoxRow, baseline: float, margin: Margin) -> str:
+    drawn, x = "", PADDING + margin.figures
+    if row.figure:
+        drawn = _text(x - CHAR_WIDTH - 1, baseline, "figure", escape(row.figure))
+    if row.symbol:
+        x += margin.addresses - 1.6 * CHAR_WIDTH
+        drawn += _text(x, baseline, f"mark {row.symbol.hue}", escape(row.symbol.sign))
+    return drawn
+
+
+def _tie(tie: Tie, top: int, right: float) -> str:
+    x = right - 8 - tie.track * TRACK_WIDTH
+    tail, *heads = (top + (row + 0.5) * ROW_HEIGHT for row in (tie.tail, *tie.heads))
+    line = f"M{_xy((x, min(tail, *heads)))}V{_number(max(tail, *heads))}"
+    line += "".join(f"M{_xy((x, y))}H{_number(right)}" for y in (tail, *heads))
+    tips = "".join(f"M{_xy((right - 3.5, y - 2.5))}l3.5,2.5l-3.5,2.5" for y in heads)
+    return f'<path class="tie" d="{line}{tips}"/>'
+
+
+def _row(row: BoxRow, top: int, width: int, margin: Margin) -> str:
+    baseline, left = top + 12.5, PADDING + margin.indent(row)
     wash = note = ""
     if row.hue:
         size = f'width="{width - 6}" height="{ROW_HEIGHT}"'
@@ -160,12 +204,13 @@ def _row(row: BoxRow, top: int, width: int) -> str:
         note = _text(width - PADDING, baseline, classes, escape(row.note), ' text-anchor="end"')
     if row.address is None:
         loop = "" if row.target is None else f' data-loop="{row.target}"'
-        remark = _text(PADDING, baseline, row.tone, _tip(row.tip) + escape(row.text), loop)
+        remark = _text(left, baseline, row.tone, _tip(row.tip) + escape(row.text), loop)
         return wash + remark + note
     mnemonic, space, operands = row.text.partition(" ")
-    x = _number(PADDING + len(row.gutter) * CHAR_WIDTH)
+    x = _number(left + len(row.gutter) * CHAR_WIDTH)
     content = (
         f'{_tip(row.tip)}<tspan class="dim">{row.address:x}</tspan>'
         f'<tspan class="{row.tone}" x="{x}">{escape(mnemonic)}</tspan>{space}{escape(operands)}'
     )
-    return wash + _text(PADDING, baseline, "row", content, f' data-address="{row.address}"') + note
+    address = f' data-address="{row.address}"'
+    return wash + _text(PADDING + margin.figures, baseline, "row", content, address) + note

@@ -148,6 +148,7 @@ function mount(el, model, host) {
     const sample = (look) => svgElement("svg", { class: "gf-graph", width: 26, height: 8 },
       svgElement("g", { class: look }, svgElement("path", { class: "line", d: "M0,4h26" })));
     fill(footer, view.legend.map(([name, look]) => h("span", {}, sample(look), ` ${name}`)),
+      view.symbols.map(([sign, name, hue]) => h("span", {}, h("span", { className: `gf-sign gf-${hue}` }, sign), ` ${name}`)),
       h("span", { className: "gf-notes" }, [...view.notes, ...facts.notes].join(" ")));
   }
 
@@ -162,6 +163,7 @@ function mount(el, model, host) {
     const roles = new Map([
       ...(flows?.uses ?? []).map(([at]) => [at, "use"]),
       ...(flows?.definitions ?? []).map(([at]) => [at, "definition"]),
+      ...(facts.instructions.get(address)?.awaited ?? []).map(([at]) => [at, "definition"]),
       [address, "selected"],
     ]);
     graph.mark(roles);

@@ -11,6 +11,9 @@ function indexFacts(facts) {
       lines.push(instruction);
     }
   }
+  for (const [address, comment, symbol, awaited] of facts.annotations) {
+    Object.assign(instructions.get(address) ?? {}, { comment, symbol, awaited });
+  }
   return { ...facts, instructions, lines, sites: new Map(facts.sites.map((site) => [site.address, site])) };
 }
 

@@ -20,12 +20,20 @@ function createListing(on) {
     return cell;
   }
 
-  function instruction({ address, text, tone, note, hue, target, number }) {
+  function live(number) {
+    const [, vgprs, agprs] = facts.live[number] ?? [];
+    return h("span", { className: "gf-live", title: "Live vector registers" }, vgprs === undefined ? "" : `${vgprs + agprs}`);
+  }
+
+  function instruction({ address, text, tone, note, hue, target, number, comment, symbol }) {
     const [mnemonic] = text.split(" ", 1), jumps = Number.isInteger(target);
     const line = h("div", { className: "gf-line" },
       shading && figure(number),
+      live(number),
       h("span", { className: "gf-dim" }, address.toString(16)),
-      h("span", { className: "gf-instruction" }, h("span", { className: `gf-${tone}` }, mnemonic), text.slice(mnemonic.length)),
+      h("span", { className: `gf-sign gf-${symbol?.[2] ?? "dim"}`, title: symbol?.[1] ?? "" }, symbol?.[0] ?? ""),
+      h("span", { className: "gf-instruction" }, h("span", { className: `gf-${tone}` }, mnemonic), text.slice(mnemonic.length),
+        comment && h("span", { className: "gf-dim" }, `  ; ${comment}`)),
       address === facts.peak && h("span", { className: "gf-note gf-red" }, " peak "),
       note && h("span", { className: `gf-note ${hue ? `gf-${hue}` : "gf-dim"} ${jumps ? "gf-jump" : ""}` }, note));
     line.dataset.address = address;

@@ -52,11 +52,13 @@ function createPanel(facts, view, on) {
 
   // Until `flows` are there, `waiting` says why.
   function instruction(address, flows, waiting) {
-    const { text, block } = facts.instructions.get(address);
+    const { text, block, symbol, awaited = [] } = facts.instructions.get(address);
     return [
       button("✕", "Back to the function's loops and calls", () => on.select(null)),
       h("h3", {}, h("span", { className: "gf-dim" }, `${hex(address)} `), text),
       live(address) && h("p", { className: "gf-dim" }, `Live before it: ${live(address)}`),
+      symbol && h("p", {}, badge([`${symbol[0]} ${symbol[1]}`, symbol[2]])),
+      section("awaited", "Waits for", links(awaited, ([load, distance]) => instructionLink(load, `distance ${distance}`))),
       facts.findings.filter(([at]) => at === address).map(([, mark, message]) => section("findings", badge(mark), h("p", {}, message))),
       facts.sites.has(address) && site(facts.sites.get(address)),
       flows ? [
