@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import gfxflow
-from gfxflow.view.annotations import Mark
+from gfxflow.view.annotations import CostMark
 from gfxflow.view.margins import MOST_TRACKS
 from gfxflow.view.pressure_plot import _near_steps
 from tests.programs import address_of, svg_texts
@@ -35,7 +35,7 @@ def test_annotations_agree_with_the_tables(matmul):
     live = dict(zip(pressure.address, pressure.vgprs + pressure.agprs, strict=True))
     assert {at: each.live for at, each in found.items()} == live
     spills = memory[memory.spill.fillna(False)]
-    for access, mark in (("store", Mark.SPILL), ("load", Mark.RELOAD)):
+    for access, mark in (("store", CostMark.SPILL), ("load", CostMark.RELOAD)):
         marked = [at for at, each in found.items() if each.mark is mark]
         assert marked == list(spills[spills.access == access].address) != []
     for wait in matmul.waits().itertuples():
@@ -101,10 +101,10 @@ def test_folds_count_the_spills_that_they_hide(matmul, monkeypatch):
     graph = matmul.cfg()
     rows = [row for box in graph._scene(False).boxes for row in box.rows]
     hidden = sum(int(word[1:]) for row in rows for word in row.note.split() if word[0] == "▼")
-    shown = sum(row.symbol == Mark.SPILL.value for row in rows)
+    shown = sum(row.symbol == CostMark.SPILL.value for row in rows)
     assert hidden
     assert hidden + shown == sum(
-        a.mark is Mark.SPILL for a in graph._annotations.by_address.values()
+        a.mark is CostMark.SPILL for a in graph._annotations.by_address.values()
     )
 
 

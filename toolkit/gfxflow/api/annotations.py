@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from gfxflow.machine.registers import VECTORS
-from gfxflow.view.annotations import Annotation, Annotations, Mark
+from gfxflow.view.annotations import Annotation, Annotations, CostMark
 
 if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
@@ -25,7 +25,7 @@ def annotate(cost: CostAnalysis, without_waits: str | None = None) -> Annotation
 
     without_waits = without_waits or cost.without_waits
     marks, awaited = spill_marks(cost), {} if without_waits else _awaited(cost)
-    marks.update(dict.fromkeys(divergent_branches(cost), Mark.DIVERGENT))
+    marks.update(dict.fromkeys(divergent_branches(cost), CostMark.DIVERGENT))
     address = cost.layout.code.address.item
     by_address = {
         address(at): Annotation((live & VECTORS).bit_count(), marks.get(at), awaited.get(at, ()))
@@ -36,9 +36,11 @@ def annotate(cost: CostAnalysis, without_waits: str | None = None) -> Annotation
     return Annotations(by_address, notes)
 
 
-def spill_marks(cost: CostAnalysis) -> dict[int, Mark]:
+def spill_marks(cost: CostAnalysis) -> dict[int, CostMark]:
     spills = cost.spills.items()
-    return {at: Mark.SPILL if spill.is_store else Mark.RELOAD for at, spill in spills if spill}
+    return {
+        at: CostMark.SPILL if spill.is_store else CostMark.RELOAD for at, spill in spills if spill
+    }
 
 
 def _awaited(cost: CostAnalysis) -> dict[int, tuple[tuple[int, int], ...]]:

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from gfxflow.view.scene import Hue, Symbol
+from gfxflow.view.scene import Glyph, Hue
 from gfxflow.view.text import listed
 
 _MOST_LOADS = 3  # that a comment names
 
 
-class Mark(Enum):
-    SPILL = Symbol("▼", "spill", Hue.RED)
-    RELOAD = Symbol("▲", "reload", Hue.RED)
-    DIVERGENT = Symbol("◆", "divergent branch", Hue.PURPLE)
+class CostMark(Enum):
+    SPILL = Glyph("▼", "spill", Hue.RED)
+    RELOAD = Glyph("▲", "reload", Hue.RED)
+    DIVERGENT = Glyph("◆", "divergent branch", Hue.PURPLE)
 
 
 class Annotation(NamedTuple):
     live: int
     """The VGPRs and AGPRs that are live before the instruction."""
-    mark: Mark | None = None
+    mark: CostMark | None = None
     awaited: tuple[tuple[int, int], ...] = ()
     """For a wait, each load's address and the fewest instructions between them, nearest first."""
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import networkx as nx
 
-from gfxflow.view.annotations import Annotation, Annotations, Mark, annotations_of
-from gfxflow.view.scene import Box, BoxRow, Hue, Scene, Symbol, Tie
+from gfxflow.view.annotations import Annotation, Annotations, CostMark, annotations_of
+from gfxflow.view.scene import Box, BoxRow, Glyph, Hue, Scene, Tie
 
 MOST_TRACKS = 4  # of arrows side by side; a wait that finds none free names its loads
 
-_LIVE = Symbol("12", "live vector registers", Hue.GREY)
-_ARROW = Symbol("↱", "from a wait to its loads", Hue.BLUE)
-_NAMED = Symbol("←", "awaited loads with no arrow", Hue.GREY)
+_LIVE = Glyph("12", "live vector registers", Hue.GREY)
+_ARROW = Glyph("↱", "from a wait to its loads", Hue.BLUE)
+_NAMED = Glyph("←", "awaited loads with no arrow", Hue.GREY)
 
 
 def annotate(scene: Scene, graph: "nx.DiGraph[Any]") -> None:
@@ -32,19 +32,23 @@ def annotate(scene: Scene, graph: "nx.DiGraph[Any]") -> None:
     scene.symbols += _legend(scene.boxes)
 
 
-def _legend(boxes: Sequence[Box]) -> list[Symbol]:
+def _legend(boxes: Sequence[Box]) -> list[Glyph]:
     rows = [row for box in boxes for row in box.rows]
     signs = {row.symbol.sign for row in rows if row.symbol}.union(*(row.note for row in rows))
     return [
         *[_LIVE] * any(row.figure for row in rows),
         *[_ARROW] * any(box.ties for box in boxes),
-        *(symbol for symbol in (_NAMED, *(mark.value for mark in Mark)) if symbol.sign in signs),
+        *(
+            symbol
+            for symbol in (_NAMED, *(mark.value for mark in CostMark))
+            if symbol.sign in signs
+        ),
     ]
 
 
 def _tally(hidden: Iterable[Annotation]) -> str:
     counts = Counter(each.mark for each in hidden)
-    return " ".join(f"{mark.value.sign}{counts[mark]:,}" for mark in Mark if counts[mark])
+    return " ".join(f"{mark.value.sign}{counts[mark]:,}" for mark in CostMark if counts[mark])
 
 
 def _fold(box: Box, hidden: Sequence[Annotation]) -> Box:

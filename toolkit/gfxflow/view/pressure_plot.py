@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from gfxflow.view.annotations import Mark
+from gfxflow.view.annotations import CostMark
 from gfxflow.view.picture import Picture
 from gfxflow.view.plots import chart
 from gfxflow.view.text import clip, count
@@ -18,7 +18,10 @@ _PRESSURE_LINES = (
     ("agprs", "AGPRs", "green", ":"),
     ("sgprs", "SGPRs", "amber", "--"),
 )
-_SPILL_ROWS = ((Mark.SPILL, "v", 0.075), (Mark.RELOAD, "^", 0.03))  # with heights in the axes
+_SPILL_ROWS = (
+    (CostMark.SPILL, "v", 0.075),
+    (CostMark.RELOAD, "^", 0.03),
+)  # with heights in the axes
 _TEXT_WIDTH = 44
 _STEPS_BELOW = 2
 _NEAR = 2  # a step is drawn within this factor of the peak
@@ -37,7 +40,7 @@ class Backdrop(NamedTuple):
     """What a plot shows besides the curves."""
 
     loops: Sequence[Band] = ()
-    spills: Mapping[int, Mark] = {}
+    spills: Mapping[int, CostMark] = {}
     steps: Mapping[int, int] = {}
     """By waves per SIMD, the most vector registers that allow them."""
     is_unified: bool = False
@@ -107,7 +110,7 @@ def _bands(axes: "Axes", bands: Sequence[Band]) -> None:
         )
 
 
-def _spills(axes: "Axes", spills: Mapping[int, Mark]) -> None:
+def _spills(axes: "Axes", spills: Mapping[int, CostMark]) -> None:
     for mark, marker, height in _SPILL_ROWS:
         if places := [address for address, each in spills.items() if each is mark]:
             axes.plot(

@@ -34,7 +34,7 @@ STATUS_HUES = {
 }
 
 
-class Symbol(NamedTuple):
+class Glyph(NamedTuple):
     """A sign in a box, with its name in the legend."""
 
     sign: str
@@ -81,7 +81,7 @@ class BoxRow:
     target: int | None = None  # of a branch, or the loop that a remark names
     focus: bool = False  # the picture is drawn around this instruction
     figure: str = ""  # in a column before the address
-    symbol: Symbol | None = None
+    symbol: Glyph | None = None
 
     @property
     def gutter(self) -> str:
@@ -168,4 +168,4 @@ class Scene:
     notes: list[str] = field(default_factory=list)
     sideways: bool = False
     remarks: list[str] = field(default_factory=list)
-    symbols: list[Symbol] = field(default_factory=list)
+    symbols: list[Glyph] = field(default_factory=list)

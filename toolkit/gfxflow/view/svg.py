@@ -14,10 +14,10 @@ from gfxflow.view.scene import (
     Arrow,
     Box,
     BoxRow,
+    Glyph,
     Margin,
     Scene,
     Stroke,
-    Symbol,
     Tie,
 )
 from gfxflow.view.text import escape
@@ -107,7 +107,7 @@ def _captions(
     return parts + symbols, y + 22
 
 
-def _symbols(symbols: list[Symbol], y: float, width: float) -> tuple[list[str], float]:
+def _symbols(symbols: list[Glyph], y: float, width: float) -> tuple[list[str], float]:
     """Return their legend, in as many lines below ``y`` as it needs, and its last baseline."""
     parts, x = [], math.inf
     for sign, name, hue in symbols:
