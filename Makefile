@@ -12,6 +12,10 @@ MUTANTS ?= 2000
 BUILDS ?= 150
 # And of the patcher's.
 PATCHED ?= 600
+# And of the report's.
+LOOPS ?= 100
+SPILLERS ?= 200
+OBSERVED ?= 500
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
@@ -53,7 +57,7 @@ format: $(VENV)/.dev ## format the source
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-tables: $(VENV)/.dev ## generate the tables of the decoder and of hazards, and test vectors, from LLVM 22
+tables: $(VENV)/.dev ## generate the tables of the decoder, of hazards and of issue rates, and test vectors, from LLVM 22
 	$(BIN)/python -m tools.tables $(ARGS)
 	$(BIN)/python -m tools.vectors
 	$(BIN)/python -m tools.hazard_tables
@@ -69,6 +73,10 @@ conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's 
 	$(BIN)/python -m tools.known_answers $(PACKAGES)
 	$(BIN)/python -m tools.mutants --mutants $(MUTANTS) $(PACKAGES)
 	$(BIN)/python -m tools.omitted_passes --programs $(BUILDS)
+	$(BIN)/python -m tools.issue_tables --check
+	$(BIN)/python -m tools.issue_bounds --loops $(LOOPS) $(PACKAGES)
+	$(BIN)/python -m tools.spill_comments --programs $(SPILLERS)
+	$(BIN)/python -m tools.lane_facts --programs $(OBSERVED) --jobs 2 $(PACKAGES)
 	$(BIN)/python -m tools.random_patches --programs $(PATCHED) --jobs 2
 	$(BIN)/python -m tools.patch_corpus --jobs 2 $(PACKAGES)
 

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from gfxflow.checks.cost.lanes.operators import apply
-from gfxflow.checks.cost.lanes.patterns import ALL_BITS, Pattern, joined, made, ones
+from gfxflow.checks.cost.lanes.patterns import ALL_BITS, LanePattern, joined, made, ones
 from gfxflow.semantics.expressions import Expr, Op, concat, constant, read
 from gfxflow.semantics.folding import fold
 
@@ -47,7 +47,7 @@ def pattern_of(expr, inputs):
     if expr.op is Op.READ:
         return inputs[expr.value]
     if expr.op is Op.CONSTANT:
-        return Pattern(0, (expr.value,))
+        return LanePattern(0, (expr.value,))
     return apply(expr, [pattern_of(arg, inputs) for arg in expr.args])
 
 
@@ -69,7 +69,7 @@ def test_every_operator_is_sound(seed):
     rng, regular = Random(seed), 0
     for _ in range(1500):
         inputs, expr = [some_pattern(rng) for _ in range(3)], some_expr(rng, rng.randint(1, 3))
-        if isinstance(found := pattern_of(expr, inputs), Pattern):
+        if isinstance(found := pattern_of(expr, inputs), LanePattern):
             regular += len(found.offsets) > 1 and bool(found.shared)
             for _ in range(4):
                 rows = zip(*(some_lanes(rng, each) for each in inputs), strict=True)
@@ -82,5 +82,5 @@ def test_a_join_covers_both_sides():
     rng = Random(0)
     for _ in range(3000):
         a, b = some_pattern(rng), some_pattern(rng)
-        if isinstance(both := joined(a, b), Pattern):
+        if isinstance(both := joined(a, b), LanePattern):
             assert fits(some_lanes(rng, a), both) and fits(some_lanes(rng, b), both), (a, b)

@@ -54,6 +54,7 @@ SPILL = "v_writelane_b32 v7, s4, 0\nv_writelane_b32 v7, s5, 1\ns_mov_b64 s[4:5],
 SPILL += "v_readlane_b32 s4, v7, 0\nv_readlane_b32 s5, v7, 1\n"
 COUNTING = "s_mov_b64 s[4:5], 0\ntop: v_add_u32 v1, 1, v1\n{}v_cmp_gt_u32 vcc, v1, v0\n"
 COUNTING += "s_or_b64 s[4:5], vcc, s[4:5]\ns_andn2_b64 exec, exec, s[4:5]\ns_cbranch_execnz top\n"
+CHOICE = "site: v_cndmask_b32 v3, 1, 2, s[6:7]"
 COPY = "site: v_mov_b32 v3, v1\n"
 
 
@@ -78,11 +79,28 @@ COPY = "site: v_mov_b32 v3, v1\n"
         (f"global_atomic_add v1, v1, v1, s[2:3] sc0\n{COPY}", None),
         (f"scratch_store_dword off, v1, off\nscratch_load_dword v1, off, off\n{COPY}", True),
         (f"{NARROW}site: s_cbranch_execz 0", False),
+        (f"v_cmp_eq_u32 s[6:7], 0, v1\n{NARROW}{RESTORE}{CHOICE}", True),
+        (f"{NARROW}v_cmp_eq_u32 s[6:7], 0, v1\n{RESTORE}{CHOICE}", False),
+        (f"{NARROW}s_cselect_b64 s[6:7], -1, 0\n{RESTORE}{CHOICE}", True),
         ("v_cmp_gt_u32 vcc, 64, v0\ns_and_saveexec_b64 s[4:5], vcc\nsite: s_cbranch_execz 0", True),
     ],
 )
 def test_uniformity(body, is_uniform):
     assert at_site(kernel(f"v_mov_b32 v1, s2\n{body}"), "uniformity").uniform == is_uniform
+
+
+def test_exec_hi_is_no_part_of_a_wave32():
+    body = "v_cmpx_gt_u32 16, v0\ns_mov_b32 exec_hi, 0\nsite: s_cbranch_execz 0"
+    assert not at_site(kernel(body, "gfx1100"), "uniformity").uniform
+
+
+@pytest.mark.parametrize(("between", "is_uniform"), [("", True), ("s_add_u32 s0, s0, 256", False)])
+def test_a_stack_slot_lasts_as_long_as_its_resource(between, is_uniform):
+    slot = "off, s[0:3], s32 offset:4"
+    body = (
+        f"v_mov_b32 v1, 0\nbuffer_store_dword v1, {slot}\n{between}\nbuffer_load_dword v2, {slot}"
+    )
+    assert function(body, "gfx900").function("snippet").uniformity().uniform.iloc[-2] == is_uniform
 
 
 def test_what_a_caller_passes_is_not_known():

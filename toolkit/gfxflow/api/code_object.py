@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from gfxflow.binary.assembly_lines import Assembly
     from gfxflow.binary.elf.lines import LineTable
     from gfxflow.checks.code.checker import CodeChecker
-    from gfxflow.checks.cost.analysis import FunctionCost
+    from gfxflow.checks.cost.analysis import CostAnalysis
     from gfxflow.flow.program import Program
     from gfxflow.flow.structure.functions import FunctionSpan
     from gfxflow.flow.structure.layout import Layout
@@ -53,7 +53,7 @@ class CodeObject:
         self._triton = triton
         self._assembly = assembly
         self._functions: dict[int, Function] = {}
-        self._last_cost: FunctionCost | None = None
+        self._last_cost: CostAnalysis | None = None
 
     @property
     def source(self) -> str:
@@ -326,12 +326,12 @@ class CodeObject:
         ]
         return Records.of("name demangled address size kind instructions", rows)
 
-    def _cost_of(self, function: FunctionSpan) -> FunctionCost:
+    def _cost_of(self, function: FunctionSpan) -> CostAnalysis:
         """Only one function's is kept, so that a loop over all of them takes no more memory."""
-        from gfxflow.checks.cost.analysis import FunctionCost
+        from gfxflow.checks.cost.analysis import CostAnalysis
 
         if (cost := self._last_cost) is None or cost.function is not function:
-            cost = self._last_cost = FunctionCost(self._layout, function)
+            cost = self._last_cost = CostAnalysis(self._layout, function)
         return cost
 
     def _refusal(self, message: str) -> SelectionError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gfxflow.api.records import Records
-from gfxflow.checks.cost.analysis import FunctionCost
+from gfxflow.checks.cost.analysis import CostAnalysis
 from gfxflow.checks.cost.loops import LoopCost
 from gfxflow.checks.cost.traffic import Traffic
 from gfxflow.flow.registers.lifetimes import ends_of_values
@@ -16,7 +16,7 @@ LOOP_COLUMNS = (*LoopCost._fields[:-1], *(f"{unit}_cycles" for unit in UNITS))
 _MEMORY_COLUMNS = "address space access width stride spill loop coalescing conflicts text"
 
 
-def wait_records(cost: FunctionCost) -> Records:
+def wait_records(cost: CostAnalysis) -> Records:
     addresses, rows = cost.layout.code.address, []
     for wait in cost.waits:
         loads = None if wait.awaited is None else tuple(map(addresses.item, sorted(wait.awaited)))
@@ -25,13 +25,13 @@ def wait_records(cost: FunctionCost) -> Records:
     return Records.of("address counter count waits_for distance loop", rows)
 
 
-def uniformity_records(cost: FunctionCost) -> Records:
+def uniformity_records(cost: CostAnalysis) -> Records:
     addresses, uniform = cost.layout.code.address, cost.uniform
     rows = [(addresses.item(at), uniform.get(at), text) for at, text in _texts(cost).items()]
     return Records.of("address uniform text", rows)
 
 
-def memory_records(cost: FunctionCost) -> Records:
+def memory_records(cost: CostAnalysis) -> Records:
     rows, texts, spills = [], _texts(cost), cost.spills
     for index in sorted(cost.accesses.keys() | spills.keys()):
         spill, traffic = spills.get(index), cost.traffic.get(index, Traffic())
@@ -48,7 +48,7 @@ def memory_records(cost: FunctionCost) -> Records:
     return Records.of(_MEMORY_COLUMNS, rows)
 
 
-def live_records(cost: FunctionCost, index: int) -> Records:
+def live_records(cost: CostAnalysis, index: int) -> Records:
     layout, live, rows = cost.layout, cost.live[index] & (SGPRS | VECTORS), []
     made, used = (ends_of_values(cost.segments, index, live, backward=way) for way in (True, False))
     for register in members(live):
@@ -61,7 +61,7 @@ def live_records(cost: FunctionCost, index: int) -> Records:
     return Records.of("register defined_at next_use definitions made_by", rows)
 
 
-def with_costs(loops: Records, cost: FunctionCost) -> Records:
+def with_costs(loops: Records, cost: CostAnalysis) -> Records:
     rows = []
     for row in loops.rows:
         *figures, by_unit = cost.loop_costs[row["header"]]
@@ -69,7 +69,7 @@ def with_costs(loops: Records, cost: FunctionCost) -> Records:
     return Records([*loops.columns, *LOOP_COLUMNS], rows)
 
 
-def _texts(cost: FunctionCost) -> dict[int, str]:
+def _texts(cost: CostAnalysis) -> dict[int, str]:
     indices = np.array(list(cost.loop_of))
     runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
     texts = (text for run in runs for text in cost.layout.texts(run.item(0), run.item(-1) + 1))

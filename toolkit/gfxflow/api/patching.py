@@ -11,10 +11,10 @@ from gfxflow.api.code_object import CodeObject
 from gfxflow.api.records import Records
 from gfxflow.api.selection import parse_address
 from gfxflow.errors import PatchError, SelectionError
-from gfxflow.patch.edits import Insertion, Original, Position, Refusal, Route
+from gfxflow.patch.edits import Insertion, Original, PatchRoute, Position, Refusal
 from gfxflow.patch.patcher import patch
 from gfxflow.patch.record import PatchRow, RaisedRow, patchings_of
-from gfxflow.patch.rules import Rule
+from gfxflow.patch.rules import PatchRule
 from gfxflow.patch.sites import apply_rules
 from gfxflow.patch.verification import Patched
 from gfxflow.view.text import count, printable, shorten
@@ -70,7 +70,7 @@ class Edit:
         return self
 
 
-def patch_by_rules(obj: CodeObject, rules: Sequence[Rule], route: str | None) -> CodeObject:
+def patch_by_rules(obj: CodeObject, rules: Sequence[PatchRule], route: str | None) -> CodeObject:
     patched = apply_rules(obj._program, partial(original_of, obj), rules, _route(route))
     return _result(obj, patched) if patched else obj
 
@@ -94,11 +94,11 @@ def raised_records(obj: CodeObject) -> Records:
     return Records.of(" ".join(RaisedRow._fields), rows)
 
 
-def _route(name: str | None) -> Route | None:
-    choices = (None, Route.NEAR, Route.FAR, Route.ISLAND)
+def _route(name: str | None) -> PatchRoute | None:
+    choices = (None, PatchRoute.NEAR, PatchRoute.FAR, PatchRoute.ISLAND)
     if name not in choices:
         raise SelectionError(f"no route {name!r} can be forced; choose from near, far and island")
-    return Route(name) if name else None
+    return PatchRoute(name) if name else None
 
 
 def _result(old: CodeObject, patched: Patched) -> CodeObject:

@@ -16,6 +16,7 @@ from gfxflow.checks.resources import resources
 from gfxflow.errors import Error
 from gfxflow.files import atomic_write, protecting
 from gfxflow.machine import registers as reg
+from gfxflow.machine.operations import Space
 from gfxflow.view import report as view
 from gfxflow.view.text import printable, shorten
 
@@ -60,6 +61,9 @@ class Report:
         self.headroom: dict[str, int] = savings
         """How many ``vgprs``, ``sgprs`` and bytes of ``lds`` must all go, for one more wave."""
         parts = {"waits": cost.without_waits, "uniformity and strides": cost.without_lanes}
+        uses_lds = any(access.space is Space.LDS for access in cost.accesses.values())
+        if kernel and uses_lds and not kernel.lds:
+            parts["the LDS that a launch adds"] = "its size was not given"
         self.left_out: dict[str, str] = {part: why for part, why in parts.items() if why}
         self._weights = "the run" if run else f"{TURNS} turns of each loop"
         loops = (

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gfxflow.api.binary import Binary
     from gfxflow.api.code_object import CodeObject
     from gfxflow.patch.record import Patching
-    from gfxflow.patch.rules import Rule
+    from gfxflow.patch.rules import PatchRule
     from gfxflow.patch.trying import KernelTrial
 
 _SITE_COLUMNS = "address rule route via trampoline registers counter function"
@@ -97,7 +97,7 @@ def command(
     return selection.status
 
 
-def _patched(obj: CodeObject, rules: Sequence[Rule], route: str | None, run: bool) -> _Outcome:
+def _patched(obj: CodeObject, rules: Sequence[PatchRule], route: str | None, run: bool) -> _Outcome:
     import warnings
 
     from gfxflow.api.jobs import with_place

@@ -9,7 +9,7 @@ from gfxflow.errors import PatchError
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.patch.edits import Original
 from gfxflow.patch.record import patchings_of
-from gfxflow.patch.rules import Rule
+from gfxflow.patch.rules import PatchRule
 from gfxflow.patch.sites import apply_rules
 from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.result import ProofResult
@@ -24,7 +24,7 @@ def patch_facts(
         return Original(layout, confirm(program, proof), CodeChecker(layout, proof))
 
     try:
-        patched = apply_rules(program, analysed, [Rule(*rule) for rule in rules])
+        patched = apply_rules(program, analysed, [PatchRule(*rule) for rule in rules])
     except PatchError as error:
         message = str(error).removeprefix(f"{program.image.source}: ")
         return {

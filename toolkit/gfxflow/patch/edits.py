@@ -33,7 +33,7 @@ class Position(StrEnum):
     AFTER = "after"
 
 
-class Route(StrEnum):
+class PatchRoute(StrEnum):
     IN_PLACE = "in-place"
     NEAR = "near"
     FAR = "far"

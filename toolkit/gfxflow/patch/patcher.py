@@ -13,11 +13,11 @@ from gfxflow.errors import FormatError, Severity, UnsupportedError
 from gfxflow.machine import registers as reg
 from gfxflow.machine.descriptor import Descriptor
 from gfxflow.patch.bodies.building import Bodies
-from gfxflow.patch.edits import Insertion, Original, Refusal, Route
+from gfxflow.patch.edits import Insertion, Original, PatchRoute, Refusal
 from gfxflow.patch.record import Patching, PatchRow, RaisedRow, patchings_of
 from gfxflow.patch.routes.planning import Plan, Window
 from gfxflow.patch.texts.drafts import draft_sites
-from gfxflow.patch.verification import Patched, Placement
+from gfxflow.patch.verification import Patched, PlanSummary
 from gfxflow.patch.writing import write_code, write_metadata, write_record
 from gfxflow.proof.sites import Verdict
 
@@ -30,7 +30,7 @@ _MOST_ADDRESS = 1 << 30  # a far jump's literal holds distances of twice that
 def patch(
     original: Original,
     insertions: Sequence[Insertion],
-    route: Route | None = None,
+    route: PatchRoute | None = None,
     rules: Sequence[str] = (),
     checks_code: bool = True,
 ) -> Patched:
@@ -69,8 +69,8 @@ def _refuse_unfit(original: Original) -> None:
 
 
 def _write(
-    bodies: Bodies, route: Route | None, rules: Sequence[str], may_stay: bool
-) -> tuple[Placement, bytes]:
+    bodies: Bodies, route: PatchRoute | None, rules: Sequence[str], may_stay: bool
+) -> tuple[PlanSummary, bytes]:
     original = bodies.original
     file, earlier = GrowingElf(original.image.elf), patchings_of(original.image)
     if file.next_address > _MOST_ADDRESS:
@@ -85,7 +85,7 @@ def _write(
     rows = tuple(row for window in plan.windows for row in _rows(bodies, window))
     patching = Patching(tuple(rules), assumptions, variable if counters else None, rows, raised)
     write_record(file, original, [*earlier, patching])
-    return Placement.of(plan), file.finish()
+    return PlanSummary.of(plan), file.finish()
 
 
 def _raise_kernels(file: GrowingElf, bodies: Bodies) -> Iterator[RaisedRow]:

@@ -22,7 +22,7 @@ class Pointer(NamedTuple):
 
 
 @dataclass(slots=True)
-class Piece:
+class CodePiece:
     data: bytearray = field(default_factory=bytearray)
     exits: list[tuple[int, int]] = field(default_factory=list)
     """The offset of each branch that is still to be aimed, and the instruction that it is for."""
@@ -48,7 +48,7 @@ class Piece:
         self.pointers.append(Pointer(self.size, base, place))
         self.add(bytes(WORD))
 
-    def extend(self, other: Piece) -> None:
+    def extend(self, other: CodePiece) -> None:
         shift = self.size
         if other.exits or other.origins or other.landings:
             self.exits += [(offset + shift, target) for offset, target in other.exits]

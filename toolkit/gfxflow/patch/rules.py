@@ -28,7 +28,7 @@ _GLOBS = ("op", "function", "targets")
 _KEYS = ("name", "at", *_GLOBS, *_TEXTS)
 
 
-class Rule(NamedTuple):
+class PatchRule(NamedTuple):
     """An empty list of globs fits everything."""
 
     name: str
@@ -58,12 +58,12 @@ def built_in_names() -> list[str]:
     return sorted([SPLIT_PAIRS, *(path.stem for path in _BUILT_IN.glob("*.toml"))])
 
 
-def load_rules(given: str | os.PathLike[str]) -> list[Rule]:
+def load_rules(given: str | os.PathLike[str]) -> list[PatchRule]:
     """Return the rules of a built-in's name, or of a file."""
     name = os.fsdecode(given)
     is_built_in = isinstance(given, str) and name in built_in_names()
     if is_built_in and name == SPLIT_PAIRS:
-        return [Rule(name, op=PAIR_GLOBS, splits_pairs=True)]
+        return [PatchRule(name, op=PAIR_GLOBS, splits_pairs=True)]
     path = _BUILT_IN / f"{name}.toml" if is_built_in else Path(name)
     with located(name or "''"):
         if not (name and os.path.lexists(path)):
@@ -87,7 +87,7 @@ def _parsed(data: bytes) -> dict[str, Any]:
         raise FormatError(f"not valid TOML: {error}") from None
 
 
-def _rules(document: dict[str, Any], stem: str) -> list[Rule]:
+def _rules(document: dict[str, Any], stem: str) -> list[PatchRule]:
     tables = document.pop("rule", None)
     if tables is None:
         tables, document = [document] * bool(document), {}
@@ -107,7 +107,7 @@ def _rules(document: dict[str, Any], stem: str) -> list[Rule]:
     return rules
 
 
-def _rule(table: dict[str, Any]) -> Rule:
+def _rule(table: dict[str, Any]) -> PatchRule:
     for key, value in table.items():
         if key not in _KEYS:
             known = ", ".join(_KEYS)
@@ -122,7 +122,7 @@ def _rule(table: dict[str, Any]) -> Rule:
                 template_of(value)
             except FormatError as error:
                 raise FormatError(f"{key}: {error}") from None
-    rule = Rule(**table)
+    rule = PatchRule(**table)
     if rule.at not in (AT_INSTRUCTION, AT_BLOCK):
         raise FormatError(f"at is {AT_INSTRUCTION!r} or {AT_BLOCK!r}, not {rule.at!r}")
     if not rule.op and rule.at != AT_BLOCK:

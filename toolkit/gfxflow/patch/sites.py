@@ -19,10 +19,10 @@ from gfxflow.flow.structure.marking import with_op
 from gfxflow.isa.emitting.lds_pairs import split_pair
 from gfxflow.isa.emitting.texts import modifier_text
 from gfxflow.isa.instruction import Instruction
-from gfxflow.patch.edits import Insertion, Original, Position, Refusal, Route
+from gfxflow.patch.edits import Insertion, Original, PatchRoute, Position, Refusal
 from gfxflow.patch.patcher import patch
 from gfxflow.patch.record import patchings_of
-from gfxflow.patch.rules import AT_BLOCK, Rule
+from gfxflow.patch.rules import AT_BLOCK, PatchRule
 from gfxflow.patch.texts.drafts import bad_text
 from gfxflow.patch.texts.placeholders import MODIFIERS, template_of
 from gfxflow.patch.verification import Patched
@@ -32,8 +32,8 @@ from gfxflow.semantics.modes import BANK_BITS
 def apply_rules(
     program: Program,
     analysed: Callable[[], Original],
-    rules: Sequence[Rule],
-    route: Route | None = None,
+    rules: Sequence[PatchRule],
+    route: PatchRoute | None = None,
     checks_code: bool = True,
 ) -> Patched | None:
     """Return nothing if no rule has a site. Those that the object has been patched by have none."""
@@ -55,14 +55,16 @@ def apply_rules(
     return patch(original, found, route, digests, checks_code) if found else None
 
 
-def _with_ops(program: Program, rule: Rule) -> NDArray[np.bool_]:
+def _with_ops(program: Program, rule: PatchRule) -> NDArray[np.bool_]:
     marks = np.full(len(program.instructions), not rule.op)
     for glob in rule.op:
         marks |= with_op(program.instructions, glob)
     return marks
 
 
-def _insertions(original: Original, rule: Rule, marks: NDArray[np.bool_]) -> Iterator[Insertion]:
+def _insertions(
+    original: Original, rule: PatchRule, marks: NDArray[np.bool_]
+) -> Iterator[Insertion]:
     layout, split = original.layout, cache(split_pair)
     if rule.at == AT_BLOCK:
         starts = np.zeros(len(marks), np.bool_)

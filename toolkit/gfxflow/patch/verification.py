@@ -21,7 +21,7 @@ from gfxflow.errors import PatchError, Severity
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.patch.edits import Original, Refusal, Route
+from gfxflow.patch.edits import Original, PatchRoute, Refusal
 from gfxflow.patch.routes.planning import Plan
 from gfxflow.proof.confirmation import confirm
 from gfxflow.proof.prove import prove
@@ -36,7 +36,7 @@ class NewMistake(NamedTuple):
     mistake: Mistake
 
 
-class Placement(NamedTuple):
+class PlanSummary(NamedTuple):
     """All that the checks need of a plan."""
 
     landings: set[int]
@@ -45,21 +45,21 @@ class Placement(NamedTuple):
     has_texts_in_place: bool
 
     @classmethod
-    def of(cls, plan: Plan) -> Placement:
+    def of(cls, plan: Plan) -> PlanSummary:
         spans = (
             (address + offset, address + piece.size, at)
             for address, piece, _, _ in plan.placed
             for offset, at in piece.origins
         )
         origins = np.fromiter(chain.from_iterable(spans), np.int64).reshape(-1, 3)
-        in_place = any(window.route is Route.IN_PLACE for window in plan.windows)
+        in_place = any(window.route is PatchRoute.IN_PLACE for window in plan.windows)
         return cls(plan.landings, origins[origins[:, 0].argsort(kind="stable")].T, in_place)
 
 
 class Patched:
     """The new object, with the analyses that checking it has needed."""
 
-    def __init__(self, original: Original, placement: Placement, data: bytes) -> None:
+    def __init__(self, original: Original, placement: PlanSummary, data: bytes) -> None:
         self._original, self._placement = original, placement
         self._check_file(data)
         self.program = Program(Image(data, original.image.source))

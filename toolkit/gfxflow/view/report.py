@@ -50,7 +50,8 @@ def report_card(record: Record, for_page: bool) -> str:
     from gfxflow.view.scene import Hue
 
     def row(cells: tuple[str, ...], tag: str, style: str) -> str:
-        return f"<tr>{''.join(f'<{tag} class={style!r}>{escape(c)}</{tag}>' for c in cells)}</tr>"
+        opening = f'<{tag} class="{style}" style="padding:3px 8px">'
+        return f"<tr>{''.join(f'{opening}{escape(cell)}</{tag}>' for cell in cells)}</tr>"
 
     loops = row(_HEADINGS, "th", "gf-heading gf-number") + "".join(
         row(_loop_cells(loop), "td", "gf-number") for loop in record["loops"][:MOST_LOOPS]

@@ -26,7 +26,7 @@ _STB_GLOBAL = 1
 
 
 @dataclass
-class SectionRow:
+class NewSection:
     sh_name: int
     sh_type: int
     sh_flags: int = 0
@@ -58,7 +58,7 @@ class GrowingElf:
         if not (loads := [each for each in self.segments if each.p_type == elf.PT_LOAD]):
             raise UnsupportedError("it is not linked")
         table = span(file.data, header.e_shoff, header.e_shnum * elf.SECTION.size, "its sections")
-        self.sections = [SectionRow(*row) for row in elf.SECTION.iter_unpack(table)]
+        self.sections = [NewSection(*row) for row in elf.SECTION.iter_unpack(table)]
         self._unloaded = {
             index: bytearray(file.contents(section))
             for index, section in enumerate(file.sections)
@@ -114,7 +114,7 @@ class GrowingElf:
     def add_section(self, name: str, kind: int, flags: int = 0, alignment: int = 1) -> int:
         """Return the number of a new, empty section. One that is to be loaded needs `load`."""
         names, index = self._unloaded[self._header.e_shstrndx], len(self.sections)
-        self.sections.append(SectionRow(len(names), kind, flags, sh_addralign=alignment))
+        self.sections.append(NewSection(len(names), kind, flags, sh_addralign=alignment))
         names += name.encode() + b"\0"
         if not flags & elf.SHF_ALLOC:
             self._unloaded[index] = bytearray()
@@ -252,7 +252,7 @@ class GrowingElf:
         return index
 
 
-def _over(segment: elf.ProgramHeader, row: SectionRow) -> elf.ProgramHeader:
+def _over(segment: elf.ProgramHeader, row: NewSection) -> elf.ProgramHeader:
     places = row.sh_offset, row.sh_addr, row.sh_addr, row.sh_size, row.sh_size
     return elf.ProgramHeader(segment.p_type, segment.p_flags, *places, segment.p_align)
 

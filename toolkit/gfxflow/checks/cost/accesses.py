@@ -15,7 +15,7 @@ from gfxflow.semantics.meaning import meaning_of
 from gfxflow.semantics.modes import Setting
 
 
-class MemoryAccess(NamedTuple):
+class DataAccess(NamedTuple):
     space: Space
     """A buffer counts as global memory, or as scratch if it is the stack."""
     loads: bool
@@ -28,10 +28,10 @@ class MemoryAccess(NamedTuple):
 
 def memory_accesses(
     layout: Layout, segments: Segments, stack: Collection[int]
-) -> dict[int, MemoryAccess]:
+) -> dict[int, DataAccess]:
     code, found = layout.code, {}
     moves = [operation(op).loads or operation(op).stores for op in code.op_names]
-    made: dict[tuple[Instruction, Setting], MemoryAccess] = {}
+    made: dict[tuple[Instruction, Setting], DataAccess] = {}
     for segment in sorted(segments.items, key=lambda each: each.start):
         start, stop = segment.start, segment.start + len(segment.steps)
         pairs = zip(code.op[start:stop].tolist(), layout.settings(start, stop), strict=True)
@@ -45,7 +45,7 @@ def memory_accesses(
     return found
 
 
-def _access(instruction: Instruction, setting: Setting) -> MemoryAccess:
+def _access(instruction: Instruction, setting: Setting) -> DataAccess:
     facts, parts = operation(instruction.op), []
     assert facts.space
     if setting.wave_size and not setting.mode.unknown:
@@ -59,4 +59,4 @@ def _access(instruction: Instruction, setting: Setting) -> MemoryAccess:
     data = instruction.operands.get("dst") or instruction.operands.get("data")
     width = sum(bits for _, bits in parts) // 8 or (4 * data.count if data else None)
     space = Space.GLOBAL if facts.space in (Space.BUFFER, Space.IMAGE) else facts.space
-    return MemoryAccess(space, facts.loads, facts.stores, width, [each for each, _ in parts])
+    return DataAccess(space, facts.loads, facts.stores, width, [each for each, _ in parts])

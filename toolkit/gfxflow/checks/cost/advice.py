@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from gfxflow.checks.cost.analysis import FunctionCost
+from gfxflow.checks.cost.analysis import CostAnalysis
 from gfxflow.checks.resources import Resources
 from gfxflow.machine.operations import Space, operation
 from gfxflow.semantics.idioms import is_vector_copy
@@ -39,7 +39,7 @@ class Advice(NamedTuple):
 class Adviser:
     """``executions`` has how often each instruction ran, by index."""
 
-    def __init__(self, cost: FunctionCost, executions: Mapping[int, int] | None) -> None:
+    def __init__(self, cost: CostAnalysis, executions: Mapping[int, int] | None) -> None:
         self._cost = cost
         turns = {header: float(TURNS**loop.depth) for header, loop in cost.loops.items()}
         self._runs: dict[int, float] = {
@@ -224,7 +224,7 @@ class Adviser:
         return f"{self._cost.layout.code.at(index).mnemonic} at {self._address(index)}"
 
 
-def divergent_branches(cost: FunctionCost) -> Iterable[int]:
+def divergent_branches(cost: CostAnalysis) -> Iterable[int]:
     control = cost.layout.code.control
     return [index for index, same in cost.uniform.items() if same is False and control[index]]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import networkx as nx
 
-from gfxflow.checks.cost.accesses import MemoryAccess, memory_accesses
+from gfxflow.checks.cost.accesses import DataAccess, memory_accesses
 from gfxflow.checks.cost.lanes.following import LaneFacts
 from gfxflow.checks.cost.loops import LoopCost, loop_cost
 from gfxflow.checks.cost.traffic import Traffic, traffic_of
@@ -28,7 +28,7 @@ from gfxflow.flow.transfers import SiteKind
 MAX_INSTRUCTIONS = 200_000
 
 
-class FunctionCost:
+class CostAnalysis:
     """Instructions are given by their indices in the object, and loops by their headers."""
 
     def __init__(self, layout: Layout, function: FunctionSpan) -> None:
@@ -66,7 +66,7 @@ class FunctionCost:
         }
 
     @cached_property
-    def accesses(self) -> dict[int, MemoryAccess]:
+    def accesses(self) -> dict[int, DataAccess]:
         return memory_accesses(self.layout, self.segments, self._stack)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from gfxflow.checks.cost.accesses import MemoryAccess
+from gfxflow.checks.cost.accesses import DataAccess
 from gfxflow.flow.arrays import Indices
 from gfxflow.flow.registers.spills import Spill
 from gfxflow.flow.structure.loops import Loop
@@ -39,7 +39,7 @@ def loop_cost(
     code: Instructions,
     cfg: nx.DiGraph[Any],
     loop: Loop,
-    accesses: Mapping[int, MemoryAccess],
+    accesses: Mapping[int, DataAccess],
     spills: Mapping[int, Spill | None],
 ) -> LoopCost:
     indices = _indices(cfg, loop.blocks)

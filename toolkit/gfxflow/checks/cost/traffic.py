@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gfxflow.checks.cost.accesses import MemoryAccess
-from gfxflow.checks.cost.lanes.patterns import Pattern, Value, distances, stride_of
+from gfxflow.checks.cost.accesses import DataAccess
+from gfxflow.checks.cost.lanes.patterns import LanePattern, Value, distances, stride_of
 from gfxflow.machine.operations import Space
 
 CACHE_LINE = 64
@@ -23,8 +23,8 @@ class Traffic(NamedTuple):
     """How many times as long the busiest bank takes as if all banks were used alike."""
 
 
-def traffic_of(access: MemoryAccess, values: Sequence[Value], lanes: int, banks: int) -> Traffic:
-    patterns = [value for value in values if isinstance(value, Pattern) and value.sure >= 32]
+def traffic_of(access: DataAccess, values: Sequence[Value], lanes: int, banks: int) -> Traffic:
+    patterns = [value for value in values if isinstance(value, LanePattern) and value.sure >= 32]
     if (
         not (patterns and access.width)
         or len(patterns) < len(values)
@@ -37,7 +37,7 @@ def traffic_of(access: MemoryAccess, values: Sequence[Value], lanes: int, banks:
 
 
 @lru_cache(maxsize=1 << 10)
-def _traffic(address: Pattern, bits: int, size: int, lanes: int, banks: int) -> Traffic:
+def _traffic(address: LanePattern, bits: int, size: int, lanes: int, banks: int) -> Traffic:
     stride, starts = stride_of(address, bits), set(distances(address, bits))
     starts = {start - min(starts) for start in starts}
     if banks:

@@ -17,7 +17,7 @@ from gfxflow.patch.bodies.filling import FilledText, fill_sites
 from gfxflow.patch.bodies.spacing import Spacing
 from gfxflow.patch.bodies.waiting import LOADING, covered_loads, left_behind
 from gfxflow.patch.edits import CALLS, Original, Position, Refusal
-from gfxflow.patch.pieces import Piece, Pointer
+from gfxflow.patch.pieces import CodePiece, Pointer
 from gfxflow.patch.registers.scratch import Allocator
 from gfxflow.patch.texts.assembling import TO_TARGET, Assembled
 from gfxflow.patch.texts.drafts import EditedSite
@@ -36,7 +36,7 @@ class Bodies:
         self.texts = fill_sites(original, sites, self.allocator)
         parts = {id(p): p for texts in self.texts.values() for text in texts for p in text.parts}
         self.spacing = Spacing(original.code, parts.values())
-        self._made: dict[tuple[object, ...], Piece] = {}
+        self._made: dict[tuple[object, ...], CodePiece] = {}
         self.scc_wait = self._emitter.wait([Counter.SCALAR] * original.has_late_answers)
         self._with_fixed_link = {at for at in sites if self._needs_own_link(at)}
         self.holders: dict[int, int] = {}
@@ -54,7 +54,7 @@ class Bodies:
         return True
 
     def add_to(
-        self, piece: Piece, at: int, is_guarded: bool = True, is_cancelled: bool = False
+        self, piece: CodePiece, at: int, is_guarded: bool = True, is_cancelled: bool = False
     ) -> None:
         """A body that is not guarded has no padding for hazards. A cancelled hint is a nop."""
         piece.origins.append((piece.size, at))
@@ -70,7 +70,7 @@ class Bodies:
             if text:
                 piece.extend(self._text(text, is_guarded))
 
-    def _add_moved(self, piece: Piece, at: int) -> None:
+    def _add_moved(self, piece: CodePiece, at: int) -> None:
         original = self.original
         address, control = original.addresses[at], original.controls[at]
         data = original.image.read(address, original.code.size_at(at)) or b""
@@ -90,7 +90,9 @@ class Bodies:
         if control in CALLS and piece.falls_through:
             piece.landings.append(piece.size)
 
-    def add_pc(self, piece: Piece, at: int, asking: Instruction, keeps_scc: bool = False) -> None:
+    def add_pc(
+        self, piece: CodePiece, at: int, asking: Instruction, keeps_scc: bool = False
+    ) -> None:
         """Put the address after an instruction of the original into a pair."""
         emitter, allocator, pair = self._emitter, self.allocator, asking.operands["dst"].register
         if pair is None or pair > reg.VCC_LO:
@@ -116,7 +118,7 @@ class Bodies:
         piece.add(emitter.add_high(pair, is_negative=True) + settle)
         piece.add(b"" if holder is None else emitter.restore_scc(holder))
 
-    def _text(self, text: FilledText, is_guarded: bool) -> Piece:
+    def _text(self, text: FilledText, is_guarded: bool) -> CodePiece:
         original, at = self.original, text.insertion.at
         is_shared = not (text.counter is not None or text.draft.leaves or original.gets_pc(at))
         key = (*map(id, text.parts), text.mode, original.code.at(at), text.insertion.position)
@@ -145,7 +147,7 @@ class _TextWriter:
         self.looked_around = False
         """Whether its bytes depend on the code around it."""
 
-    def write(self) -> Piece:
+    def write(self) -> CodePiece:
         emitter, text, steps = self._emitter, self._text, self._steps
         is_foreign = self._is_guarded and not self._is_like_site()
         around = None
@@ -168,7 +170,7 @@ class _TextWriter:
         if is_foreign:
             closing += self._undo_side_effects()
 
-        piece = Piece(
+        piece = CodePiece(
             bytearray(self._waits_ahead() + fence), falls_through=text.draft.falls_through
         )
         for step, code in zip(steps[:first], codes, strict=False):
@@ -243,7 +245,7 @@ class _TextWriter:
             found += emitter.forget_reads(self._text.draft.snippet[1])
         return found
 
-    def _add_prologue(self, piece: Piece, step: Assembled, code: bytes) -> None:
+    def _add_prologue(self, piece: CodePiece, step: Assembled, code: bytes) -> None:
         piece.add(code)
         if operation(step.instruction.op).role is Role.GET_PC:
             self._base = piece.size
@@ -253,7 +255,7 @@ class _TextWriter:
             )
 
     def _add_own(
-        self, piece: Piece, steps: Sequence[Assembled], codes: Sequence[bytes], closing: bytes
+        self, piece: CodePiece, steps: Sequence[Assembled], codes: Sequence[bytes], closing: bytes
     ) -> None:
         """Every way out of the text passes a copy of ``closing``."""
         original, emitter, at = self._original, self._emitter, self._at

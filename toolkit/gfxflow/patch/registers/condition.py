@@ -10,7 +10,7 @@ import numpy as np
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine.registers import SCC
 from gfxflow.patch.edits import CALLS, Original
-from gfxflow.patch.registers.runs import BlockRun
+from gfxflow.patch.registers.runs import EditedRun
 from gfxflow.patch.texts.drafts import EditedSite
 
 _READS, _ENDS = 1, 2
@@ -34,7 +34,7 @@ class ConditionCode:
         self._places = np.append(places, len(uses)).data
         self._is_read = (uses[places] == _READS).data
 
-    def is_live(self, run: BlockRun, at: int) -> bool:
+    def is_live(self, run: EditedRun, at: int) -> bool:
         """The calling convention passes nothing in it."""
         pending, seen = [(run.block_of(at), at)], set[int]()
         while pending:

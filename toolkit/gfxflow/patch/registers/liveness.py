@@ -32,7 +32,7 @@ from gfxflow.machine.abi import (
     calling_convention,
 )
 from gfxflow.patch.edits import CALLS, Original, Position
-from gfxflow.patch.registers.runs import BlockRun
+from gfxflow.patch.registers.runs import EditedRun
 from gfxflow.patch.texts.drafts import EditedSite
 from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, SKIP_BIT
 
@@ -61,7 +61,7 @@ class _Effect(NamedTuple):
 class EditedFlow:
     """What a run of blocks reads and writes, as it will be with the edits."""
 
-    def __init__(self, original: Original, run: BlockRun, sites: Mapping[int, EditedSite]) -> None:
+    def __init__(self, original: Original, run: EditedRun, sites: Mapping[int, EditedSite]) -> None:
         region = self.region = Region(original.layout, original.checker.graph, run.blocks)
         self._original, self._run, self._sites, self.first = original, run, sites, region.first
         self._starts, self._stops = region.starts.tolist(), region.stops.tolist()

@@ -18,7 +18,7 @@ from gfxflow.patch.texts.drafts import EditedSite
 OUTSIDE = 1
 
 
-class BlockRun:
+class EditedRun:
     """Blocks are numbered from its start, and instructions as in the whole object."""
 
     def __init__(

@@ -16,7 +16,7 @@ from gfxflow.patch.edits import Original
 from gfxflow.patch.registers.condition import ConditionCode
 from gfxflow.patch.registers.grants import Grant, counts_of, nameable, up_to
 from gfxflow.patch.registers.liveness import EditedFlow
-from gfxflow.patch.registers.runs import OUTSIDE, BlockRun
+from gfxflow.patch.registers.runs import OUTSIDE, EditedRun
 from gfxflow.patch.registers.tracing import Tracer
 from gfxflow.patch.texts.drafts import EditedSite, lowest_free
 
@@ -63,7 +63,7 @@ class JumpRegisters(NamedTuple):
 
 class _Run:
     def __init__(
-        self, original: Original, blocks: BlockRun, sites: Mapping[int, EditedSite]
+        self, original: Original, blocks: EditedRun, sites: Mapping[int, EditedSite]
     ) -> None:
         self._original, self.blocks, self._sites = original, blocks, sites
         self._grants: dict[int, Grant] = {}
@@ -158,7 +158,7 @@ class Allocator:
                 bisect_left(self._entries, n, key=itemgetter(0))
                 for n in (blocks.start, blocks.stop)
             )
-            run = BlockRun(self._original, blocks, self._entries[slice(*ends)], sites.values())
+            run = EditedRun(self._original, blocks, self._entries[slice(*ends)], sites.values())
             self._runs[number] = _Run(self._original, run, sites)
         return self._runs[number]
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.machine import registers as reg
 from gfxflow.patch.registers.liveness import EditedFlow
-from gfxflow.patch.registers.runs import BlockRun
+from gfxflow.patch.registers.runs import EditedRun
 from gfxflow.semantics.idioms import mask_sources
 
 _COPYING = (Kind.WRITES_LANE | Kind.JUMP).value
 
 
 class Tracer:
-    def __init__(self, run: BlockRun, flow: EditedFlow) -> None:
+    def __init__(self, run: EditedRun, flow: EditedFlow) -> None:
         self._run, self._region = run, flow.region
         region = flow.region
         self._cases, self._starts, self._stops = (

@@ -17,8 +17,8 @@ from gfxflow.errors import PatchError
 from gfxflow.isa.emitting.words import REACH, WORD, aimed
 from gfxflow.isa.hazards.kinds import MEMORY
 from gfxflow.patch.bodies.building import Bodies
-from gfxflow.patch.edits import Refusal, Route
-from gfxflow.patch.pieces import Piece
+from gfxflow.patch.edits import PatchRoute, Refusal
+from gfxflow.patch.pieces import CodePiece
 from gfxflow.patch.routes.jumps import far_jump, jump_size
 from gfxflow.patch.routes.spaces import Spaces, padding
 from gfxflow.patch.routes.windows import Mobility
@@ -34,7 +34,7 @@ _DONOR_SEARCH = 4096  # instructions
 
 class PlacedPiece(NamedTuple):
     address: int
-    piece: Piece
+    piece: CodePiece
     kind: Detour | None = None
     origin: int = 0
 
@@ -45,7 +45,7 @@ class Window:
 
     first: int
     stop: int
-    route: Route
+    route: PatchRoute
     trampoline: int | None = None
     gateway: int | None = None
     registers: int = 0
@@ -55,7 +55,7 @@ class Window:
 class Plan:
     """``may_stay`` says whether a text that fits may take its instruction's place."""
 
-    def __init__(self, bodies: Bodies, pool: int, forced: Route | None, may_stay: bool):
+    def __init__(self, bodies: Bodies, pool: int, forced: PatchRoute | None, may_stay: bool):
         self._bodies, self._original, self._forced = bodies, bodies.original, forced
         self._emitter, self._addresses = bodies.original.emitter, bodies.original.addresses
         self._mobility, self._sites = Mobility(bodies.original), list(bodies.sites)
@@ -76,7 +76,7 @@ class Plan:
                 self._route(at)
         for at, piece in in_place.items():
             if not self._is_moved[at]:
-                self.windows.append(Window(at, at + 1, Route.IN_PLACE))
+                self.windows.append(Window(at, at + 1, PatchRoute.IN_PLACE))
                 self._overwrite(self.windows[-1], piece)
         self._connect()
         for at in sorted(self._cancelled):
@@ -84,7 +84,7 @@ class Plan:
                 self.placed.append(PlacedPiece(self._addresses[at], self._filler(WORD)))
         self.windows.sort(key=lambda window: window.first)
 
-    def _fitting(self, at: int) -> Piece | None:
+    def _fitting(self, at: int) -> CodePiece | None:
         """Return a site's body, aimed, if it fits where the instruction was."""
         if self._mobility.why_fixed(at):
             return None
@@ -94,23 +94,23 @@ class Plan:
             return None
         if self._emitter.around_branch and any(step.sort.kinds & MEMORY for step in steps):
             return None
-        self._bodies.add_to(piece := Piece(), at, False, at in self._cancelled)
+        self._bodies.add_to(piece := CodePiece(), at, False, at in self._cancelled)
         return piece if piece.size <= size and self._aim(piece, self._addresses[at]) else None
 
     def _route(self, at: int) -> None:
         if why := self._mobility.why_immovable(at):
             raise self._original.refusal(Refusal.BAD_SITE, f"it cannot move: {why}", at)
-        if self._forced in (None, Route.NEAR) and self._go_near(at):
+        if self._forced in (None, PatchRoute.NEAR) and self._go_near(at):
             return
-        if self._forced is Route.NEAR:
+        if self._forced is PatchRoute.NEAR:
             raise self._no_route(at, "a near trampoline is out of a branch's reach")
-        run = None if self._forced is Route.ISLAND else self._far_run(at)
-        if run is None and self._forced is Route.FAR:
+        run = None if self._forced is PatchRoute.ISLAND else self._far_run(at)
+        if run is None and self._forced is PatchRoute.FAR:
             cause = "no SGPR pair is free for a far jump"
             raise self._original.refusal(Refusal.NO_REGISTER, cause, at)
-        self._open(run or range(at, at + 1), Route.FAR if run else Route.ISLAND)
+        self._open(run or range(at, at + 1), PatchRoute.FAR if run else PatchRoute.ISLAND)
 
-    def _open(self, run: range, route: Route) -> Window:
+    def _open(self, run: range, route: PatchRoute) -> Window:
         self._is_moved[run.start : run.stop] = b"\1" * len(run)
         self._cancelled |= self._mobility.cut_hints([run])
         self.windows.append(Window(run.start, run.stop, route))
@@ -124,7 +124,7 @@ class Plan:
         piece = self._contents(range(at, at + 1))
         if not self._aim(piece, self.end):
             return False
-        window = self._open(range(at, at + 1), Route.NEAR)
+        window = self._open(range(at, at + 1), PatchRoute.NEAR)
         window.trampoline = self._append(piece, Detour.TRAMPOLINE, window)
         self._overwrite(window, self._branch(address, window.trampoline))
         return True
@@ -205,15 +205,15 @@ class Plan:
         return self._original.end_of(run.stop - 1) - self._addresses[first]
 
     def _connect(self) -> None:
-        far = [window for window in self.windows if window.route is Route.FAR]
+        far = [window for window in self.windows if window.route is PatchRoute.FAR]
         cramped = [w for w in far if self._size(w) < self._way_out_size(w.first)]
-        if cramped or any(window.route is Route.ISLAND for window in self.windows):
+        if cramped or any(window.route is PatchRoute.ISLAND for window in self.windows):
             self._gather_spaces()
         for window in cramped:
             self._find_gateway(window)
-        self._connect_islands([w for w in self.windows if w.route is Route.ISLAND])
+        self._connect_islands([w for w in self.windows if w.route is PatchRoute.ISLAND])
         for window in self.windows:
-            if window.route is Route.FAR:
+            if window.route is PatchRoute.FAR:
                 self._connect_far(window)
         self.placed.sort(key=lambda placed: placed.kind is not None)  # some lie in a dead tail
 
@@ -229,8 +229,10 @@ class Plan:
             self._free_tail(window)
 
     def _free_tail(self, window: Window) -> None:
-        used = self._size(window) if window.route is Route.IN_PLACE else WORD
-        if window.route is Route.FAR and self._size(window) >= self._way_out_size(window.first):
+        used = self._size(window) if window.route is PatchRoute.IN_PLACE else WORD
+        if window.route is PatchRoute.FAR and self._size(window) >= self._way_out_size(
+            window.first
+        ):
             used = self._way_out_size(window.first)
         start = self._addresses[window.first]
         self._spaces.add(start + used, start + self._size(window))
@@ -245,7 +247,7 @@ class Plan:
         if window.gateway is None:
             if self._forced:
                 raise self._no_route(window.first, "there is no room in reach for a far jump")
-            window.route = Route.ISLAND
+            window.route = PatchRoute.ISLAND
 
     def _donate(self, near: int, size: int) -> bool:
         """Move a run that nothing is asked of, for the room that it leaves."""
@@ -263,7 +265,7 @@ class Plan:
                 elif first is None or not self._mobility.is_joined(at):
                     first = at if self._jump_registers(at) else None
                 elif self._room(run := range(first, at + 1)) >= size and self._can_return(run):
-                    self._free_tail(self._open(run, Route.FAR))
+                    self._free_tail(self._open(run, PatchRoute.FAR))
                     return True
         return False
 
@@ -324,7 +326,7 @@ class Plan:
             way_out = self._branch(self._addresses[window.first], window.gateway)
         self._overwrite(window, way_out)
 
-    def _far_jump(self, window: Window, at: int, trampoline: int | None) -> Piece:
+    def _far_jump(self, window: Window, at: int, trampoline: int | None) -> CodePiece:
         """Jump from just before an instruction to a trampoline, or else to that instruction."""
         using = self._jump_registers(at)
         assert using
@@ -333,9 +335,9 @@ class Plan:
         self.landings.add(destination := trampoline or self._addresses[at])
         return far_jump(self._emitter, using, destination, is_back=trampoline is None)
 
-    def _contents(self, run: range, goes_back: bool = True) -> Piece:
+    def _contents(self, run: range, goes_back: bool = True) -> CodePiece:
         guard = self._emitter.around_branch
-        piece, cancelled = Piece(), self._cancelled
+        piece, cancelled = CodePiece(), self._cancelled
         piece.add(guard)
         for at in run:
             self._bodies.add_to(piece, at, is_cancelled=at in cancelled)
@@ -347,7 +349,7 @@ class Plan:
                 piece.add_exit(self._emitter.branch, run.stop)
         return piece
 
-    def _aim(self, piece: Piece, address: int) -> bool:
+    def _aim(self, piece: CodePiece, address: int) -> bool:
         """Aim all of a piece's branches, if they reach from this address."""
         ways = [(offset, self._addresses[target]) for offset, target in piece.exits]
         if not all(self._emitter.reaches(address + offset, to) for offset, to in ways):
@@ -356,22 +358,22 @@ class Plan:
             _aim_word(piece, offset, address, to)
         return True
 
-    def _branch(self, origin: int, destination: int) -> Piece:
-        return Piece(bytearray(aimed(self._emitter.branch, origin, destination)))
+    def _branch(self, origin: int, destination: int) -> CodePiece:
+        return CodePiece(bytearray(aimed(self._emitter.branch, origin, destination)))
 
-    def _filler(self, size: int) -> Piece:
-        return Piece(bytearray(self._emitter.nop * (size // WORD)))
+    def _filler(self, size: int) -> CodePiece:
+        return CodePiece(bytearray(self._emitter.nop * (size // WORD)))
 
-    def _overwrite(self, window: Window, piece: Piece) -> None:
+    def _overwrite(self, window: Window, piece: CodePiece) -> None:
         piece.add(self._emitter.nop * ((self._size(window) - piece.size) // WORD))
         self._place(self._addresses[window.first], piece, None, window)
 
-    def _append(self, piece: Piece, kind: Detour, window: Window) -> int:
+    def _append(self, piece: CodePiece, kind: Detour, window: Window) -> int:
         address, self.end = self.end, self.end + piece.size
         self._place(address, piece, kind, window)
         return address
 
-    def _place(self, address: int, piece: Piece, kind: Detour | None, window: Window) -> None:
+    def _place(self, address: int, piece: CodePiece, kind: Detour | None, window: Window) -> None:
         piece.origins.insert(0, (0, window.first))
         self.landings.update(address + offset for offset in piece.landings)
         self.placed.append(PlacedPiece(address, piece, kind, self._addresses[window.first]))
@@ -381,6 +383,6 @@ class Plan:
         return self._original.refusal(Refusal.NO_ROUTE, f"it has no route: {cause}", site)
 
 
-def _aim_word(piece: Piece, offset: int, address: int, destination: int) -> None:
+def _aim_word(piece: CodePiece, offset: int, address: int, destination: int) -> None:
     word = bytes(piece.data[offset : offset + WORD])
     piece.data[offset : offset + WORD] = aimed(word, address + offset, destination)

@@ -7,7 +7,7 @@ from math import prod
 from operator import or_
 
 from gfxflow.binary.elf.image import Kernel
-from gfxflow.checks.cost.lanes.patterns import ALL_BITS, Pattern, made
+from gfxflow.checks.cost.lanes.patterns import ALL_BITS, LanePattern, made
 from gfxflow.checks.resources import required_shape, workgroup_sizes
 from gfxflow.machine.registers import VGPR0
 from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
@@ -15,7 +15,7 @@ from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
 _ID_BITS = 10
 
 
-def work_item_ids(kernel: Kernel, traits: Traits) -> dict[int, Pattern]:
+def work_item_ids(kernel: Kernel, traits: Traits) -> dict[int, LanePattern]:
     """A kernel that gets only its x id is taken to be launched in rows of whole waves."""
     axes, shape = kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1, required_shape(kernel.metadata)
     if shape is None and axes == 1:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-from gfxflow.checks.cost.accesses import MemoryAccess
+from gfxflow.checks.cost.accesses import DataAccess
 from gfxflow.checks.cost.lanes.entry import work_item_ids
 from gfxflow.checks.cost.lanes.masks import fact
-from gfxflow.checks.cost.lanes.patterns import Irregular, Pattern, Value, uniform, worst
-from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Places, State, Wave
+from gfxflow.checks.cost.lanes.patterns import Irregular, LanePattern, Value, uniform, worst
+from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Places, StackPlace, Wave, WaveState
 from gfxflow.flow.fixpoint import in_sweeps
 from gfxflow.flow.registers.segments import Segment, Segments
 from gfxflow.flow.registers.stack import StackSlot
@@ -25,6 +25,7 @@ from gfxflow.semantics.meaning import meaning_of, opaque_meaning
 from gfxflow.semantics.modes import Setting
 
 _CALLS = (Control.CALL, Control.INDIRECT_CALL)
+_ADDRESSING = reg.EVERYTHING & ~reg.VECTORS & ~reg.EXEC
 _ON_EXEC = (Role.BRANCH_IF_IDLE, Role.BRANCH_IF_ACTIVE)
 
 
@@ -37,7 +38,7 @@ class LaneFacts:
         function: FunctionSpan,
         segments: Segments,
         stack: Mapping[int, StackSlot | None],
-        accesses: Mapping[int, MemoryAccess],
+        accesses: Mapping[int, DataAccess],
         live: Mapping[int, int],
     ) -> None:
         self._layout, self._stack, self._accesses = layout, stack, accesses
@@ -48,17 +49,22 @@ class LaneFacts:
         self.uniform: dict[int, bool | None] = {}
         self.addresses: dict[int, Sequence[Value]] = {}
 
-        outside = State({}, reg.VECTORS, {LAST_SPLIT: Irregular.UNKNOWN}, {}, {})
+        outside = WaveState({}, reg.VECTORS, {LAST_SPLIT: Irregular.UNKNOWN}, {}, {})
         states = dict.fromkeys(segments.roots, outside)
         kernels = [k for k in layout.program.image.kernels if k.entry == function.address]
         if len(kernels) == 1:  # several may require different workgroups
             ids = work_item_ids(kernels[0], layout.code.traits)
             masks = {reg.EXEC_LO + half: sum(fact(r, half) for r in ids) for half in (0, 1)}
-            states[segments.roots[0]] = State(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
+            for root in segments.roots:
+                address = layout.code.address.item(segments.items[root].start)
+                if address in (kernels[0].entry, kernels[0].preload_entry):
+                    states[root] = WaveState(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
         successors = [segment.successors for segment in segments.items]
-        in_sweeps(states, successors, lambda n, s: self._through(segments.items[n], s), State.join)
+        in_sweeps(
+            states, successors, lambda n, s: self._through(segments.items[n], s), WaveState.join
+        )
 
-    def _through(self, segment: Segment, state: State) -> State:
+    def _through(self, segment: Segment, state: WaveState) -> WaveState:
         wave = Wave(state.among(self._live[segment.start]), self._places, self._size)
         code = self._layout.code
         settings = self._layout.settings(segment.start, segment.start + len(segment.steps))
@@ -97,7 +103,8 @@ class LaneFacts:
                     wave.set_vector(register, irregular)
                 return (irregular,)
         slot = None if facts.loads and facts.stores else self._stack.get(index)
-        return wave.run(self._assignments(instruction, setting), slot)
+        place = slot and StackPlace(step.reads & _ADDRESSING, slot.offset, slot.size)
+        return wave.run(self._assignments(instruction, setting), place)
 
 
 def _assignments(instruction: Instruction, setting: Setting) -> Sequence[Assignment]:
@@ -115,7 +122,9 @@ def _address(wave: Wave, address: Address) -> Value:
 
 
 def _verdict(values: Sequence[Value]) -> bool | None:
-    if all(isinstance(value, Pattern) and value.is_uniform for value in values):
+    if all(isinstance(value, LanePattern) and value.is_uniform for value in values):
         return True
-    is_open = (v is Irregular.UNKNOWN or (isinstance(v, Pattern) and v.is_uniform) for v in values)
+    is_open = (
+        v is Irregular.UNKNOWN or (isinstance(v, LanePattern) and v.is_uniform) for v in values
+    )
     return None if all(is_open) else False

@@ -25,7 +25,7 @@ def fact(place: int, half: int = 0) -> int:
     return 1 << 2 * place + half
 
 
-class Masks:
+class LaneSets:
     """Writes of other things are gathered, and applied to all masks when one is needed."""
 
     def __init__(self, facts: Mapping[int, int], halves: int) -> None:
@@ -51,8 +51,12 @@ class Masks:
     def holds_for_exec(self, vector: int) -> bool:
         return bool(self._regular >> 2 * vector & 1)
 
-    def write_vector(self, vector: int) -> None:
-        self._vectors |= fact(vector)
+    def write_vector(self, vector: int, in_all_lanes: bool = False) -> None:
+        if in_all_lanes:
+            for place in self.settled():
+                self._facts[place] |= fact(vector, 0) | fact(vector, 1)
+        else:
+            self._vectors |= fact(vector)
         self._regular |= fact(vector)
 
     def forget(self, scalar: int) -> None:

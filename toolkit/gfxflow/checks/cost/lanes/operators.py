@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from gfxflow.checks.cost.lanes import patterns as p
-from gfxflow.checks.cost.lanes.patterns import ALL_BITS, Irregular, Pattern, Value
+from gfxflow.checks.cost.lanes.patterns import ALL_BITS, Irregular, LanePattern, Value
 from gfxflow.semantics.expressions import Expr, Op
 from gfxflow.semantics.folding import OPERATORS, applied
 
@@ -28,12 +28,12 @@ def word_of(value: Value, number: int, width: int) -> Value:
 def operate(
     op: Op, width: int, widths: tuple[int, ...], args: tuple[Value, ...], number: int = 0
 ) -> Value:
-    if op is Op.SELECT and isinstance(choice := args[0], Pattern) and choice.is_uniform:
+    if op is Op.SELECT and isinstance(choice := args[0], LanePattern) and choice.is_uniform:
         known = choice.constant
         return p.joined(args[1], args[2], width) if known is None else args[2 - known]
     if irregular := p.worst(args):
         return irregular
-    values = [each for each in args if isinstance(each, Pattern)]
+    values = [each for each in args if isinstance(each, LanePattern)]
     shape = Expr(op, width, tuple(Expr(Op.UNKNOWN, each) for each in widths), number)
     is_sure = all(each.sure == ALL_BITS for each in values)
     is_integer = op in OPERATORS or op in (*_WITH_NUMBER, Op.CONCAT)
@@ -43,11 +43,11 @@ def operate(
     if (found := _by_rule(shape, values)) is not None and found is not Irregular.VARYING:
         return found
     if all(len(each.offsets) == 1 for each in values):
-        return Pattern(p.ones(width), sure=ALL_BITS * is_sure)
+        return LanePattern(p.ones(width), sure=ALL_BITS * is_sure)
     return Irregular.VARYING
 
 
-def _by_rule(expr: Expr, values: list[Pattern]) -> Value | None:
+def _by_rule(expr: Expr, values: list[LanePattern]) -> Value | None:
     if not values:
         return None
     a, width, old, op = values[0], expr.width, expr.args[0].width, expr.op
@@ -69,9 +69,9 @@ def _by_rule(expr: Expr, values: list[Pattern]) -> Value | None:
             return p.widened(a, old, width, op is Op.SEXT)
         case Op.EXTRACT:
             part = p.shifted_right(a, expr.value, old)
-            return p.made(*part, width) if isinstance(part, Pattern) else part
+            return p.made(*part, width) if isinstance(part, LanePattern) else part
         case Op.CONCAT:
-            whole, low = Pattern(0), 0
+            whole, low = LanePattern(0), 0
             for value, arg in zip(values, expr.args, strict=True):
                 part = p.scaled(p.widened(value, arg.width, width), 1 << low, width)
                 whole, low = p.added(whole, part, width), low + arg.width

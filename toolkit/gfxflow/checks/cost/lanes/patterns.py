@@ -1,6 +1,6 @@
 """What the lanes of a wave hold: one number that they share, plus a known offset for each.
 
->>> item = Pattern(shared=0x3C0, offsets=tuple(range(64)))
+>>> item = LanePattern(shared=0x3C0, offsets=tuple(range(64)))
 >>> stride_of(scaled(item, 4, 32), 32), shifted_right(item, 6, 32).is_uniform
 (4, True)
 """
@@ -19,7 +19,7 @@ from gfxflow.semantics.expressions import as_signed
 ALL_BITS = 1 << 16
 
 
-class Pattern(NamedTuple):
+class LanePattern(NamedTuple):
     """Lane n holds ``U + offsets[n]``, cut to its width. A single offset is that of all lanes."""
 
     shared: int
@@ -42,25 +42,27 @@ class Irregular(Enum):
     UNKNOWN = auto()  # it comes from a caller, or from something that is not followed
 
 
-Value: TypeAlias = Pattern | Irregular
+Value: TypeAlias = LanePattern | Irregular
 
 
 def ones(width: int) -> int:
     return (1 << width) - 1
 
 
-def uniform(width: int) -> Pattern:
-    return Pattern(ones(width))
+def uniform(width: int) -> LanePattern:
+    return LanePattern(ones(width))
 
 
-def made(shared: int, offsets: Sequence[int], sure: int, width: int) -> Pattern:
+def made(shared: int, offsets: Sequence[int], sure: int, width: int) -> LanePattern:
     mask = ones(width)
     cut = tuple([offset & mask for offset in offsets])
     is_one = cut.count(cut[0]) == len(cut)
-    return Pattern(shared & mask, cut[:1] if is_one else cut, ALL_BITS if sure >= width else sure)
+    return LanePattern(
+        shared & mask, cut[:1] if is_one else cut, ALL_BITS if sure >= width else sure
+    )
 
 
-def by_lane(values: Sequence[Pattern]) -> Iterator[tuple[int, ...]]:
+def by_lane(values: Sequence[LanePattern]) -> Iterator[tuple[int, ...]]:
     lanes = max(len(value.offsets) for value in values)
     return zip(*(value.offsets * (lanes // len(value.offsets)) for value in values), strict=True)
 
@@ -73,7 +75,7 @@ def joined(a: Value, b: Value, width: int = 32) -> Value:
     """Return what holds for a value that is one or the other, by a choice of the whole wave."""
     if a == b:
         return a
-    if not (isinstance(a, Pattern) and isinstance(b, Pattern)):
+    if not (isinstance(a, LanePattern) and isinstance(b, LanePattern)):
         return worst((a, b)) or Irregular.VARYING
     step, *others = {(y - x) & ones(width) for x, y in by_lane((a, b))}
     if others:
@@ -84,12 +86,12 @@ def joined(a: Value, b: Value, width: int = 32) -> Value:
     return made(shared, a.offsets, min(a.sure, b.sure), width)
 
 
-def added(a: Pattern, b: Pattern, width: int) -> Pattern:
+def added(a: LanePattern, b: LanePattern, width: int) -> LanePattern:
     offsets = [x + y for x, y in by_lane((a, b))]
     return made(_sum_bits(a.shared, b.shared), offsets, min(a.sure, b.sure), width)
 
 
-def scaled(value: Pattern, factor: int, width: int) -> Pattern:
+def scaled(value: LanePattern, factor: int, width: int) -> LanePattern:
     factor &= ones(width)
     shared, step = value.shared * factor, _lowest(factor)
     if shared and factor != step:
@@ -98,7 +100,7 @@ def scaled(value: Pattern, factor: int, width: int) -> Pattern:
     return made(shared, [offset * factor for offset in value.offsets], sure, width)
 
 
-def multiplied(a: Pattern, b: Pattern, width: int) -> Pattern | None:
+def multiplied(a: LanePattern, b: LanePattern, width: int) -> LanePattern | None:
     for value, factor in ((a, b.constant), (b, a.constant)):
         if factor is not None:
             return scaled(value, factor, width)
@@ -109,7 +111,7 @@ def multiplied(a: Pattern, b: Pattern, width: int) -> Pattern | None:
     return made(shared, (0,), min(a.sure, b.sure), width)
 
 
-def widened(value: Pattern, old: int, width: int, is_signed: bool = False) -> Pattern:
+def widened(value: LanePattern, old: int, width: int, is_signed: bool = False) -> LanePattern:
     value = apart(value, old) or value
     if value.shared + max(value.offsets) < 1 << old - is_signed:
         return value
@@ -119,7 +121,7 @@ def widened(value: Pattern, old: int, width: int, is_signed: bool = False) -> Pa
     return made(shared, steps, min(sure, old) if len(steps) > 1 else sure, width)
 
 
-def shifted_right(value: Pattern, count: int, width: int, is_signed: bool = False) -> Value:
+def shifted_right(value: LanePattern, count: int, width: int, is_signed: bool = False) -> Value:
     if not count:
         return value
     value, sign = apart(value, width) or value, 1 << width - 1
@@ -137,18 +139,18 @@ def shifted_right(value: Pattern, count: int, width: int, is_signed: bool = Fals
     return unless_wrapping([value], width, count, width)
 
 
-def unless_wrapping(values: Sequence[Pattern], old: int, bit: int, width: int) -> Value:
+def unless_wrapping(values: Sequence[LanePattern], old: int, bit: int, width: int) -> Value:
     """Return what is made of the bits from ``bit`` up, which near lanes share but for a carry."""
     for value in values:
         first = value.offsets[0]
         if any(abs(as_signed((each - first) & ones(old), old)) >> bit for each in value.offsets):
             return Irregular.VARYING
-    return Pattern(ones(width), sure=0)
+    return LanePattern(ones(width), sure=0)
 
 
 def bit_by_bit(
-    function: Callable[..., int], values: Sequence[Pattern], width: int, is_and: bool
-) -> Pattern | None:
+    function: Callable[..., int], values: Sequence[LanePattern], width: int, is_and: bool
+) -> LanePattern | None:
     """The lanes must not differ in any bit that is not known."""
     if is_and:
         low = min(max(v.offsets).bit_length() if not v.shared else width for v in values)
@@ -166,7 +168,7 @@ def bit_by_bit(
     return made(shared, offsets, min(part.sure for part in parts), width)
 
 
-def compares_alike(a: Pattern, b: Pattern, width: int) -> bool:
+def compares_alike(a: LanePattern, b: LanePattern, width: int) -> bool:
     """Whether ``a < b`` comes out the same in all lanes, as for a work-item's id and 64."""
     for value, bound, is_left in ((a, b, True), (b, a, False)):
         if (part := apart(value, width)) and bound.is_uniform and part.sure == ALL_BITS:
@@ -177,7 +179,7 @@ def compares_alike(a: Pattern, b: Pattern, width: int) -> bool:
     return False
 
 
-def apart(value: Pattern, width: int) -> Pattern | None:
+def apart(value: LanePattern, width: int) -> LanePattern | None:
     """Return the same value with no bit that both U and an offset may have."""
     if not value.shared & reduce(or_, value.offsets):
         return value
@@ -189,12 +191,12 @@ def apart(value: Pattern, width: int) -> Pattern | None:
     return made(_sum_bits(value.shared, high), offsets, value.sure, width)
 
 
-def distances(value: Pattern, width: int) -> list[int]:
+def distances(value: LanePattern, width: int) -> list[int]:
     """Return how far each lane's number lies from the first lane's."""
     return [as_signed((each - value.offsets[0]) & ones(width), width) for each in value.offsets]
 
 
-def stride_of(value: Pattern, width: int) -> int | None:
+def stride_of(value: LanePattern, width: int) -> int | None:
     step, *others = {b - a for a, b in pairwise(distances(value, width))} or {0}
     return None if others else step
 
@@ -207,5 +209,5 @@ def _sum_bits(a: int, b: int) -> int:
     return ones((a + b).bit_length()) & -_lowest(a | b) if a & b else a | b
 
 
-def _varying_bits(value: Pattern) -> int:
+def _varying_bits(value: LanePattern) -> int:
     return reduce(or_, value.offsets) ^ reduce(and_, value.offsets)

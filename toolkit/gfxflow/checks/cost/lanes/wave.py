@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from gfxflow.checks.cost.lanes.masks import Masks
+from gfxflow.checks.cost.lanes.masks import LaneSets
 from gfxflow.checks.cost.lanes.operators import apply, operate, word_of
-from gfxflow.checks.cost.lanes.patterns import Irregular, Pattern, Value, joined, ones, uniform
-from gfxflow.flow.registers.stack import StackSlot
+from gfxflow.checks.cost.lanes.patterns import Irregular, LanePattern, Value, joined, ones, uniform
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
 from gfxflow.semantics.assignments import Assignment, Bytes, LaneMask, OneLane, Registers, SomeOf
@@ -25,19 +24,26 @@ _ACROSS_LANES = (Op.FROM_LANE, Op.TO_LANE, Op.MATRIX)
 _SHARED_MEMORY = (Space.SCALAR, Space.GLOBAL, Space.LDS)
 
 
-class State(NamedTuple):
+class StackPlace(NamedTuple):
+    bases: int
+    offset: int
+    size: int
+
+
+class WaveState(NamedTuple):
     """A scalar that is not among the values is any number. A vector that is not is irregular."""
 
-    values: Mapping[int, Pattern]
+    values: Mapping[int, LanePattern]
     unknown: int
     """The irregular vectors of which it is not known that they vary."""
     bits: Mapping[int, Value]
-    """By a mask's first register, its bits in the active lanes."""
+    """By a mask's first register, its bit in each lane. That holds as a vector's pattern does."""
     masks: Mapping[int, int]
-    stack: Mapping[int, Pattern]
-    stack_base: int | None = None
+    stack: Mapping[int, LanePattern]
+    stack_bases: int = 0
+    """The scalars that its offsets count from."""
 
-    def among(self, live: int) -> State:
+    def among(self, live: int) -> WaveState:
         """Dropping what is dead saves time."""
         live |= reg.EXEC | -1 << reg.REGISTER_COUNT
         return self._replace(
@@ -46,53 +52,58 @@ class State(NamedTuple):
             masks={place: each for place, each in self.masks.items() if live >> place & 1},
         )
 
-    def join(self, other: State) -> State:
-        stack = _joined(self.stack, other.stack) if self.stack_base == other.stack_base else {}
-        return State(
+    def join(self, other: WaveState) -> WaveState:
+        stack = _joined(self.stack, other.stack) if self.stack_bases == other.stack_bases else {}
+        return WaveState(
             _joined(self.values, other.values),
             self.unknown | other.unknown,
             {r: joined(bit, other.bits[r], 1) for r, bit in self.bits.items() if r in other.bits},
             {r: facts & other.masks[r] for r, facts in self.masks.items() if r in other.masks},
             stack,
-            self.stack_base,
+            self.stack_bases,
         )
 
 
-def _joined(a: Mapping[int, Pattern], b: Mapping[int, Pattern]) -> dict[int, Pattern]:
+def _joined(a: Mapping[int, LanePattern], b: Mapping[int, LanePattern]) -> dict[int, LanePattern]:
     both = ((place, joined(value, b[place])) for place, value in a.items() if place in b)
-    return {place: value for place, value in both if isinstance(value, Pattern)}
+    return {place: value for place, value in both if isinstance(value, LanePattern)}
 
 
 class Places:
-    """Numbers the lanes that hold an SGPR, and the stack's words, on from the registers."""
+    """Numbers what else holds a value, on from the registers."""
 
     def __init__(self) -> None:
-        self._numbers: dict[tuple[int | None, int], int] = {}
+        self._numbers: dict[Hashable, int] = {}
         self.lanes: dict[int, set[int]] = defaultdict(set)
 
-    def number(self, register: int | None, position: int) -> int:
-        place = self._numbers.setdefault(
-            (register, position), reg.REGISTER_COUNT + len(self._numbers)
-        )
-        if register is not None:
-            self.lanes[register].add(place)
+    def lane(self, register: int, lane: int) -> int:
+        self.lanes[register].add(place := self._number((register, lane)))
         return place
+
+    def stack_word(self, offset: int) -> int:
+        return self._number(("stack", offset))
+
+    def bit(self, mask: int) -> int:
+        return self._number(("bit", mask))
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, reg.REGISTER_COUNT + len(self._numbers))
 
 
 class Wave:
-    def __init__(self, state: State, places: Places, size: int) -> None:
+    def __init__(self, state: WaveState, places: Places, size: int) -> None:
         self._places, self._size, self._halves = places, size, size // 32
         self._values, self._unknown, self._bits = (
             dict(state.values),
             state.unknown,
             dict(state.bits),
         )
-        self._masks = Masks(state.masks, self._halves)
-        self._stack, self._base = dict(state.stack), state.stack_base
+        self._masks = LaneSets(state.masks, self._halves)
+        self._stack, self._bases = dict(state.stack), state.stack_bases
 
-    def state(self) -> State:
+    def state(self) -> WaveState:
         masks = self._masks.settled()
-        return State(self._values, self._unknown, self._bits, masks, self._stack, self._base)
+        return WaveState(self._values, self._unknown, self._bits, masks, self._stack, self._bases)
 
     @property
     def last_split(self) -> Value:
@@ -109,14 +120,14 @@ class Wave:
         op, width = expr.op, expr.width
         match op:
             case Op.CONSTANT:
-                return Pattern(0, (expr.value,))
+                return LanePattern(0, (expr.value,))
             case Op.READ if width <= 32:
                 return self.register(expr.value) if width == 32 else uniform(width)
             case Op.READ:
                 words = tuple(map(self.register, range(expr.value, expr.value + width // 32)))
                 return operate(Op.CONCAT, width, (32,) * len(words), words)
             case Op.LANE:
-                return Pattern(0, tuple(range(self._size)))
+                return LanePattern(0, tuple(range(self._size)))
             case Op.MASK_BIT:
                 return self._bit(expr.args[0])
             case Op.COUNT_BELOW:
@@ -128,11 +139,15 @@ class Wave:
         if op in _ACROSS_LANES:
             return Irregular.VARYING
         value = apply(expr, [self.evaluate(arg) for arg in expr.args])
-        if op is Op.LOAD and isinstance(value, Pattern) and expr.value.space not in _SHARED_MEMORY:
+        if (
+            op is Op.LOAD
+            and isinstance(value, LanePattern)
+            and expr.value.space not in _SHARED_MEMORY
+        ):
             return Irregular.UNKNOWN  # one address may mean other memory in each lane
         return value
 
-    def run(self, assignments: Sequence[Assignment], slot: StackSlot | None) -> list[Value]:
+    def run(self, assignments: Sequence[Assignment], slot: StackPlace | None) -> list[Value]:
         """Return the values that are written. ``slot`` is where on the stack, if that is known."""
         vectors: dict[int, Value] = {}
         scalars: dict[int, Value] = {}
@@ -159,7 +174,7 @@ class Wave:
                     shown.append(bit := self.evaluate(value))
                     bits |= {first: bit} if count == self._halves else {}
                 case OneLane(register, lane) if lane.constant is not None:
-                    kept = self._places.number(register, lane.constant % self._size)
+                    kept = self._places.lane(register, lane.constant % self._size)
                     scalars[kept], masks[kept] = self.evaluate(value), (value, 0)
                     self._values.pop(register, None)
                     shown.append(Irregular.VARYING)
@@ -181,7 +196,7 @@ class Wave:
     def set_vector(self, register: int, value: Value) -> None:
         if register in self._places.lanes:
             self.forget_scalars(self._places.lanes[register])
-        if isinstance(value, Pattern):
+        if isinstance(value, LanePattern):
             self._values[register] = value
             self._masks.write_vector(register)
         else:
@@ -212,7 +227,7 @@ class Wave:
         self._values.pop(place, None)
         for first in range(max(place + 1 - self._halves, 0), place + 1):
             self._bits.pop(first, None)
-        if place == self._base:
+        if self._bases >> place & 1:
             self.forget_stack()
 
     def _set_scalars(
@@ -220,24 +235,29 @@ class Wave:
     ) -> list[Value]:
         """Return the bit by which the lanes are split, if exec is written."""
         split: list[Value] = []
-        halves = scalars.keys() & {reg.EXEC_LO, reg.EXEC_HI}
+        halves = scalars.keys() & range(reg.EXEC_LO, reg.EXEC_LO + self._halves)
+        for first, bit in bits.items():
+            if isinstance(bit, LanePattern):
+                value, _ = masks[first]
+                is_whole = value.op is Op.SELECT and all(
+                    a.op is Op.CONSTANT for a in value.args[1:]
+                )
+                self._masks.write_vector(self._places.bit(first), in_all_lanes=is_whole)
         masks = {p: word for p, word in masks.items() if halves or self._masks.is_followed(word[0])}
         if halves:
             masks = dict.fromkeys(halves, (unknown(), 0)) | masks
             keeps, adds = self._masks.keeps_and_adds(masks)
             bit = Irregular.VARYING if adds else bits.get(reg.EXEC_LO, Irregular.VARYING)
             split.append(uniform(1) if keeps else bit)
-            if adds:
-                self._bits, bits = {}, {}
         if masks:
             self._masks.assign(masks)
         for place, value in scalars.items():
             self._drop(place)
             if place not in masks:
                 self._masks.forget(place)
-            if isinstance(value, Pattern) and value.is_uniform and value != ANY_WORD:
+            if isinstance(value, LanePattern) and value.is_uniform and value != ANY_WORD:
                 self._values[place] = value
-        self._bits |= {first: bit for first, bit in bits.items() if bit is not Irregular.VARYING}
+        self._bits |= {first: bit for first, bit in bits.items() if isinstance(bit, LanePattern)}
         if split:
             self._bits[LAST_SPLIT] = split[0]
         return split
@@ -261,7 +281,7 @@ class Wave:
         if value.op is Op.IN_LANE and value.args[0].op is Op.READ:
             register, lane = value.args[0].value, value.args[1].constant
             if lane is not None and register >= reg.VGPR0:
-                return read(self._places.number(register, lane % self._size))
+                return read(self._places.lane(register, lane % self._size))
         return value
 
     def _bit(self, mask: Expr) -> Value:
@@ -271,13 +291,14 @@ class Wave:
         if mask.op is Op.SELECT:
             return joined(self._bit(mask.args[1]), self._bit(mask.args[2]), 1)
         if mask.op is Op.READ and mask.value == reg.EXEC_LO:
-            return Pattern(0, (1,))
-        if mask.op is Op.READ and mask.value in self._bits:
+            return LanePattern(0, (1,))
+        is_kept = mask.op is Op.READ and mask.value in self._bits
+        if is_kept and self._masks.holds_for_exec(self._places.bit(mask.value)):
             return self._bits[mask.value]
         whole = self.evaluate(mask) if mask.op in (Op.READ, Op.CONSTANT) else None
-        if isinstance(whole, Pattern) and whole.constant in (0, ones(mask.width)):
+        if isinstance(whole, LanePattern) and whole.constant in (0, ones(mask.width)):
             return (
-                Pattern(0, (whole.offsets[0] & 1,))
+                LanePattern(0, (whole.offsets[0] & 1,))
                 if mask.width >= self._size
                 else Irregular.VARYING
             )
@@ -285,18 +306,18 @@ class Wave:
 
     def _count_below(self, expr: Expr) -> Value:
         mask = self.evaluate(expr.args[0])
-        if not isinstance(mask, Pattern) or mask.constant is None:
+        if not isinstance(mask, LanePattern) or mask.constant is None:
             return Irregular.VARYING
         lanes = mask.constant << 32 * expr.value
         counts = tuple((lanes & ones(lane)).bit_count() for lane in range(self._size))
-        return Pattern(0, counts if any(counts) else (0,))
+        return LanePattern(0, counts if any(counts) else (0,))
 
-    def _slots(self, slot: StackSlot) -> list[int]:
+    def _slots(self, slot: StackPlace) -> list[int]:
         starts = range(slot.offset & -4, slot.offset + slot.size, 4)
-        return [self._places.number(None, start) for start in starts]
+        return [self._places.stack_word(start) for start in starts]
 
-    def _reloaded(self, slot: StackSlot, count: int) -> list[Value]:
-        if slot.base != self._base or slot.offset % 4 or slot.size != 4 * count:
+    def _reloaded(self, slot: StackPlace, count: int) -> list[Value]:
+        if slot.bases != self._bases or slot.offset % 4 or slot.size != 4 * count:
             return [Irregular.UNKNOWN] * count
         return [
             self._stack[place]
@@ -305,12 +326,12 @@ class Wave:
             for place in self._slots(slot)
         ]
 
-    def _store(self, slot: StackSlot, words: list[Value]) -> None:
-        if slot.base != self._base:
-            self._stack, self._base = {}, slot.base
+    def _store(self, slot: StackPlace, words: list[Value]) -> None:
+        if slot.bases != self._bases:
+            self._stack, self._bases = {}, slot.bases
         is_whole = not slot.offset % 4 and slot.size == 4 * len(words)
         for number, place in enumerate(self._slots(slot)):
             self._stack.pop(place, None)
-            if is_whole and isinstance(word := words[number], Pattern):
+            if is_whole and isinstance(word := words[number], LanePattern):
                 self._stack[place] = word
                 self._masks.write_vector(place)
