@@ -5,7 +5,6 @@ import networkx as nx
 import pytest
 
 import gfxflow
-from gfxflow.api import proof as proof_module
 from tests.programs import hostile_bytes, svg_texts
 
 
@@ -52,7 +51,7 @@ def test_it_draws_and_saves(sample, tmp_path):
 
 
 def test_only_a_proof_pays_for_the_second_analysis(monkeypatch):
-    monkeypatch.setattr(proof_module, "confirm", None)
+    monkeypatch.setattr("gfxflow.proof.confirmation.confirm", None)
     obj = tour()
     obj.functions(), obj.call_graph(), obj.function("saxpy").cfg()
 
