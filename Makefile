@@ -18,7 +18,8 @@ SPILLERS ?= 200
 OBSERVED ?= 500
 SAMPLE := sample:tour --target gfx942
 
-.PHONY: help demo lab test lint format tables conformance corpus bench samples notebooks clean
+.PHONY: help demo lab test lint format tables conformance conformance-core conformance-tools \
+	corpus bench samples notebooks clean
 
 help: ## list the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
@@ -63,7 +64,10 @@ tables: $(VENV)/.dev ## generate the tables of the decoder, of hazards and of is
 	$(BIN)/python -m tools.hazard_tables
 	$(BIN)/python -m tools.issue_tables
 
-conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
+conformance: conformance-core conformance-tools ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
+
+# The decoder, the semantics and the checks, which all else rests on.
+conformance-core: $(VENV)/.dev
 	$(BIN)/python -m tools.conformance $(ARGS)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m sweep
 	$(BIN)/python -m tools.kernel_oracles
@@ -73,6 +77,9 @@ conformance: $(VENV)/.dev ## compare with LLVM 22, AMD's pseudocode, the host's 
 	$(BIN)/python -m tools.known_answers $(PACKAGES)
 	$(BIN)/python -m tools.mutants --mutants $(MUTANTS) $(PACKAGES)
 	$(BIN)/python -m tools.omitted_passes --programs $(BUILDS)
+
+# The report and the patcher. `make test` runs a few seeds of their sweeps.
+conformance-tools: $(VENV)/.dev
 	$(BIN)/python -m tools.issue_tables --check
 	$(BIN)/python -m tools.issue_bounds --loops $(LOOPS) $(PACKAGES)
 	$(BIN)/python -m tools.spill_comments --programs $(SPILLERS)

@@ -117,6 +117,8 @@ def test_the_hashes_are_as_the_docs_define_them(stored, mixed):
     manifest = json.loads((stored / "manifest.json").read_text())
     rows = {n: pq.read_table(stored / f"{n}.parquet").to_pylist() for n in manifest["tables"]}
     objects = rows.pop("objects")
+    patch_columns = [key for key in objects[0] if key.startswith("patch_")]
+    assert {row.pop(key) for row in objects for key in patch_columns} == {None}
     assert {row.pop("confirmed") for row in rows["sites"]} == {None}
     places = {row.pop(key) for row in rows["findings"] for key in ("address", "line", "file")}
     assert places == {None}

@@ -141,7 +141,9 @@ class Scan:
                 if added in wanted.names and added not in table.schema.names:
                     field = wanted.field(added)
                     nulls = pa.nulls(file.metadata.num_rows, field.type)
-                    table = table.add_column(wanted.names.index(added), field, nulls)
+                    table = table.add_column(
+                        min(wanted.names.index(added), table.num_columns), field, nulls
+                    )
             if not table.schema.equals(wanted):
                 raise FormatError(f"it does not have the columns of the {name} table")
             if "outcome" in wanted.names and set(table["outcome"].to_pylist()) - set(OUTCOMES):
