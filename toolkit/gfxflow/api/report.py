@@ -13,6 +13,7 @@ from gfxflow.api.records import Records
 from gfxflow.checks.cost.advice import TURNS, Adviser
 from gfxflow.checks.cost.headroom import headroom
 from gfxflow.checks.resources import resources
+from gfxflow.collector import collector_paused
 from gfxflow.errors import Error
 from gfxflow.files import atomic_write, protecting
 from gfxflow.machine import registers as reg
@@ -33,6 +34,7 @@ _LOOP_COLUMNS += " global_bytes lds_bytes scratch_bytes spills common_ops"
 class Report:
     """A function's resources, its loops by weight, and ranked findings. `print` shows it."""
 
+    @collector_paused()
     def __init__(self, function: Function, run: Run | None, lds: int | None) -> None:
         self._function, owner, cost = function, function._owner, function._cost
         code, executions = cost.layout.code, None

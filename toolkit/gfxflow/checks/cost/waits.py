@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from gfxflow.checks.code.loads import Queue, issue_of, queues_of
 from gfxflow.flow.fixpoint import in_sweeps
 from gfxflow.flow.registers.segments import Segments
@@ -49,8 +51,9 @@ def find_waits(code: Instructions, segments: Segments) -> list[Wait]:
     queues, waits = queues_of(code.traits), {}
     events: list[dict[int, list[_Event]]] = [defaultdict(list) for _ in queues]
     for position, segment in enumerate(segments.items):
-        for at in range(segment.start, segment.start + len(segment.steps)):
-            sort = sort_at(code, at, code.form_at(at))
+        forms = code.forms_at(np.arange(segment.start, segment.start + len(segment.steps)))
+        for at, form in enumerate(forms.tolist(), segment.start):
+            sort = sort_at(code, at, form)
             if sort.counters and (issue := issue_of(sort, code.traits)):
                 for number in issue.joins:
                     events[number][position].append((at, None))

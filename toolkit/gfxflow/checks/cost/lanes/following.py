@@ -108,11 +108,13 @@ class LaneFacts:
 
 
 def _assignments(instruction: Instruction, setting: Setting) -> Sequence[Assignment]:
+    """SCC is one bit for the whole wave, which is all that needs to be known of it."""
     is_known = setting.wave_size and not setting.mode.unknown
     meaning = (meaning_of if is_known else opaque_meaning)(instruction, setting)
     returned = [a.place.old for a in meaning.assignments if isinstance(a.place, Atomic)]
     olds = (old for old in returned if isinstance(old, Registers))
-    return [*meaning.assignments, *(Assignment(old, unknown(32 * old.count), True) for old in olds)]
+    kept = (each for each in meaning.assignments if each.place != Registers(reg.SCC))
+    return [*kept, *(Assignment(old, unknown(32 * old.count), True) for old in olds)]
 
 
 def _address(wave: Wave, address: Address) -> Value:

@@ -8,7 +8,7 @@ word. When exec is restored from it, exactly the vectors in that set are still r
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 
 from gfxflow.machine.registers import EXEC_LO, REGISTER_COUNT, members
@@ -75,12 +75,10 @@ class LaneSets:
         known = self.settled()
         known |= {place: self._facts_of(*word) for place, word in words.items()}
         written = sum(map(fact, words))
-        tests = [(fact(to), each) for to, word in words.items() for each in _ways_into(*word)]
-        sources = reduce(or_, (needed for _, needed in tests), 0)
-        for place in members(sources):
-            if (place := place // 2) in known and place not in words:
+        tests, concerned = _tests(tuple(words.items()))
+        for place in _places_in(concerned & ~written) if concerned != EVERY_FACT else known:
+            if place in known and place not in words:
                 known[place] |= fact(place)
-        concerned = written | sources if all(needed for _, needed in tests) else EVERY_FACT
         for place, old in known.items():
             if old & concerned or concerned == EVERY_FACT:
                 facts = old & ~written
@@ -88,9 +86,9 @@ class LaneSets:
                     if old & needed == needed:
                         facts |= new
                 known[place] = facts
-        lanes = [place for place in known if place >= REGISTER_COUNT]
-        for place in lanes[:-_MOST_LANES]:
-            del known[place]
+        if max(words) >= REGISTER_COUNT:
+            for place in [place for place in known if place >= REGISTER_COUNT][:-_MOST_LANES]:
+                del known[place]
         self._regular = self._in_exec()
 
     def keeps_and_adds(self, words: Mapping[int, tuple[Expr, int]]) -> tuple[bool, bool]:
@@ -120,6 +118,19 @@ class LaneSets:
             case Op.OR | Op.XOR | Op.SELECT:
                 return self._facts_of(value.args[-2], word) & self._facts_of(value.args[-1], word)
         return 0
+
+
+@lru_cache(maxsize=1 << 12)
+def _tests(words: tuple[tuple[int, tuple[Expr, int]], ...]) -> tuple[list[tuple[int, int]], int]:
+    """Return each new fact with those that imply it, and all the facts that are concerned."""
+    tests = [(fact(to), each) for to, word in words for each in _ways_into(*word)]
+    facts = [*(fact(to) for to, _ in words), *(needed for _, needed in tests)]
+    return tests, reduce(or_, facts) if all(facts) else EVERY_FACT
+
+
+@lru_cache(maxsize=1 << 12)
+def _places_in(facts: int) -> list[int]:
+    return [each // 2 for each in members(facts)]
 
 
 def _ways_into(value: Expr, word: int) -> list[int]:

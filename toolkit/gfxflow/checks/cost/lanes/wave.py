@@ -21,6 +21,7 @@ LAST_SPLIT = -1
 _LOGIC = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 _MASK_OPS = (*_LOGIC, Op.READ, Op.CONSTANT, Op.SELECT)
 _ACROSS_LANES = (Op.FROM_LANE, Op.TO_LANE, Op.MATRIX)
+_WITHIN_EXEC = {count: read(reg.EXEC_LO, count) & unknown(32 * count) for count in (1, 2)}
 _SHARED_MEMORY = (Space.SCALAR, Space.GLOBAL, Space.LDS)
 
 
@@ -138,7 +139,12 @@ class Wave:
                 return Irregular.UNKNOWN
         if op in _ACROSS_LANES:
             return Irregular.VARYING
-        value = apply(expr, [self.evaluate(arg) for arg in expr.args])
+        args = []
+        for arg in expr.args:
+            args.append(self.evaluate(arg))
+            if args[-1] is Irregular.VARYING and (op is not Op.SELECT or len(args) == 1):
+                return Irregular.VARYING
+        value = apply(expr, args)
         if (
             op is Op.LOAD
             and isinstance(value, LanePattern)
@@ -163,12 +169,14 @@ class Wave:
                         enumerate(words if is_masked else [Irregular.VARYING] * count, first)
                     )
                 case Registers(first, count):
-                    scalars.update(enumerate(self._words(value), first))
+                    is_mask = count == 2 and value.op in _LOGIC
+                    words = [ANY_WORD] * count if is_mask else self._words(value)
+                    scalars.update(enumerate(words, first))
                     if value.op in _MASK_OPS and 32 <= value.width <= 64:
                         masks |= {first + n: (value, n) for n in range(count)}
                         bits |= {first: self._bit(value)} if count == self._halves else {}
                 case LaneMask(first, count):
-                    narrowed = read(reg.EXEC_LO, count) & unknown(32 * count)
+                    narrowed = _WITHIN_EXEC[count]
                     scalars |= dict.fromkeys(range(first, first + count), ANY_WORD)
                     masks |= {first + n: (narrowed, n) for n in range(count)}
                     shown.append(bit := self.evaluate(value))
@@ -238,10 +246,8 @@ class Wave:
         halves = scalars.keys() & range(reg.EXEC_LO, reg.EXEC_LO + self._halves)
         for first, bit in bits.items():
             if isinstance(bit, LanePattern):
-                value, _ = masks[first]
-                is_whole = value.op is Op.SELECT and all(
-                    a.op is Op.CONSTANT for a in value.args[1:]
-                )
+                made, _ = masks[first]
+                is_whole = made.op is Op.SELECT and all(a.op is Op.CONSTANT for a in made.args[1:])
                 self._masks.write_vector(self._places.bit(first), in_all_lanes=is_whole)
         masks = {p: word for p, word in masks.items() if halves or self._masks.is_followed(word[0])}
         if halves:
@@ -287,6 +293,8 @@ class Wave:
     def _bit(self, mask: Expr) -> Value:
         if mask.op in _LOGIC:
             bits = tuple(map(self._bit, mask.args))
+            if Irregular.VARYING in bits:
+                return Irregular.VARYING
             return operate(mask.op, 1, (1,) * len(bits), bits)
         if mask.op is Op.SELECT:
             return joined(self._bit(mask.args[1]), self._bit(mask.args[2]), 1)
@@ -295,7 +303,8 @@ class Wave:
         is_kept = mask.op is Op.READ and mask.value in self._bits
         if is_kept and self._masks.holds_for_exec(self._places.bit(mask.value)):
             return self._bits[mask.value]
-        whole = self.evaluate(mask) if mask.op in (Op.READ, Op.CONSTANT) else None
+        is_known = mask.op is Op.CONSTANT or (mask.op is Op.READ and mask.value in self._values)
+        whole = self.evaluate(mask) if is_known else None
         if isinstance(whole, LanePattern) and whole.constant in (0, ones(mask.width)):
             return (
                 LanePattern(0, (whole.offsets[0] & 1,))
