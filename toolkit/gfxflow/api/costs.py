@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gfxflow.api.records import Records
 from gfxflow.checks.cost.analysis import CostAnalysis
 from gfxflow.checks.cost.loops import LoopCost
@@ -70,7 +68,4 @@ def with_costs(loops: Records, cost: CostAnalysis) -> Records:
 
 
 def _texts(cost: CostAnalysis) -> dict[int, str]:
-    indices = np.array(list(cost.loop_of))
-    runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
-    texts = (text for run in runs for text in cost.layout.texts(run.item(0), run.item(-1) + 1))
-    return dict(zip(cost.loop_of, texts, strict=True))
+    return dict(zip(cost.loop_of, cost.layout.texts_at(list(cost.loop_of)), strict=True))

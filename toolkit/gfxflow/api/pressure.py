@@ -67,8 +67,7 @@ class Pressure(PlottedTable):
 def pressure_table(function: Function) -> Pressure:
     layout = function._owner._layout
     live = liveness.pressure(layout, function._function)
-    runs = np.split(live.index, np.flatnonzero(np.diff(live.index) != 1) + 1)
-    texts = [text for run in runs for text in layout.texts(int(run[0]), int(run[-1]) + 1)]
+    texts = layout.texts_at(live.index.tolist())
     columns = {name: getattr(live, name) for name in Peak._fields[:-1]}
     table = with_addresses(Pressure({**columns, "text": texts}))
     table.attrs["function"] = demangle(function.name)

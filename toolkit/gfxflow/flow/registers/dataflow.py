@@ -61,7 +61,7 @@ def dataflow_graph(layout: Layout, function: FunctionSpan) -> nx.DiGraph[Any]:
     for segment in sorted(segments.items, key=lambda segment: segment.start):
         start, stop = segment.start, segment.start + len(segment.steps)
         addresses.update(enumerate(code.address[start:stop].tolist(), start))
-    texts = _texts(layout, list(addresses))
+    texts = dict(zip(addresses, layout.texts_at(list(addresses)), strict=True))
     for segment in sorted(segments.items, key=lambda segment: segment.start):
         for offset, step in enumerate(segment.steps):
             index = segment.start + offset
@@ -148,17 +148,6 @@ def _stored_registers(instruction: Instruction, step: Footprint) -> list[int]:
     first = data.register or 0
     read = members(step.reads & VECTORS)
     return [register for register in read if (register - first) % VGPR_BANK_SIZE < data.count]
-
-
-def _texts(layout: Layout, indices: list[int]) -> dict[int, str]:
-    """Return the text of each of some ascending indices, made a contiguous run at a time."""
-    texts: dict[int, str] = {}
-    start = indices[0]
-    for index, following in zip(indices, [*indices[1:], None], strict=True):
-        if following != index + 1:
-            texts.update(enumerate(layout.texts(start, index + 1), start))
-            start = following or 0
-    return texts
 
 
 def _ambient_registers(instruction: Instruction) -> int:

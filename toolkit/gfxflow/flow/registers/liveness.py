@@ -8,6 +8,7 @@ import numpy as np
 
 from gfxflow.flow.arrays import Indices
 from gfxflow.flow.registers.segments import Segments, solve
+from gfxflow.flow.registers.stack import kernel_of
 from gfxflow.flow.registers.summaries import segment_effects, segments_with_calls
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -85,10 +86,9 @@ def live_in(layout: Layout, function: FunctionSpan, segments: Segments) -> dict[
 
 def entry_registers(layout: Layout, function: FunctionSpan, segments: Segments) -> int:
     """Return the registers that may hold a value when a function starts."""
-    for kernel in layout.program.image.kernels:
-        if kernel.entry == function.address:
-            user_sgprs = kernel.descriptor["USER_SGPR_COUNT"]
-            return span(0, user_sgprs + MOST_SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
+    if kernel := kernel_of(layout, function):
+        user_sgprs = kernel.descriptor["USER_SGPR_COUNT"]
+        return span(0, user_sgprs + MOST_SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
     return segments.named
 
 

@@ -138,6 +138,11 @@ class Layout:
         """Return the text of the instructions ``[start, stop)``, with labels and VGPR banks."""
         return list(self.code.texts(start, stop, labels=self._branch_labels, banks=self.banks))
 
+    def texts_at(self, indices: list[int]) -> list[str]:
+        """Return the text of some ascending indices, made a contiguous run at a time."""
+        runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+        return [text for run in runs for text in self.texts(int(run[0]), int(run[-1]) + 1)]
+
     @cached_property
     def _branch_labels(self) -> Mapping[int, str]:
         """llvm-objdump names a branch's target by its first label, and never by a function."""
