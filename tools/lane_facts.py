@@ -42,11 +42,14 @@ BUILDS = [
 _GENERAL = 9  # one seed in so many is a program of random_kernels, which takes far longer
 _STEPS = 4000  # of one run; what it has done by then is evidence enough
 _STYLES = (0, 3, 4, 2)  # small counts, large ones, floats, and any bits
+_TURNS = 6  # launches of a program, so that few branches stay together by chance
 _WORDS = 1 << 17
 _ROWS = [(64, 1, 1), (100, 1, 1), (256, 1, 1), (37, 1, 1)]
 _TILES = [(16, 8, 1), (7, 9, 2), (64, 2, 1), (32, 4, 1), (8, 4, 4), (48, 3, 1), (1, 64, 1)]
+_ANY_SHAPES = [(16, 8, 1), (70, 3, 1), (7, 9, 2), (100, 1, 1), (40, 5, 1), (256, 1, 1)]
 _SUBJECTS = {
-    "branches": "conditional branches that never split were called uniform",
+    "unsplit branches": "conditional branches that never split were called uniform",
+    "branches": "of those that went both ways",
     "exec branches": "of those that test exec",
     "strides": "accesses with one regular stride had it stated",
     "repeated strides": "of those that had it on more than one input",
@@ -70,12 +73,12 @@ class Patterns:
         required = rng.choice(_TILES if self._is_tiled else _ROWS) if rng.random() < 0.5 else None
         for _ in range(4):
             self._statement(0)
-        sized = f"__attribute__((reqd_work_group_size{required})) " if required else ""
+        self.metadata = {f"{self.name}.kd": {".reqd_workgroup_size": required}} if required else {}
         self.source = "\n".join(
             [
                 f"SHARED u32 lds{seed}[4096];",
                 f"FUNCTION u32 get{seed}(const u32 *p, u32 i) {{ return i & 1 ? p[i] : p[2]; }}",
-                f"{sized}KERNEL({self.name}, const u32 *in, u32 *out, u32 n, u32 pitch, u32 k) {{",
+                f"KERNEL({self.name}, const u32 *in, u32 *out, u32 n, u32 pitch, u32 k) {{",
                 f"u32 x = ITEM(x), y = {'ITEM(y)' if self._is_tiled else 'GROUP(y)'};",
                 "u32 id = GROUP(x) * BLOCK(x) + x, u = k, sum = 0;",
                 *self._lines,
@@ -147,8 +150,9 @@ class Patterns:
         rng, function = np.random.default_rng(self.seed), obj.function(self.name)
         (kernel,) = (each for each in obj._image.kernels if each.name == self.name)
         data, out = rng.integers(8, size=_WORDS, dtype=np.uint32), np.zeros(_WORDS, np.uint32)
-        for turn in range(3):
-            sizes = rng.integers([1 + 70 * turn, 1, 0], [70 + 70 * turn, 70, 8]).astype(np.uint32)
+        for turn in range(_TURNS):
+            least = 1 + 70 * (turn % 3)
+            sizes = rng.integers([least, 1, 0], [least + 69, 70, 8]).astype(np.uint32)
             grid, block = (2 - turn % 2, 1 + turn % 2), block_for(kernel, turn)
             yield partial(function.run, grid, block, (data, out, *sizes), max_steps=_STEPS)
 
@@ -158,7 +162,7 @@ class General:
 
     def __init__(self, seed: int) -> None:
         self._program = program(seed)
-        self.seed, self.source = seed, self._program.source
+        self.seed, self.source, self.metadata = seed, self._program.source, {}
 
     def launches(self, obj: gfxflow.CodeObject) -> Iterator[Callable[[], object]]:
         own, rng = self._program, random.Random(self.seed)
@@ -181,16 +185,22 @@ def block_for(kernel: Kernel, turn: int) -> Triple:
     if required := required_block(kernel):
         return required
     most = largest_block(kernel)
-    blocks = [*_TILES[:3], *_ROWS[1:]] if kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] else _ROWS
+    blocks = _ANY_SHAPES if kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] else _ROWS
     block = blocks[turn % len(blocks)]
     return block if math.prod(block) <= most else (most, 1, 1)
+
+
+def compiled(programs: list[Patterns | General], build: builds.Build) -> gfxflow.CodeObject:
+    metadata = {symbol: values for each in programs for symbol, values in each.metadata.items()}
+    source = builds.source_of(programs)
+    return code_object(source, build.target, build.wave_size, build.flags, metadata)
 
 
 def check_programs(seeds: list[int]) -> list[Outcome]:
     """The seeds have one build."""
     build, programs = build_of(seeds[0]), [program_of(seed) for seed in seeds]
     try:
-        obj = code_object(builds.source_of(programs), build.target, build.wave_size, build.flags)
+        obj = compiled(programs, build)
     except CompilerError:
         if len(seeds) > 1:
             return check_programs(seeds[::2]) + check_programs(seeds[1::2])

@@ -17,7 +17,14 @@ from gfxflow.emulate.execution.scheduler import Scheduler
 from gfxflow.emulate.execution.waves import mask_bits
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
-from gfxflow.semantics.assignments import Atomic, Bytes, LaneMask, OneLane, Registers
+from gfxflow.semantics.assignments import (
+    Atomic,
+    Bytes,
+    LaneMask,
+    OneLane,
+    ProgramCounter,
+    Registers,
+)
 from gfxflow.semantics.expressions import Op, constant
 from gfxflow.semantics.modes import Setting
 
@@ -34,6 +41,8 @@ class Seen:
     """The most that were active in a wave; for a branch on exec, before exec was written."""
     trials: set[object] = field(default_factory=set)
     """The observers that saw an access with three lanes or more."""
+    ways: set[bool] = field(default_factory=set)
+    """Whether a branch was taken, by the waves that had lanes to decide on."""
     makes_value: bool = False
     reaches_scratch: bool = False
     differences: dict[str, str] = field(default_factory=dict)
@@ -48,11 +57,13 @@ class _Probe(NamedTuple):
     writes_exec: bool
     addresses: list
     """Whether each is in LDS, its value, and that of a buffer's record number."""
+    condition: object
 
 
 @lru_cache(maxsize=1 << 15)
 def _probe(step, traits, lanes):
     written, masks, addresses = [], [], []
+    compiler, values, condition = Compiler(Setting(traits, lanes), 0, ()), [], None
     for place, value, _ in step._assignments:
         addresses += [part.value for part in value.parts() if part.op is Op.LOAD]
         match place:
@@ -63,16 +74,17 @@ def _probe(step, traits, lanes):
                 masks.append(first)
             case OneLane(register):
                 written.append(register)
+            case ProgramCounter() if value.op is Op.SELECT:
+                condition = compiler.value(value.args[0])
         if isinstance(place, Bytes | Atomic):
             addresses.append(place.address)
-    compiler, values = Compiler(Setting(traits, lanes), 0, ()), []
     for each in dict.fromkeys(addresses):
         if each.space not in (Space.SCALAR, Space.SCRATCH):
             total = (each.index or constant(0)) + each.offset if each.resource else each.total()
             record = each.record and compiler.value(each.record)
             values.append((each.space is Space.LDS, compiler.value(total), record))
     writes_exec = any(reg.EXEC_LO <= r < reg.EXEC_LO + lanes // 32 for r in written)
-    return _Probe([r for r in written if r >= reg.VGPR0], masks, writes_exec, values)
+    return _Probe([r for r in written if r >= reg.VGPR0], masks, writes_exec, values, condition)
 
 
 def _mask(cohort, first):
@@ -120,9 +132,14 @@ class _Observer:
         probe = _probe(step, batch.shape.traits, batch.shape.lanes)
         if (seen := self._seen.get(address)) is None:
             seen = self._seen[address] = Seen(op, makes_value=bool(probe.vectors or probe.masks))
-        if not (any(probe) or op.startswith("s_cbranch")):
+        if not any(probe):
             return self._execute(scheduler, cohort, visit, step)
         active = np.ones(cohort.shape, bool) if cohort.active is None else cohort.active
+        if probe.condition:
+            before = self._last_write(batch)[1, cohort.numbers]
+            decides = (before if op in _EXEC_BRANCHES else active.sum(axis=1)) > 1
+            taken = np.broadcast_to(probe.condition(cohort)[:, 0], decides.shape)
+            seen.ways.update(taken[decides].tolist())
         if op in _EXEC_BRANCHES:
             split_at, lanes = self._last_write(batch)[:, cohort.numbers].max(axis=1).tolist()
             seen.lanes = max(seen.lanes, lanes)
@@ -148,8 +165,8 @@ class _Observer:
         if probe.writes_exec:
             new = _mask(cohort, reg.EXEC_LO)
             results.append(("exec", reg.EXEC_LO, new))
-            splits = (new & active).any(axis=1) & (~new & active).any(axis=1)
-            last = np.where(splits, address, -1), active.sum(axis=1)
+            splits = new.any(axis=1) & (~new & active).any(axis=1)
+            last = np.where(splits, address, -1), (new | active).sum(axis=1)
             self._last_write(batch)[:, cohort.numbers] = last
         for kind, register, values in results:
             if kind not in seen.differences and (text := _difference(values, active)):
@@ -205,10 +222,12 @@ def judge_uniformity(table, seen, verdict):
             continue
         if own.makes_value:
             verdict.count("values", is_claimed)
-        if own.op in _EXEC_BRANCHES:
-            verdict.count("exec branches", is_claimed)
-        if own.op.startswith("s_cbranch"):
+        if own.ways:
+            verdict.count("unsplit branches", is_claimed)
+        if len(own.ways) > 1:
             verdict.count("branches", is_claimed)
+            if own.op in _EXEC_BRANCHES:
+                verdict.count("exec branches", is_claimed)
             if not is_claimed:
                 verdict.missed.append(Fault("branch", address, text, f"called {uniform}"))
 

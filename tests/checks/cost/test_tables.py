@@ -54,6 +54,11 @@ SPILL = "v_writelane_b32 v7, s4, 0\nv_writelane_b32 v7, s5, 1\ns_mov_b64 s[4:5],
 SPILL += "v_readlane_b32 s4, v7, 0\nv_readlane_b32 s5, v7, 1\n"
 COUNTING = "s_mov_b64 s[4:5], 0\ntop: v_add_u32 v1, 1, v1\n{}v_cmp_gt_u32 vcc, v1, v0\n"
 COUNTING += "s_or_b64 s[4:5], vcc, s[4:5]\ns_andn2_b64 exec, exec, s[4:5]\ns_cbranch_execnz top\n"
+ALIKE = "v_cmp_gt_u32 vcc, 7, v1\ns_and_saveexec_b64 s[4:5], vcc\n"
+ELSE = "s_xor_b64 s[4:5], exec, s[4:5]\ns_cbranch_execz else\n{}\nelse: "
+FLIP = "s_andn2_saveexec_b64 s[4:5], s[4:5]\n"
+FLIP_IN_TWO = "s_or_saveexec_b64 s[4:5], s[4:5]\ns_xor_b64 exec, exec, s[4:5]\n"
+EITHER = ELSE.format("v_mov_b32 v1, 3") + FLIP + "s_cbranch_execz end\nv_mov_b32 v1, {}\nend: "
 CHOICE = "site: v_cndmask_b32 v3, 1, 2, s[6:7]"
 COPY = "site: v_mov_b32 v3, v1\n"
 
@@ -71,6 +76,16 @@ COPY = "site: v_mov_b32 v3, v1\n"
         (f"{NARROW}v_mov_b32 v4, 9\n{RESTORE}{COPY}", True),
         (f"{NARROW}v_mov_b32 v4, 9\n{SPILL}{RESTORE}{COPY}", True),
         (f"{NARROW}v_mov_b32 v1, 9\n{SPILL}{RESTORE}{COPY}", False),
+        (f"{ALIKE}v_mov_b32 v1, 9\n{RESTORE}{COPY}", True),
+        (f"{ALIKE}v_mov_b32 v1, v0\n{RESTORE}{COPY}", False),
+        (f"v_mov_b32 v2, v0\n{ALIKE}v_mov_b32 v2, 9\n{RESTORE}site: v_mov_b32 v3, v2", False),
+        (f"{ALIKE}{ELSE.format('')}{FLIP}site: s_cbranch_execz 0", True),
+        (f"{ALIKE}{ELSE.format('')}{FLIP_IN_TWO}site: s_cbranch_execz 0", True),
+        (f"{NARROW}{ELSE.format('')}{FLIP}site: s_cbranch_execz 0", False),
+        (f"{NARROW}{ELSE.format('')}{FLIP_IN_TWO}site: s_cbranch_execz 0", False),
+        (f"{ALIKE}{EITHER.format(4)}{RESTORE}{COPY}", True),
+        (f"{ALIKE}{EITHER.format('v0')}{RESTORE}{COPY}", False),
+        (f"{NARROW}{EITHER.format(4)}{RESTORE}{COPY}", False),
         (f"s_mov_b64 exec, -1\n{COPY}", False),
         (f"s_cbranch_scc0 site\nv_mov_b32 v1, 9\n{COPY}", True),
         (COUNTING.format(COPY) + RESTORE, True),

@@ -70,10 +70,12 @@ def in_sweeps(
     successors: Sequence[Sequence[int]],
     step: Callable[[int, _State], _State],
     join: Callable[[_State, _State], _State],
+    along: Callable[[int, int, _State], _State] | None = None,
 ) -> dict[int, _State]:
     """Like `forward`, for places that are numbered in reverse postorder and dear to visit.
 
     A back edge waits for the next sweep, and each place's last visit has its final state.
+    ``along`` may narrow a state by the edge that it takes.
 
     >>> in_sweeps({0: 0}, [[1], [1, 2], []], lambda _, turns: min(turns + 1, 3), max)
     {0: 0, 1: 3, 2: 3}
@@ -85,8 +87,8 @@ def in_sweeps(
         waiting.remove(place)
         leaving = step(place, states[place])
         for other in successors[place]:
-            old = states.get(other)
-            states[other] = leaving if old is None else join(old, leaving)
+            old, new = states.get(other), along(place, other, leaving) if along else leaving
+            states[other] = new if old is None else join(old, new)
             if states[other] != old and other not in waiting:
                 waiting.add(other)
                 heappush(work, (sweep + (other <= place), other))

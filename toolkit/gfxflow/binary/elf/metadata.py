@@ -4,7 +4,7 @@ import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.records import Buffer
@@ -16,6 +16,8 @@ _MOST_SHARED_BYTES = 1 << 14
 _FORMATS = "amdhsa.printf"
 _PLAIN_KEY = str | bytes | int | float | None
 _NOTE = (b"AMDGPU", 32)  # NT_AMDGPU_METADATA
+
+KernelValues: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 class Metadata(NamedTuple):
@@ -114,23 +116,40 @@ def read_metadata(file: elf.Elf) -> Metadata:
     return Metadata(values, tuple(faults))
 
 
-def with_kernel_values(notes: bytes, values: Mapping[str, Mapping[str, int]]) -> bytes:
+def with_kernel_values(notes: bytes, values: KernelValues, shared: Mapping[str, Any] = {}) -> bytes:
     """Return a section of notes with new values for some kernels, given by their ``.symbol``."""
     parts = []
     for name, kind, desc in elf.iter_notes(notes):
-        data = _with_values(bytes(desc), values) if (name, kind) == _NOTE else bytes(desc)
+        data = _with_values(bytes(desc), values, shared) if (name, kind) == _NOTE else bytes(desc)
         parts += [struct.pack("<III", len(name) + 1, len(data), kind), name + b"\0", data]
     return b"".join(part + bytes(-len(part) % 4) for part in parts)
 
 
-def _with_values(note: bytes, values: Mapping[str, Mapping[str, int]]) -> bytes:
+def unlinked_with_values(
+    data: bytes, values: KernelValues, shared: Mapping[str, Any] = {}
+) -> bytes:
+    """Return a `.o` with new values for some kernels, and ``shared`` ones for the whole object."""
+    file, changed = elf.Elf(data), bytearray(data)
+    for index, section in enumerate(file.sections):
+        if section.sh_type == elf.SHT_NOTE:
+            notes = with_kernel_values(bytes(file.contents(section)), values, shared)
+            changed += bytes(-len(changed) % 8)
+            at = file.header.e_shoff + index * elf.SECTION.size
+            fields = list(elf.SECTION.unpack_from(data, at))
+            fields[4:6] = len(changed), len(notes)  # sh_offset and sh_size
+            elf.SECTION.pack_into(changed, at, *fields)
+            changed += notes
+    return bytes(changed)
+
+
+def _with_values(note: bytes, values: KernelValues, shared: Mapping[str, Any]) -> bytes:
     import msgpack
 
     found = unpack_map(note, "a metadata note")
     kernels = [each for each in found.get(KERNELS, ()) if each.get(".symbol") in values]
     for kernel in kernels:
         kernel.update(values[kernel[".symbol"]])
-    return bytes(msgpack.packb(found)) if kernels else note
+    return bytes(msgpack.packb({**found, **shared})) if kernels else note
 
 
 def _iter_notes(file: elf.Elf, faults: list[str]) -> Iterator[memoryview]:

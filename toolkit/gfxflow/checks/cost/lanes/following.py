@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from gfxflow.checks.cost.accesses import DataAccess
+from gfxflow.checks.cost.lanes.cases import ExecCases, outcomes, without_lanes
 from gfxflow.checks.cost.lanes.entry import work_item_ids
 from gfxflow.checks.cost.lanes.masks import fact
 from gfxflow.checks.cost.lanes.patterns import Irregular, LanePattern, Value, uniform, worst
-from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Places, StackPlace, Wave, WaveState
+from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Activity, Places, StackPlace, Wave, WaveState
 from gfxflow.flow.fixpoint import in_sweeps
-from gfxflow.flow.registers.segments import Segment, Segments
+from gfxflow.flow.registers.segments import Segments
 from gfxflow.flow.registers.stack import StackSlot
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -59,38 +60,80 @@ class LaneFacts:
                 address = layout.code.address.item(segments.items[root].start)
                 if address in (kernels[0].entry, kernels[0].preload_entry):
                     states[root] = WaveState(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
+        self._segments = segments.items
+        starts = {root: ExecCases(state) for root, state in states.items()}
         successors = [segment.successors for segment in segments.items]
-        in_sweeps(
-            states, successors, lambda n, s: self._through(segments.items[n], s), WaveState.join
-        )
+        in_sweeps(starts, successors, self._through, ExecCases.join, self._along)
 
-    def _through(self, segment: Segment, state: WaveState) -> WaveState:
-        wave = Wave(state.among(self._live[segment.start]), self._places, self._size)
-        code = self._layout.code
+    def _along(self, origin: int, destination: int, cases: ExecCases) -> ExecCases:
+        segment = self._segments[origin]
+        if len(set(segment.successors)) != 2:
+            return cases
+        stop = segment.start + len(segment.steps)
+        if (role := operation(self._layout.code.at(stop - 1).op).role) not in _ON_EXEC:
+            return cases
+        is_taken = self._segments[destination].start != stop
+        return cases.given(is_idle=is_taken == (role is Role.BRANCH_IF_IDLE))
+
+    def _waves(self, cases: ExecCases) -> list[Wave]:
+        return [Wave(state, self._places, self._size) for state in cases if state]
+
+    def _through(self, position: int, cases: ExecCases) -> ExecCases:
+        segment, code = self._segments[position], self._layout.code
+        live = self._live[segment.start]
+        if not (waves := self._waves(ExecCases(*(s and s.among(live) for s in cases)))):
+            return cases
         settings = self._layout.settings(segment.start, segment.start + len(segment.steps))
         for index, step in enumerate(segment.steps, segment.start):
-            instruction = code.at(index)
+            instruction, setting = code.at(index), settings[index - segment.start]
             if (access := self._accesses.get(index)) and access.space is not Space.SCALAR:
-                self.addresses[index] = [_address(wave, each) for each in access.addresses]
-                is_private = access.space in (Space.FLAT, Space.SCRATCH) and access.stores
-                if is_private and (
-                    access.loads or not (self._stack.get(index) and access.addresses)
-                ):
-                    wave.forget_stack()
+                self._access(waves[0], index, access)
             if instruction.control in _CALLS or (instruction.control and segment.callee.writes):
-                wave.call(step.writes | step.kills)
+                for wave in waves:
+                    wave.call(step.writes | step.kills)
+            elif step.writes & reg.EXEC:
+                waves = self._write_exec(waves, index, self._assignments(instruction, setting))
             elif step.writes or index in self._stack:
-                written = self._run(wave, index, step, settings[index - segment.start])
+                written = [v for wave in waves for v in self._run(wave, index, step, setting)]
                 self.uniform[index] = _verdict(written) if step.writes else None
             if instruction.control == Control.CONDITIONAL:
                 is_on_exec = operation(instruction.op).role in _ON_EXEC
-                self.uniform[index] = _verdict([wave.last_split] * is_on_exec)
-        return wave.state()
+                self.uniform[index] = _verdict([wave.last_split for wave in waves] * is_on_exec)
+        return ExecCases.of(wave.state() for wave in waves)
+
+    def _access(self, wave: Wave, index: int, access: DataAccess) -> None:
+        if wave.activity is Activity.NONE:
+            return
+        self.addresses[index] = [_address(wave, each) for each in access.addresses]
+        is_private = access.space in (Space.FLAT, Space.SCRATCH) and access.stores
+        if is_private and (access.loads or not (self._stack.get(index) and access.addresses)):
+            wave.forget_stack()
+
+    def _write_exec(
+        self, waves: list[Wave], index: int, assignments: Sequence[Assignment]
+    ) -> list[Wave]:
+        written: list[Value] = []
+        after = []
+        for before in waves:
+            was_idle = before.activity is Activity.NONE
+            for wave, effects, activity in outcomes(before, assignments):
+                values = wave.run(effects, None)
+                if was_idle or activity is Activity.NONE or len(effects) < len(assignments):
+                    wave.stay_together()
+                written += [] if was_idle else values
+                wave.activity = activity
+                after.append(wave)
+        self.uniform[index] = _verdict(written)
+        return after if len(after) == 1 else self._waves(ExecCases.of(w.state() for w in after))
 
     def _run(self, wave: Wave, index: int, step: Footprint, setting: Setting) -> Sequence[Value]:
         """Most instructions need no look at their meaning, which takes the time."""
         instruction = self._layout.code.at(index)
         facts, written = operation(instruction.op), self._members(step.writes)
+        if wave.activity is Activity.NONE:
+            return wave.run(
+                without_lanes(self._assignments(instruction, setting), wave.halves), None
+            )
         if facts.unit is Unit.SMEM and not step.writes & reg.EXEC:
             wave.forget_scalars(written)
             return ()
@@ -114,7 +157,7 @@ def _assignments(instruction: Instruction, setting: Setting) -> Sequence[Assignm
     returned = [a.place.old for a in meaning.assignments if isinstance(a.place, Atomic)]
     olds = (old for old in returned if isinstance(old, Registers))
     kept = (each for each in meaning.assignments if each.place != Registers(reg.SCC))
-    return [*kept, *(Assignment(old, unknown(32 * old.count), True) for old in olds)]
+    return [*kept, *(Assignment(r, unknown(32 * r.count), r.first >= reg.VGPR0) for r in olds)]
 
 
 def _address(wave: Wave, address: Address) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from gfxflow.checks.cost.lanes.masks import LaneSets
@@ -19,10 +20,19 @@ LAST_SPLIT = -1
 """The key of the bit by which exec was last narrowed."""
 
 _LOGIC = (Op.AND, Op.OR, Op.XOR, Op.NOT)
+_SETTLING = {Op.AND: LanePattern(0, (0,)), Op.OR: LanePattern(0, (1,))}
 _MASK_OPS = (*_LOGIC, Op.READ, Op.CONSTANT, Op.SELECT)
 _ACROSS_LANES = (Op.FROM_LANE, Op.TO_LANE, Op.MATRIX)
 _WITHIN_EXEC = {count: read(reg.EXEC_LO, count) & unknown(32 * count) for count in (1, 2)}
 _SHARED_MEMORY = (Space.SCALAR, Space.GLOBAL, Space.LDS)
+
+
+class Activity(Enum):
+    """Whether exec has lanes."""
+
+    NONE = auto()
+    SOME = auto()
+    ANY = auto()
 
 
 class StackPlace(NamedTuple):
@@ -43,9 +53,11 @@ class WaveState(NamedTuple):
     stack: Mapping[int, LanePattern]
     stack_bases: int = 0
     """The scalars that its offsets count from."""
+    activity: Activity = Activity.ANY
 
     def among(self, live: int) -> WaveState:
-        """Dropping what is dead saves time."""
+        """Dropping what is dead saves time. With no lanes on, no write ends a vector's life."""
+        live |= reg.VECTORS * (self.activity is Activity.NONE)
         live |= reg.EXEC | -1 << reg.REGISTER_COUNT
         return self._replace(
             values={place: each for place, each in self.values.items() if live >> place & 1},
@@ -62,6 +74,7 @@ class WaveState(NamedTuple):
             {r: facts & other.masks[r] for r, facts in self.masks.items() if r in other.masks},
             stack,
             self.stack_bases,
+            self.activity if self.activity is other.activity else Activity.ANY,
         )
 
 
@@ -93,18 +106,32 @@ class Places:
 
 class Wave:
     def __init__(self, state: WaveState, places: Places, size: int) -> None:
-        self._places, self._size, self._halves = places, size, size // 32
+        self._places, self._size, self.halves = places, size, size // 32
         self._values, self._unknown, self._bits = (
             dict(state.values),
             state.unknown,
             dict(state.bits),
         )
-        self._masks = LaneSets(state.masks, self._halves)
+        self._masks = LaneSets(state.masks, self.halves)
         self._stack, self._bases = dict(state.stack), state.stack_bases
+        self.activity = state.activity
 
     def state(self) -> WaveState:
-        masks = self._masks.settled()
-        return WaveState(self._values, self._unknown, self._bits, masks, self._stack, self._bases)
+        registers = self._values, self._unknown, self._bits, self._masks.settled()
+        return WaveState(*registers, self._stack, self._bases, self.activity)
+
+    def copy(self) -> Wave:
+        return Wave(self.state(), self._places, self._size)
+
+    def narrowing(self, write: Assignment) -> Value | None:
+        """Return which lanes a write of all of exec leaves on, unless it may add others."""
+        if type(write.place) is LaneMask:
+            return self.evaluate(write.value)
+        words = {reg.EXEC_LO + half: (write.value, half) for half in range(self.halves)}
+        return None if self._masks.keeps_and_adds(words)[1] else self._bit(write.value)
+
+    def stay_together(self) -> None:
+        self._bits[LAST_SPLIT] = uniform(1)
 
     @property
     def last_split(self) -> Value:
@@ -174,13 +201,13 @@ class Wave:
                     scalars.update(enumerate(words, first))
                     if value.op in _MASK_OPS and 32 <= value.width <= 64:
                         masks |= {first + n: (value, n) for n in range(count)}
-                        bits |= {first: self._bit(value)} if count == self._halves else {}
+                        bits |= {first: self._bit(value)} if count == self.halves else {}
                 case LaneMask(first, count):
                     narrowed = _WITHIN_EXEC[count]
                     scalars |= dict.fromkeys(range(first, first + count), ANY_WORD)
                     masks |= {first + n: (narrowed, n) for n in range(count)}
                     shown.append(bit := self.evaluate(value))
-                    bits |= {first: bit} if count == self._halves else {}
+                    bits |= {first: bit} if count == self.halves else {}
                 case OneLane(register, lane) if lane.constant is not None:
                     kept = self._places.lane(register, lane.constant % self._size)
                     scalars[kept], masks[kept] = self.evaluate(value), (value, 0)
@@ -233,7 +260,7 @@ class Wave:
 
     def _drop(self, place: int) -> None:
         self._values.pop(place, None)
-        for first in range(max(place + 1 - self._halves, 0), place + 1):
+        for first in range(max(place + 1 - self.halves, 0), place + 1):
             self._bits.pop(first, None)
         if self._bases >> place & 1:
             self.forget_stack()
@@ -243,11 +270,12 @@ class Wave:
     ) -> list[Value]:
         """Return the bit by which the lanes are split, if exec is written."""
         split: list[Value] = []
-        halves = scalars.keys() & range(reg.EXEC_LO, reg.EXEC_LO + self._halves)
+        halves = scalars.keys() & range(reg.EXEC_LO, reg.EXEC_LO + self.halves)
         for first, bit in bits.items():
             if isinstance(bit, LanePattern):
                 made, _ = masks[first]
-                is_whole = made.op is Op.SELECT and all(a.op is Op.CONSTANT for a in made.args[1:])
+                arms = made.args[1:] if made.op is Op.SELECT else (made,)
+                is_whole = all(arm.op is Op.CONSTANT for arm in arms)
                 self._masks.write_vector(self._places.bit(first), in_all_lanes=is_whole)
         masks = {p: word for p, word in masks.items() if halves or self._masks.is_followed(word[0])}
         if halves:
@@ -293,6 +321,8 @@ class Wave:
     def _bit(self, mask: Expr) -> Value:
         if mask.op in _LOGIC:
             bits = tuple(map(self._bit, mask.args))
+            if (settling := _SETTLING.get(mask.op)) and settling in bits:
+                return settling
             if Irregular.VARYING in bits:
                 return Irregular.VARYING
             return operate(mask.op, 1, (1,) * len(bits), bits)
