@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gfxflow.errors import (
     Error,
     FormatError,
+    LiftError,
     PatchError,
     RunError,
     SelectionError,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from gfxflow.api.function import Function
     from gfxflow.api.function_diff import FunctionDiff
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Explanation, Graph, ValueGraph
+    from gfxflow.api.lifting import Lifted
     from gfxflow.api.patching import Edit
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.proof import Proof
@@ -60,6 +62,8 @@ __all__ = [
     "Function",
     "FunctionDiff",
     "Graph",
+    "LiftError",
+    "Lifted",
     "PatchError",
     "Picture",
     "Pressure",
@@ -94,6 +98,7 @@ _HOMES = {
     "api.function": ("Function",),
     "api.function_diff": ("FunctionDiff",),
     "api.graphs": ("ControlFlowGraph", "DataflowGraph", "Explanation", "Graph", "ValueGraph"),
+    "api.lifting": ("Lifted",),
     "api.patching": ("Edit",),
     "api.pressure": ("Pressure",),
     "api.proof": ("Proof",),

@@ -41,6 +41,20 @@ class PatchError(Error):
         self.reason = reason
 
 
+class LiftError(UnsupportedError):
+    """Code cannot be raised or retargeted. ``reason`` is a stable code for the cause."""
+
+    def __init__(
+        self,
+        message: str,
+        reason: str = "",
+        address: int | None = None,
+        instruction: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reason, self.address, self.instruction = reason, address, instruction
+
+
 def missing_extra(feature: str, extra: str) -> UnsupportedError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return UnsupportedError(

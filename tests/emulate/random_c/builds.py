@@ -147,7 +147,7 @@ def check(seeds):
     for each in programs:
         by_build[build_of(each.seed)].append(each)
     for build, together in by_build.items():
-        for each, obj in _compiled(together, build, outcome.not_compiled):
+        for each, obj in compiled(together, build, outcome.not_compiled):
             try:
                 found, run = on_emulator(each, obj, loads_of(each.seed))
             except gfxflow.RunError as error:
@@ -181,7 +181,7 @@ def _operations(obj, run):
     return {part.op for instruction in ran for part in instruction.parts or [instruction]}
 
 
-def _compiled(programs, build, failures):
+def compiled(programs, build, failures):
     """Yield each program with its object. One that clang fails on does not cost the others."""
     try:
         obj = code_object(source_of(programs), build.target, build.wave_size, build.flags)
@@ -190,6 +190,6 @@ def _compiled(programs, build, failures):
             failures[programs[0].seed] = str(error)
             return
         for half in programs[::2], programs[1::2]:
-            yield from _compiled(half, build, failures)
+            yield from compiled(half, build, failures)
     else:
         yield from ((each, obj) for each in programs)

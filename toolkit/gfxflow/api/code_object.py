@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.function import Function
     from gfxflow.api.graphs import Graph
+    from gfxflow.api.lifting import Lifted
     from gfxflow.api.patching import Edit
     from gfxflow.api.proof import Proof
     from gfxflow.binary.assembly_lines import Assembly
@@ -208,6 +209,18 @@ class CodeObject:
         from gfxflow.api.patching import raised_records
 
         return raised_records(self).frame()
+
+    def lift(self) -> Lifted:
+        """Return its kernels as LLVM IR, or its functions if it has none. Raises `LiftError`."""
+        from gfxflow.api.lifting import lift
+
+        return lift(self, None)
+
+    def retarget(self, target: str) -> CodeObject:
+        """Return its kernels, compiled again for another GPU. Raises `LiftError`."""
+        from gfxflow.api.lifting import retarget
+
+        return retarget(self, None, target)
 
     def explore(self, function: Function | str | int | None = None) -> Explorer:
         """Return an interactive view for a notebook, open at a function or an address."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gfxflow.api.code_object import CodeObject
     from gfxflow.api.explorer import Explorer
     from gfxflow.api.graphs import ControlFlowGraph, DataflowGraph, Graph
+    from gfxflow.api.lifting import Lifted
     from gfxflow.api.pressure import Pressure
     from gfxflow.api.report import Report
     from gfxflow.api.running import Run, WaveRegisters
@@ -198,6 +199,18 @@ class Function:
         from gfxflow.api.running import call_function
 
         return call_function(self, registers, variables, loads, max_steps)
+
+    def lift(self) -> Lifted:
+        """Return it as LLVM IR, with all that it calls. Raises `LiftError`."""
+        from gfxflow.api.lifting import lift
+
+        return lift(self._owner, [self._function])
+
+    def retarget(self, target: str) -> CodeObject:
+        """Return a code object with this kernel alone, for another GPU. Raises `LiftError`."""
+        from gfxflow.api.lifting import retarget
+
+        return retarget(self._owner, [self._function], target)
 
     def explore(self) -> Explorer:
         """Return the interactive view of the code object, open at this function."""

@@ -97,14 +97,16 @@ def assemble(
         command += [*["-g"] * debug, "-c", "-x", "assembler", INPUT_NAME, "-o", "output.o"]
         failures = []
         for flags in _wave_flags(text, chosen, wave_size):
-            if (failure := _run([*command, *flags], folder)) is None:
+            if (failure := run_tool([*command, *flags], folder)) is None:
                 break
             failures.append(failure)
         else:
             raise FormatError(_explain(min(failures, key=lambda f: f.count("error:")), text))
         if not link:
             return _marked((folder / "output.o").read_bytes(), chosen)
-        if failure := _run(["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder):
+        if failure := run_tool(
+            ["ld.lld", "-shared", *link_flags, "output.o", "-o", "output"], folder
+        ):
             raise FormatError(_explain_linking(failure, text))
         return _marked((folder / "output").read_bytes(), chosen)
 
@@ -179,8 +181,9 @@ def _wave_flags(text: str, target: TargetId, wave_size: int | None) -> list[list
     return [wave64, wave32] if "0" in _WAVE32.findall(text) else [wave32, wave64]
 
 
-def _run(arguments: list[str], folder: Path) -> str | None:
-    """Run a tool of zig's, and return what it printed if it failed."""
+def run_tool(arguments: list[str], folder: Path, scale: int = 1) -> str | None:
+    """Run a tool of zig's, and return what it printed if it failed. ``scale`` raises its limits."""
+    seconds = MAX_SECONDS * scale
     with (folder / "log").open("w+b") as log:
         try:
             process = subprocess.Popen(
@@ -189,12 +192,12 @@ def _run(arguments: list[str], folder: Path) -> str | None:
         except OSError as error:
             raise UnsupportedError(f"cannot run the assembler: {error.strerror}") from None
         # A wait with a timeout polls, and would oversleep by half of a short run.
-        started, timer = time.monotonic(), threading.Timer(MAX_SECONDS, process.kill)
+        started, timer = time.monotonic(), threading.Timer(seconds, process.kill)
         try:
             timer.start()
-            _limit(process.pid)
-            if (status := process.wait()) and time.monotonic() - started >= MAX_SECONDS:
-                raise FormatError(f"the assembler did not finish in {MAX_SECONDS} s")
+            _limit(process.pid, scale)
+            if (status := process.wait()) and time.monotonic() - started >= seconds:
+                raise FormatError(f"the assembler did not finish in {seconds} s")
         finally:
             timer.cancel()
             process.kill()
@@ -206,12 +209,12 @@ def _run(arguments: list[str], folder: Path) -> str | None:
     return (printed or f"error: exit status {status}") if status else None
 
 
-def _limit(pid: int) -> None:
+def _limit(pid: int, scale: int) -> None:
     if sys.platform == "linux":
         import resource
 
         for kind, limit in (
-            (resource.RLIMIT_AS, MAX_MEMORY),
+            (resource.RLIMIT_AS, MAX_MEMORY * scale),
             (resource.RLIMIT_FSIZE, MAX_OUTPUT),
             (resource.RLIMIT_CORE, 0),
         ):

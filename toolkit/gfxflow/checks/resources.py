@@ -98,7 +98,7 @@ def resources(descriptor: KernelDescriptor, dynamic_lds: int = 0) -> Resources:
         number(metadata, ".vgpr_spill_count"),
         lds,
         descriptor["PRIVATE_SEGMENT_FIXED_SIZE"],
-        bool(descriptor["USES_DYNAMIC_STACK"] or metadata.get(".uses_dynamic_stack") is True),
+        kernel.has_dynamic_stack,
         waves,
         limit,
     )

@@ -32,6 +32,7 @@ COMMANDS = (
     "bitwise",
     "run",
     "patch",
+    "lift",
     "extract",
     "lab",
 )

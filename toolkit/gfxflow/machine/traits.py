@@ -129,6 +129,16 @@ class Traits:
         return self.family not in Family.GFX10_UP
 
     @property
+    def permutes_in_halves(self) -> bool:
+        """Whether a permutation through LDS keeps to each half of a wave64."""
+        return self.family in Family.GFX10 | Family.GFX11
+
+    @property
+    def keeps_stores_near(self) -> bool:
+        """Whether plain stores stay in a part of the device's cache until it is written back."""
+        return self.family is Family.GFX94
+
+    @property
     def grants_all_sgprs(self) -> bool:
         return self.family in Family.GFX10_UP
 

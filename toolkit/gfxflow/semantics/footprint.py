@@ -88,6 +88,11 @@ def named_registers(instruction: Instruction, mode: Mode) -> int:
     return named
 
 
+def has_two_indices(move: Instruction) -> bool:
+    """Whether m0 holds one displacement for an indexed move's source, and one for its result."""
+    return "_2_" in move.op or "swap" in move.op
+
+
 def banked(register: int, bank_shift: int | None, mode: Mode) -> list[int]:
     """Return the registers that an operand may start at. There is one where its bank is known."""
     if bank_shift is None:
@@ -118,8 +123,7 @@ def _touched(access: Access, instruction: Instruction, setting: Setting, in_rang
     named = _named(access, setting.mode)
     if access.kind is not AccessKind.INDEXED:
         return named
-    # The _2 forms and the swap pack two displacements into m0.
-    packed = "_2_" in instruction.op or "swap" in instruction.op
+    packed = has_two_indices(instruction)
     if setting.m0 is not None and setting.m0 < reg.VGPR_BANK_SIZE and not packed:
         for file in (_INDEXED_SCALARS, _FIRST_BANK):
             if not (named | named << setting.m0) & ~file:

@@ -69,6 +69,11 @@ class Kernel(NamedTuple):
     metadata: Mapping[str, Any]
     descriptor_size: int = DESCRIPTOR_SIZE  # as its symbol gives it
 
+    @property
+    def has_dynamic_stack(self) -> bool:
+        flagged = self.metadata.get(".uses_dynamic_stack") is True
+        return flagged or bool(self.descriptor["USES_DYNAMIC_STACK"])
+
 
 class Fault(NamedTuple):
     """Damage that costs a note or a kernel, and leaves the rest of the object readable."""

@@ -55,9 +55,7 @@ class _Kernel:
         fixed = descriptor["PRIVATE_SEGMENT_FIXED_SIZE"]
         self._scratch = _size(kernel.metadata, ".private_segment_fixed_size", fixed)
         self._has_scratch = descriptor["ENABLE_PRIVATE_SEGMENT"]
-        self._may_grow = descriptor["USES_DYNAMIC_STACK"] or kernel.metadata.get(
-            ".uses_dynamic_stack"
-        )
+        self._may_grow = kernel.has_dynamic_stack
 
     def check_argument(self, index: int, block: int) -> tuple[str, str] | None:
         """Compilers widen loads, so one may run over the end if it starts inside."""

@@ -25,7 +25,7 @@ from gfxflow.machine.register_names import parse_registers
 from gfxflow.semantics.buffers import stack_resource
 
 _CALLER = 0xCA11 << 24
-_DEFAULT_MODE = 0x3F0  # LLVM's: round to the nearest, keep denormals, IEEE and DX10_CLAMP
+DEFAULT_MODE = 0x3F0  # LLVM's: round to the nearest, keep denormals, IEEE and DX10_CLAMP
 
 
 def lanes_at(program: Program, address: int) -> int:
@@ -62,7 +62,7 @@ def call(
                 file[:] = word
     with state.explaining(title, lambda _, lane: f"lane {lane}"):
         scheduler = Scheduler(batch, state.progress, late=conditions.late_loads, exit=_CALLER)
-        mode = kernels[0].descriptor.mode_register if kernels else _DEFAULT_MODE
+        mode = kernels[0].descriptor.mode_register if kernels else DEFAULT_MODE
         scheduler.run(OBJECT_BASE + address, conditions.mode(mode))
     state.loaded.read_variables(variables)
     return batch, state

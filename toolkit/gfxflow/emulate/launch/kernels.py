@@ -227,7 +227,7 @@ def _wave_shape(program: Program, kernel: Kernel, launch: Launch, lds: int) -> W
         raise BadLaunch(
             f"it asks for {scratch:,} bytes of scratch; the limit is {MOST_SCRATCH_BYTES:,}"
         )
-    if descriptor["USES_DYNAMIC_STACK"] or kernel.metadata.get(".uses_dynamic_stack"):
+    if kernel.has_dynamic_stack:
         scratch += DYNAMIC_STACK_BYTES
     first_agpr = descriptor.first_agpr if traits.unified_vgprs else None
     agprs = max(descriptor.vgprs - (first_agpr or 0), 0) * traits.agprs

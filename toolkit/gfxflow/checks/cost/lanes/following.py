@@ -8,10 +8,10 @@ from functools import cache
 from gfxflow.checks.cost.accesses import DataAccess
 from gfxflow.checks.cost.lanes.cases import ExecCases, outcomes, without_lanes
 from gfxflow.checks.cost.lanes.entry import work_item_ids
-from gfxflow.checks.cost.lanes.masks import fact
 from gfxflow.checks.cost.lanes.patterns import Irregular, LanePattern, Value, uniform, worst
 from gfxflow.checks.cost.lanes.wave import LAST_SPLIT, Activity, Places, StackPlace, Wave, WaveState
 from gfxflow.flow.fixpoint import in_sweeps
+from gfxflow.flow.registers.masks import fact
 from gfxflow.flow.registers.segments import Segments
 from gfxflow.flow.registers.stack import StackSlot
 from gfxflow.flow.structure.functions import FunctionSpan

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gfxflow.checks.cost.lanes.masks import LaneSets
 from gfxflow.checks.cost.lanes.operators import apply, operate, word_of
 from gfxflow.checks.cost.lanes.patterns import Irregular, LanePattern, Value, joined, ones, uniform
+from gfxflow.flow.registers.masks import LaneSets
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
 from gfxflow.semantics.assignments import Assignment, Bytes, LaneMask, OneLane, Registers, SomeOf

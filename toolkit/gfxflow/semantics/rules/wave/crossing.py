@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from gfxflow.machine.traits import Family
 from gfxflow.semantics.assignments import Assignment
 from gfxflow.semantics.dpp import picked_in_groups
 from gfxflow.semantics.expressions import LANE, Expr, Op, concat, constant
@@ -21,10 +20,8 @@ def _addressed_lane(o: Operands) -> Expr:
 
 
 def _gathered_lane(o: Operands) -> Expr:
-    """Before gfx12, RDNA permutes each half of a wave64 by itself."""
     lane = _addressed_lane(o)
-    in_halves = o.setting.traits.family in Family.GFX10 | Family.GFX11
-    return LANE & 32 | lane & 31 if in_halves else lane
+    return LANE & 32 | lane & 31 if o.setting.traits.permutes_in_halves else lane
 
 
 def _swizzle(o: Operands) -> list[Assignment]:

@@ -1,8 +1,8 @@
-"""For which lanes a pattern holds.
+"""For which lanes a vector write holds.
 
-A vector write gives its pattern only to the lanes that are active. So each word that may become
-exec has a set of *facts*: that its lanes hold a vector's pattern, or that it lies within another
-word. When exec is restored from it, exactly the vectors in that set are still regular.
+A write reaches only the lanes that are active. So each word that may become exec has a set of
+*facts*: that a write has reached all its lanes, or that it lies within another word. When exec is
+restored from it, exactly the writes in that set hold for the active lanes.
 """
 
 from __future__ import annotations
@@ -50,6 +50,18 @@ class LaneSets:
 
     def holds_for_exec(self, vector: int) -> bool:
         return bool(self._regular >> 2 * vector & 1)
+
+    @property
+    def of_exec(self) -> int:
+        return self._regular
+
+    def write_vectors(self, written: int, outdated: int) -> None:
+        """Make some facts hold for the active lanes alone, and others for those as well."""
+        before = dict(self.settled())
+        self._vectors = written | outdated
+        for place, facts in self.settled().items():
+            self._facts[place] = facts | before[place] & ~(written * 3)
+        self._regular |= written | outdated
 
     def write_vector(self, vector: int, in_all_lanes: bool = False) -> None:
         if in_all_lanes:

@@ -1,0 +1,87 @@
+"""Taking as many functions as can be taken, and saying of each other one why not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from gfxflow.binary.elf.image import Image, Kernel
+from gfxflow.collector import collector_paused
+from gfxflow.diffing.running.judging import judge_by_running
+from gfxflow.diffing.running.trials import Build
+from gfxflow.flow.program import Program
+from gfxflow.flow.structure.functions import FunctionSpan
+from gfxflow.flow.structure.layout import Layout
+from gfxflow.raising.compiling import compiled
+from gfxflow.raising.functions import RaisedFunction, Raiser
+from gfxflow.raising.refusals import LiftReason, Unraisable
+from gfxflow.symbolic.status import Judgement, Status
+
+Liftable: TypeAlias = Kernel | FunctionSpan
+
+
+@dataclass
+class Carried:
+    """What has become of one function."""
+
+    name: str
+    raised: RaisedFunction | None = None
+    refusal: Unraisable | None = None
+    runs: int | None = None
+    outcome: str | None = None
+
+
+@collector_paused()
+def raise_each(raiser: Raiser, wanted: Sequence[Liftable]) -> list[Carried]:
+    found = []
+    for each in wanted:
+        try:
+            raised = raiser.kernel(each) if isinstance(each, Kernel) else raiser.function(each)
+            found.append(Carried(each.name, raised))
+        except Unraisable as refusal:
+            found.append(Carried(each.name, refusal=refusal))
+    return found
+
+
+def taken(carried: Sequence[Carried]) -> list[RaisedFunction]:
+    return [each.raised for each in carried if each.raised and not each.refusal]
+
+
+def compile_all(raiser: Raiser, carried: Sequence[Carried], source: str) -> Image | None:
+    """Return the object of the kernels not refused. One that the compiler fails on is refused too."""
+    if not (left := [each for each in carried if not each.refusal]):
+        return None
+    try:
+        return compiled(raiser, taken(left), source)
+    except Unraisable as refusal:
+        if len(left) > 1:
+            for half in (left[: len(left) // 2], left[len(left) // 2 :]):
+                compile_all(raiser, half, source)
+        if any(each.refusal for each in left):
+            return compile_all(raiser, left, source)
+        for each in left:
+            each.refusal = refusal
+        return None
+
+
+def try_each(old: Layout, image: Image, carried: Sequence[Carried], lds: Mapping[str, int]) -> None:
+    """Run the old kernels and the new. ``lds`` is what each launch adds."""
+    new, made = Layout(Program(image)), {kernel.name: kernel for kernel in image.kernels}
+    for each, kernel in _kernels(carried):
+        first, second = (
+            Build(layout, layout.function_starting[own.entry], own, ())
+            for layout, own in ((old, kernel), (new, made[kernel.name]))
+        )
+        found = judge_by_running((first, second), Judgement(Status.CHANGED, ""), lds.get(each.name))
+        each.runs, each.outcome = found.runs or 0, (found.reason or "").removeprefix("; ") or None
+        if example := found.counterexample:
+            was, now = example.formulas
+            cause = f"on the emulator, {example.result} is {now} and was {was}"
+            each.refusal = Unraisable(LiftReason.DIFFERENT, cause)
+
+
+def _kernels(carried: Sequence[Carried]) -> Iterator[tuple[Carried, Kernel]]:
+    for each in carried:
+        if each.raised and each.raised.kernel and not each.refusal:
+            yield each, each.raised.kernel

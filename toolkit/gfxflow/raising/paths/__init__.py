@@ -1,0 +1,1 @@
+"""What a function may run, and what is known there before any IR is written."""

@@ -1,0 +1,37 @@
+"""Build random C for one GPU, retarget it to another, and hold it to the host's answers.
+
+A seed gives the same program, build and route whatever the other options are.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.raising.witness import case_of, check
+
+_BATCH = 6
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.random_retargets", description=__doc__)
+    parser.add_argument("--programs", type=int, default=330, metavar="N", help="default: 330")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED", help="default: 0")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; default: 1")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.programs)
+    tally: Counter[str] = Counter()
+    with ProcessPoolExecutor(options.jobs) as pool:
+        batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
+        for outcome in pool.map(check, batches):
+            tally.update(outcome.tally, refused=len(outcome.refusals), WRONG=len(outcome.faults))
+            for word, texts in (("refused", outcome.refusals), ("WRONG", outcome.faults)):
+                for seed, text in texts.items():
+                    print(f"seed {seed}, {case_of(seed)[0]}, {word}: {text}", flush=True)
+    for subject, number in sorted(tally.items()):
+        print(f"{number:>6,} {subject}")
+    return int(bool(tally["WRONG"]) or tally.total() == tally["refused"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
