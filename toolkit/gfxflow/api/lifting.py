@@ -31,7 +31,7 @@ Chosen = Sequence[FunctionSpan] | None
 
 
 class Lifted:
-    """A module of LLVM IR. `str` gives its text, and a notebook shows it beside the machine code."""
+    """A module of LLVM IR. `str` gives its text, and a notebook shows the machine code too."""
 
     def __init__(self, owner: CodeObject, text: str, names: Sequence[str]) -> None:
         self._owner, self._text, self._names = owner, text, names

@@ -109,7 +109,7 @@ def _retargeted(obj: CodeObject, function: str | None, gpu: Gpu, run: bool) -> _
     chosen = None if function is None else obj._matches(function)
     image, carried = retarget_what_can_be(obj, chosen, gpu, runs=run)
     records = with_place(partial(lift_records, carried=carried, image=image), obj)
-    return _Outcome(obj.source, image and image.data, [dict(row) for row in records.rows])
+    return _Outcome(obj.source, image.data if image else None, [dict(row) for row in records.rows])
 
 
 def _report(outcomes: Sequence[_Outcome], to: str, has_run: bool) -> str:

@@ -49,7 +49,7 @@ def taken(carried: Sequence[Carried]) -> list[RaisedFunction]:
 
 
 def compile_all(raiser: Raiser, carried: Sequence[Carried], source: str) -> Image | None:
-    """Return the object of the kernels not refused. One that the compiler fails on is refused too."""
+    """Return the object of the kernels not refused, and refuse any that the compiler fails on."""
     if not (left := [each for each in carried if not each.refusal]):
         return None
     try:

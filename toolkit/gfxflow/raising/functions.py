@@ -66,7 +66,7 @@ class Raiser:
         return body.finished(kernel.name, kernel, head, start.attributes(self.gpu))
 
     def function(self, function: FunctionSpan) -> RaisedFunction:
-        """It takes the registers that it reads, and gives back those of its results that it sets."""
+        """It takes the registers that it reads, and returns the result registers that it sets."""
         traits, lanes = self.layout.code.traits, lanes_at(self.layout.program, function.address)
         constants = function_constants(traits, lanes, DEFAULT_MODE)
         granted = reg.span(0, reg.VGPR0 + reg.VGPR_BANK_SIZE)

@@ -73,7 +73,7 @@ def merging_writes(blocks: Mapping[int, RaisedBlock], halves: int, kept: int) ->
     start = {reg.EXEC_LO + half: nothing_written for half in range(halves)}
     in_sweeps({0: start}, edges, through, _joined)
 
-    merging = {}
+    merging: dict[int, int] = {}
     for stretch in (each for some in stretches.values() for each in some):
         registers = sum(1 << r for r, own in stretch.writes.items() if own & needed)
         merging |= {step.position: registers for step in stretch.steps}

@@ -67,7 +67,8 @@ def reached_blocks(
             for waiting in returning.pop(block + 1, ()):
                 successors[waiting].append(block + 1)
                 work.append(block + 1)
-    order = reversed(list(nx.dfs_postorder_nodes(nx.DiGraph(successors), entry)))
+    graph: nx.DiGraph[int] = nx.from_dict_of_lists(successors, nx.DiGraph)
+    order = reversed(list(nx.dfs_postorder_nodes(graph, entry)))
     return {block: successors[block] for block in order if block != TO_CALLER}
 
 

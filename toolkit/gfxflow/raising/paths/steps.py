@@ -53,7 +53,7 @@ class StepFinder:
     def blocks(
         self, successors: Mapping[int, list[int]], start: Constants, granted: int
     ) -> dict[int, RaisedBlock]:
-        """``successors`` starts at the entry. ``granted`` is the set of registers that there are."""
+        """``successors`` starts at the entry. ``granted`` is the set of usable registers."""
         order, found = list(successors), {}
         position = {block: n for n, block in enumerate(order)}
 
@@ -132,8 +132,9 @@ def _carry(effects: RaisedEffects, constants: Constants) -> None:
             )
             changes[reg.MODE] = (kept | bits << place.low) & _WORD
         elif type(place) is Registers and place.first < reg.VGPR0:
-            if (bits := fold(value, leaf)) is not None:
-                changes |= {place.first + n: bits >> 32 * n & _WORD for n in range(place.count)}
+            bits = fold(value, leaf)
+            for n in range(place.count if bits is not None else 0):
+                changes[place.first + n] = (bits or 0) >> 32 * n & _WORD
     for register in reg.members(effects.writes & _SCALARS):
         constants.pop(register, None)
     constants |= changes

@@ -164,9 +164,9 @@ class StepValues:
 
     def _float(self, expr: Expr, format: FloatFormat) -> IrValue:
         """Equal operands get one name, since some operators ask whether they are the same."""
-        if expr.op is Op.FLOAT and expr.value.result is format:
-            if (result := self._float_result(expr)).type == TYPES[format]:
-                return result
+        if expr.op is Op.FLOAT and self._float_result(expr).type == TYPES[format]:
+            return self._float_result(expr)
+        key: object
         operand = expr.args[1].constant if expr.op in (Op.XOR, Op.AND) else None
         if operand == (format.sign if expr.op is Op.XOR else format.sign - 1):
             inner = self._float(expr.args[0], format)
