@@ -67,7 +67,9 @@ def reached_blocks(
             for waiting in returning.pop(block + 1, ()):
                 successors[waiting].append(block + 1)
                 work.append(block + 1)
-    graph: nx.DiGraph[int] = nx.from_dict_of_lists(successors, nx.DiGraph)
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_node(entry)
+    graph.add_edges_from((block, way) for block, ways in successors.items() for way in ways)
     order = reversed(list(nx.dfs_postorder_nodes(graph, entry)))
     return {block: successors[block] for block in order if block != TO_CALLER}
 
