@@ -16,6 +16,8 @@ PATCHED ?= 600
 LOOPS ?= 100
 SPILLERS ?= 200
 OBSERVED ?= 500
+# And of the raiser's.
+RETARGETED ?= 330
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test lint format tables conformance conformance-core conformance-tools \
@@ -78,7 +80,7 @@ conformance-core: $(VENV)/.dev
 	$(BIN)/python -m tools.mutants --mutants $(MUTANTS) $(PACKAGES)
 	$(BIN)/python -m tools.omitted_passes --programs $(BUILDS)
 
-# The report and the patcher. `make test` runs a few seeds of their sweeps.
+# The report, the patcher and the raiser. `make test` runs a few seeds of their sweeps.
 conformance-tools: $(VENV)/.dev
 	$(BIN)/python -m tools.issue_tables --check
 	$(BIN)/python -m tools.issue_bounds --loops $(LOOPS) $(PACKAGES)
@@ -86,6 +88,9 @@ conformance-tools: $(VENV)/.dev
 	$(BIN)/python -m tools.lane_facts --programs $(OBSERVED) --jobs 2 $(PACKAGES)
 	$(BIN)/python -m tools.random_patches --programs $(PATCHED) --jobs 2
 	$(BIN)/python -m tools.patch_corpus --jobs 2 $(PACKAGES)
+	$(BIN)/python -m tools.random_retargets --programs $(RETARGETED) --jobs 2
+	$(BIN)/python -m tools.retarget_opcodes
+	$(BIN)/python -m tools.retarget_corpus --run --jobs 2 $(PACKAGES)
 
 corpus: $(VENV)/.core ## download the real corpus into a cache
 	$(BIN)/python -m tools.corpus $(ARGS)

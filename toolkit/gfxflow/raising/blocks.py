@@ -10,6 +10,7 @@ from gfxflow.binary.records import printable
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
+from gfxflow.raising.data import DataAddress, ObjectData
 from gfxflow.raising.ir import IrValue, number
 from gfxflow.raising.memory import BlockMemory, MemoryHabits
 from gfxflow.raising.paths.reach import TO_CALLER
@@ -42,10 +43,9 @@ class FunctionContext(NamedTuple):
     merging: Mapping[int, int]
     wave_size: int
     has_stack: bool
-    next_pc: Callable[[int], IrValue]
+    next_pc: Callable[[int], DataAddress]
     """By an instruction's index."""
-    code_origin: tuple[int, IrValue]
-    """An old address, and the number that stands for it now."""
+    data: ObjectData
 
 
 def label_of(layout: Layout, block: int) -> str:
@@ -156,8 +156,8 @@ class BlockWriter:
         elif self._way.type == "i1":
             ir.do(f"br {self._way}, {', '.join(labels)}")
         else:
-            origin, base = self._context.code_origin
-            offset = ir.binary("sub", self._way, base)
+            origin = self._context.data.code_origin
+            offset = ir.binary("sub", self._way, self._context.data.address(origin).value(ir))
             cases = [
                 f"{number(_address_of(layout, way) - origin, 64)}, {label}"
                 for way, label in zip(ways, labels, strict=True)

@@ -73,7 +73,9 @@ def try_each(old: Layout, image: Image, carried: Sequence[Carried], lds: Mapping
             Build(layout, layout.function_starting[own.entry], own, ())
             for layout, own in ((old, kernel), (new, made[kernel.name]))
         )
-        found = judge_by_running((first, second), Judgement(Status.CHANGED, ""), lds.get(each.name))
+        found = judge_by_running(
+            (first, second), Judgement(Status.CHANGED, ""), lds.get(each.name), exact=True
+        )
         each.runs, each.outcome = found.runs or 0, (found.reason or "").removeprefix("; ") or None
         if example := found.counterexample:
             was, now = example.formulas

@@ -16,7 +16,7 @@ from gfxflow.binary.elf.image import Image, Section
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.emulate.launch.loading import variables_of
 from gfxflow.machine.descriptor import DESCRIPTOR_SIZE
-from gfxflow.raising.ir import IrValue, global_name, pointer_type, quoted
+from gfxflow.raising.ir import IrValue, IrWriter, global_name, number, pointer_type, quoted
 from gfxflow.raising.refusals import LiftReason, Unraisable
 
 DATA_PREFIX = "@gfxflow.data."
@@ -32,6 +32,22 @@ class _Run(NamedTuple):
     start: int
     stop: int
     sections: list[Section]
+
+
+class DataAddress(NamedTuple):
+    name: str
+    offset: int
+
+    def pointer(self) -> IrValue:
+        return IrValue(_GLOBAL, f"getelementptr (i8, {_GLOBAL} {self.name}, i64 {self.offset})")
+
+    def value(self, ir: IrWriter) -> IrValue:
+        """Empty assembly hides the constant, since LLVM 22 crashes on a choice between such."""
+        start = f"i64 ptrtoint ({_GLOBAL} {self.name} to i64)"
+        hidden = ir.value(
+            "i64", f'call i64 asm "", "=s,0"({start}) nounwind willreturn memory(none)'
+        )
+        return ir.binary("add", hidden, number(self.offset, 64))
 
 
 class ObjectData:
@@ -59,9 +75,12 @@ class ObjectData:
             cause = f"its data spans more than {MOST_DATA_BYTES >> 30} GiB, the limit"
             raise Unraisable(LiftReason.RELOCATION, cause)
 
-    def address(self, address: int, beside: int | None = None) -> IrValue:
-        """Return an address as a number. It counts from the same global as that ``beside``."""
-        return IrValue("i64", f"ptrtoint ({self._pointer(address, beside)} to i64)")
+    def address(self, address: int, beside: int | None = None) -> DataAddress:
+        """It counts from the same global as the address ``beside`` does."""
+        near = address if beside is None else beside
+        run = min(self._runs, key=lambda run: max(run.start - near, near + 1 - run.stop))
+        run = self._runs[0] if self._image.is_code(near) else run
+        return DataAddress(run.name, address - run.start)
 
     @property
     def code_origin(self) -> int:
@@ -90,16 +109,8 @@ class ObjectData:
                 f"<{{{', '.join(map(str, parts))}}}>, align {_ALIGNMENT}"
             )
         for symbol in {each.name: each for each in exported}.values():
-            place = self._pointer(symbol.address)
+            place = self.address(symbol.address).pointer()
             yield f"{global_name(symbol.name)} = protected alias [{symbol.size} x i8], {place}"
-
-    def _pointer(self, address: int, beside: int | None = None) -> IrValue:
-        near = address if beside is None else beside
-        run = min(self._runs, key=lambda run: max(run.start - near, near + 1 - run.stop))
-        run = self._runs[0] if self._image.is_code(near) else run
-        return IrValue(
-            _GLOBAL, f"getelementptr (i8, {_GLOBAL} {run.name}, i64 {address - run.start})"
-        )
 
     def _is_in_got(self, address: int) -> bool:
         section = self._image.section_at(address)
@@ -118,7 +129,7 @@ class ObjectData:
             if done <= (at := slot - run.start) <= len(data) - POINTER_SIZE:
                 yield from _arrays(data[done:at])
                 yield (
-                    self._pointer(target)
+                    self.address(target).pointer()
                     if isinstance(target, int)
                     else IrValue(_GLOBAL, global_name(target))
                 )

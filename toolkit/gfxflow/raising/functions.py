@@ -15,7 +15,7 @@ from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import ARGUMENTS
 from gfxflow.raising.blocks import END, RETURN, TRAP, BlockWriter, FunctionContext, label_of
-from gfxflow.raising.data import DATA_PREFIX, ObjectData
+from gfxflow.raising.data import DATA_PREFIX, DataAddress, ObjectData
 from gfxflow.raising.entries import KernelStart, attributes, function_constants
 from gfxflow.raising.ir import IrValue, IrWriter, global_name, number
 from gfxflow.raising.machines import Gpu
@@ -107,7 +107,7 @@ class Raiser:
                 raise Unraisable(LiftReason.RELOCATION, "it needs the linker first", step.position)
         return blocks
 
-    def next_pc(self, index: int) -> IrValue:
+    def next_pc(self, index: int) -> DataAddress:
         """A get-PC's address counts from the global that its additions lead into."""
         code = self.layout.code
         after = code.address.item(index) + code.size_at(index)
@@ -176,7 +176,6 @@ class _Body:
 
         source, gpu = layout.code.traits, raiser.gpu
         floats = FloatValues(ir, source, gpu, self._constants[reg.MODE])
-        origin = raiser.data.code_origin
         context = FunctionContext(
             layout,
             FunctionValues(ir, source, gpu, floats, LaneValues(ir, source, gpu, lanes), {}),
@@ -185,7 +184,7 @@ class _Body:
             lanes,
             has_stack,
             raiser.next_pc,
-            (origin, raiser.data.address(origin)),
+            raiser.data,
         )
         for block in sorted(self._blocks):
             BlockWriter(context, block, self._blocks[block]).write()

@@ -158,6 +158,8 @@ class BlockMemory:
             return rmw(_UPDATES[function.op], data[0])
         sums = args if function.op is Op.CONCAT else (function,)
         if all(each.op is Op.FLOAT and each.value.function is F.ADD for each in sums):
+            if pointer.type == _LDS:
+                self._shared.floats.require_own_mode()
             element = TYPES[sums[0].value.result]
             typed = element if len(sums) == 1 else f"<{len(sums)} x {element}>"
             return rmw("fadd", ir.cast("bitcast", data[0], typed))

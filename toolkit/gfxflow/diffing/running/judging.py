@@ -16,7 +16,7 @@ from gfxflow.diffing.running.inputs import (
     fields_of,
 )
 from gfxflow.diffing.running.races import has_race
-from gfxflow.diffing.running.tolerance import beyond_tolerance, candidate_formats
+from gfxflow.diffing.running.tolerance import beyond_nans, beyond_tolerance, candidate_formats
 from gfxflow.diffing.running.trials import Build, Produced, TrialOutcome
 from gfxflow.emulate.arithmetic.rounding import dtype_named
 from gfxflow.emulate.execution.waves import Order
@@ -48,10 +48,10 @@ class Inconclusive(Exception):
 
 
 def judge_by_running(
-    builds: tuple[Build, Build], undecided: Judgement, lds: int | None
+    builds: tuple[Build, Build], undecided: Judgement, lds: int | None, *, exact: bool = False
 ) -> Judgement:
-    """``lds`` is what a launch adds, where that is known."""
-    search = _Search(builds)
+    """``lds`` is what a launch adds, where that is known. ``exact`` allows no other rounding."""
+    search = _Search(builds, exact)
     try:
         for inputs in search.inputs(lds):
             if example := search.compare(inputs):
@@ -81,8 +81,8 @@ def judge_by_running(
 
 
 class _Search:
-    def __init__(self, builds: tuple[Build, Build]) -> None:
-        self._builds, self._guesses = builds, 0
+    def __init__(self, builds: tuple[Build, Build], is_exact: bool = False) -> None:
+        self._builds, self._is_exact, self._guesses = builds, is_exact, 0
         self._fitted: KernelInputs | None = None
         self.runs, self.results = 0, tuple[str, ...]()
         self.doubts: list[str] = []
@@ -167,14 +167,20 @@ class _Search:
         if not _unequal(*outcomes):
             return None
         computed = outcomes[0].formats | outcomes[1].formats
-        if computed and inputs.has_any_bits:
+        has_tolerance = bool(computed) and not self._is_exact
+        if has_tolerance and inputs.has_any_bits:
             raise Inconclusive("its floating-point inputs may not be numbers")
-        rounded = [self._both(inputs, each) for each in _ROUNDED if computed]
+        rounded = [self._both(inputs, each) for each in _ROUNDED if has_tolerance]
         flagged = {}
         for name in _unequal(*outcomes):
             old, new = ([run[n].results[name].data for run in (outcomes, *rounded)] for n in (0, 1))
             formats = candidate_formats(outcomes[0].results[name].dtype, computed)
-            if (far := beyond_tolerance(old, new, formats)).any():
+            far = (
+                beyond_nans(old[0], new[0], formats)
+                if self._is_exact
+                else beyond_tolerance(old, new, formats)
+            )
+            if far.any():
                 flagged[name] = far
         if not flagged:
             return None

@@ -23,16 +23,33 @@ def candidate_formats(dtype: str | None, computed: Collection[FloatFormat]) -> l
     return [format for format in FloatFormat if format in may_hold and format.width in RELATIVE]
 
 
+def beyond_nans(before: Array, after: Array, formats: Collection[FloatFormat]) -> Array:
+    """Return a flag for each byte, for builds that must differ in no more than a NaN's bits."""
+    differs = _unlike(before, after)
+    for format in (each for each in formats if len(differs) % (each.width // 8) == 0):
+        dtype = layout_of(format).dtype
+        differs &= ~(np.isnan(before.view(dtype)) & np.isnan(after.view(dtype))).repeat(
+            dtype.itemsize
+        )
+    return differs
+
+
+def _unlike(before: Array, after: Array) -> Array:
+    differs: Array = before != after
+    if len(differs) % 8 == 0:  # each build has its own addresses for its code, data and stack
+        differs &= ~(is_own_address(before.view("<u8")) & is_own_address(after.view("<u8"))).repeat(
+            8
+        )
+    return differs
+
+
 def beyond_tolerance(
     before: Sequence[Array], after: Sequence[Array], formats: Collection[FloatFormat]
 ) -> Array:
     """Return a flag for each byte. A side's first item is its result, and the rest are the same
     under other roundings.
     """
-    differs: Array = before[0] != after[0]
-    if len(differs) % 8 == 0:  # each build has its own addresses for its code, data and stack
-        are_addresses = is_own_address(before[0].view("<u8")) & is_own_address(after[0].view("<u8"))
-        differs &= ~are_addresses.repeat(8)
+    differs = _unlike(before[0], after[0])
     if not formats:  # an integer that rounding bears on has no tolerance to be held to
         for side in before, after:
             for other in side[1:]:

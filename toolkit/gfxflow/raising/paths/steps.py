@@ -33,7 +33,13 @@ class RaisedStep(NamedTuple):
     position: int
     instruction: Instruction
     effects: RaisedEffects
-    mode: int
+    known_mode: int | None
+
+    @property
+    def mode(self) -> int:
+        if self.known_mode is None:
+            raise Unraisable(LiftReason.MODE, "what the MODE register holds there is not known")
+        return self.known_mode
 
 
 class RaisedBlock(NamedTuple):
@@ -74,10 +80,6 @@ class StepFinder:
         for index, setting in enumerate(self._layout.settings(start, stop), start):
             instruction, mode = self._code.at(index), constants.get(reg.MODE)
             try:
-                if mode is None:
-                    raise Unraisable(
-                        LiftReason.MODE, "the paths to it disagree on the MODE register"
-                    )
                 effects = self._effects(instruction, setting.mode, constants.get(reg.M0), granted)
                 _carry(effects, constants)
             except Unraisable as refusal:
@@ -111,7 +113,7 @@ class StepFinder:
 
 def _carry(effects: RaisedEffects, constants: Constants) -> None:
     def leaf(expr: Expr) -> int | None:
-        if expr.op is Op.HARDWARE and is_mode(expr.value):
+        if expr.op is Op.HARDWARE and is_mode(expr.value) and reg.MODE in constants:
             return constants[reg.MODE] >> int(expr.value.low) & (1 << expr.width) - 1
         if expr.op is not Op.READ:
             return None
@@ -127,6 +129,8 @@ def _carry(effects: RaisedEffects, constants: Constants) -> None:
                 raise Unraisable(LiftReason.HARDWARE, "it sets a register of the hardware's own")
             if (bits := fold(value, leaf)) is None:
                 raise Unraisable(LiftReason.MODE, "what it puts in the MODE register is not known")
+            if reg.MODE not in constants:
+                continue
             kept = changes.get(reg.MODE, constants[reg.MODE]) & ~(
                 (1 << place.width) - 1 << place.low
             )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gfxflow.machine.hardware_registers import APERTURES_REGISTER
 from gfxflow.machine.traits import Traits
+from gfxflow.raising.data import DataAddress
 from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type, suffix_of
 from gfxflow.raising.machines import STACK_APERTURE, Gpu
 from gfxflow.raising.paths.steps import RaisedStep, is_mode
@@ -47,7 +48,7 @@ class StepValues:
         registers: BlockRegisters,
         step: RaisedStep,
         load: Callable[[StepValues, Address, int], list[IrValue]],
-        pc: IrValue | None,
+        pc: DataAddress | None,
     ) -> None:
         self._shared, self._ir, self._registers = shared, shared.ir, registers
         self.step, self._load, self._pc = step, load, pc
@@ -56,7 +57,7 @@ class StepValues:
         self._floats: dict[object, IrValue] = {}
         self.arguments: list[IrValue] = []
         """Those of an atomic's function."""
-        shared.floats.mode, shared.floats.op = step.mode, step.instruction.op
+        shared.floats.step = step
 
     def value(self, expr: Expr) -> IrValue:
         if (value := self._values.get(expr)) is None:
@@ -85,6 +86,7 @@ class StepValues:
                 lane = self.value(args[1])
                 return [shared.lanes.fetched(word, lane) for word in self.words(args[0])]
             case Op.MATRIX:
+                shared.floats.require_own_mode()
                 check_product(expr.value, self.step.instruction.op, shared.source, shared.gpu)
                 return product_words(self._ir, expr.value, [*map(self.words, args)], shared.source)
         return self._registers.split(self.value(expr))
@@ -141,7 +143,7 @@ class StepValues:
                 return self.arguments[int(expr.value)]
             case Op.PC:
                 assert self._pc
-                return self._pc
+                return self._pc.value(self._ir)
             case Op.HARDWARE:
                 return self._hardware(expr.value, expr.width)
         return integer_value(self._ir, expr, [*map(self.value, args)])

@@ -11,6 +11,7 @@ from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.traits import Traits
 from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type, suffix_of
 from gfxflow.raising.machines import Gpu
+from gfxflow.raising.paths.steps import RaisedStep
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.semantics.floats import Denormals, FloatFormat, FloatMode, FloatOperation, Rounding
 from gfxflow.semantics.floats import FloatFunction as F
@@ -53,7 +54,7 @@ _FOLDED = (F.ADD, F.MUL, F.FMA, F.LDEXP, F.MIN, F.MAX, F.MINIMUM, F.MAXIMUM)
 _ROUNDING = {F.ADD, F.MUL, F.FMA, F.LDEXP, F.CONVERT, F.FROM_SIGNED, F.FROM_UNSIGNED, F.FRACT}
 _ROUNDING |= {F.DIV_FMAS, F.DIV_FIXUP, F.DIV_SCALE, F.SCALE_OUTPUT}
 _SIGNALLING, _DENORMAL, _TINY = map(number, (0x1, 0x90, 0xF0))  # as llvm.is.fpclass numbers them
-_FLOAT_FIELD = number(MODE_REGISTER | 7 << 11)  # the rounding and denormal bits
+_FLOAT_BITS, _FLOAT_FIELD = 0xFF, number(MODE_REGISTER | 7 << 11)  # of rounding and denormals
 
 
 class FloatValues:
@@ -62,8 +63,13 @@ class FloatValues:
     def __init__(self, ir: IrWriter, source: Traits, gpu: Gpu, mode: int) -> None:
         self._ir, self._source, self._gpu, self._compiled_mode = ir, source, gpu, mode
         self._quiet: set[str] = set()
-        self.mode, self.op = mode, ""
-        """Those of the instruction at hand."""
+        self.step: RaisedStep
+        """The instruction at hand."""
+
+    def require_own_mode(self) -> None:
+        """For what cannot be put between two changes of mode."""
+        if (self.step.mode ^ self._compiled_mode) & _FLOAT_BITS:
+            raise Unraisable(LiftReason.MODE, "it runs in another mode than its function starts in")
 
     def value(self, operation: FloatOperation, args: list[IrValue], width: int) -> IrValue:
         """Floats are given and returned in their own types, but those of 8 bits as integers."""
@@ -77,14 +83,14 @@ class FloatValues:
         if self._mode_of(result).saturates:
             raise Unraisable(LiftReason.MODE, "LLVM has no mode in which halves saturate")
         wanted = self._wanted_mode(operation)
-        if wanted == self._compiled_mode & 0xFF:
+        if wanted == self._compiled_mode & _FLOAT_BITS:
             value = self._plain(operation, args, width)
         else:
             # Empty assembly on both sides keeps the operation between the two changes of mode.
             self._set_mode(wanted)
             pinned = {arg: self._pinned(arg) for arg in dict.fromkeys(args)}
             value = self._pinned(self._plain(operation, [pinned[arg] for arg in args], width))
-            self._set_mode(self._compiled_mode & 0xFF)
+            self._set_mode(self._compiled_mode & _FLOAT_BITS)
         self._quiet.add(value.text)
         return value
 
@@ -104,10 +110,10 @@ class FloatValues:
         return result
 
     def _mode_of(self, format: FloatFormat) -> FloatMode:
-        return FloatMode.of(self.mode, format, self._source)
+        return FloatMode.of(self.step.mode, format, self._source)
 
     def _require_operation(self) -> None:
-        if self.op not in self._gpu.ops:
+        if self.step.instruction.op not in self._gpu.ops:
             raise Unraisable(LiftReason.OPERATION, f"{self._gpu.target} has nothing like it")
 
     def _rounding(self, operation: FloatOperation) -> Rounding:
@@ -117,7 +123,7 @@ class FloatValues:
         return self._mode_of(operation.result).rounding if own is None else own
 
     def _wanted_mode(self, operation: FloatOperation) -> int:
-        wanted = self._compiled_mode & 0xFF
+        wanted = self._compiled_mode & _FLOAT_BITS
         # Where an approximation flushes whatever the mode, so does its intrinsic.
         is_built_in = (
             operation.function in _APPROXIMATE and operation.denormals is Denormals.FLUSHED
@@ -126,7 +132,8 @@ class FloatValues:
             shift = 4 if format is _F32 else 6
             bits = {Denormals.KEPT: 3, Denormals.FLUSHED: 0}.get(operation.denormals)
             wanted = (
-                wanted & ~(3 << shift) | (self.mode >> shift & 3 if bits is None else bits) << shift
+                wanted & ~(3 << shift)
+                | (self.step.mode >> shift & 3 if bits is None else bits) << shift
             )
         rounding = self._rounding(operation)
         if operation.result is _F32 and operation.source is _F32:
@@ -229,7 +236,7 @@ class FloatValues:
 
     def _has_format(self, format: FloatFormat) -> bool:
         is_same = format is FloatFormat.named(_short_name(format), self._gpu.traits)
-        return is_same and self.op in self._gpu.ops
+        return is_same and self.step.instruction.op in self._gpu.ops
 
     def _widened(self, bits: IrValue, source: FloatFormat, result: FloatFormat) -> IrValue:
         ir, index = self._ir, self._ir.resized(bits, 32)
