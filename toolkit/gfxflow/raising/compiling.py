@@ -18,6 +18,7 @@ from gfxflow.raising.refusals import LiftReason, Unraisable
 
 _OPTIONS = ["-O2", "-nogpulib", "-fno-crash-diagnostics", "-fno-unroll-loops", "-ffp-contract=off"]
 _OPTIONS += ["-mllvm", "-amdgpu-atomic-optimizer-strategy=None"]
+_OPTIONS += ["-mllvm", "-disable-vector-combine"]  # it would make vector loads of scalar ones
 _CHARACTERS_A_SCALE = 4 << 20  # of IR, for each multiple of the assembler's time and memory
 _COMPILERS_OWN = re.compile(
     r"\.([sva]gpr_|private_segment|uses_dynamic|wavefront|workgroup_processor|symbol|cluster)"

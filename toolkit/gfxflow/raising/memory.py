@@ -185,6 +185,8 @@ class BlockMemory:
         """Keep the access in its place, and return whether it must go past the caches."""
         if address.space is Space.SCRATCH or self._is_on_stack(values, address):
             return False
+        if address.space is Space.SCALAR and not self._habits.talks:
+            return False  # its cache does not see the wave's stores anyway
         if self._has_stored or (stores and self._has_loaded):
             self._ir.do('fence syncscope("wavefront") seq_cst')
             self._has_loaded = False
