@@ -5,10 +5,10 @@ import random
 import gfxflow
 from benchmarks.harness import best_time, goal
 from benchmarks.inputs import cupy_object
-from gfxflow.api.lifting import gpu_named
 from gfxflow.raising.carrying import raise_each, taken
 from gfxflow.raising.compiling import compiled, module_text
 from gfxflow.raising.functions import Raiser
+from gfxflow.raising.machines import gpu_named
 from tools import corpus
 
 _KERNELS = 12

@@ -8,7 +8,6 @@ import numpy as np
 
 import gfxflow
 from gfxflow.binary.names import demangle_all
-from gfxflow.emulate.launch.kernels import largest_block
 from tools import corpus
 
 Check = Callable[[gfxflow.Function, np.random.Generator, str], bool]
@@ -76,7 +75,7 @@ def philox(kernel: gfxflow.Function, rng: np.random.Generator, loads: str) -> bo
 def reduction(kernel: gfxflow.Function, rng: np.random.Generator, loads: str) -> bool:
     numbers, total = rng.integers(-1000, 1000, 1000, np.int32), np.zeros(1, np.int32)
     (own,) = (each for each in kernel._owner._image.kernels if each.name == kernel.name)
-    kernel.run(1, largest_block(own), (numbers, len(numbers), total, 7, 0), loads=loads)
+    kernel.run(1, own.largest_block, (numbers, len(numbers), total, 7, 0), loads=loads)
     return bool(total[0] == numbers.sum() + 7)
 
 

@@ -24,7 +24,7 @@ from gfxflow.diffing.running.inputs import KernelInputs, fields_of
 from gfxflow.diffing.running.judging import _Search
 from gfxflow.diffing.running.trials import Build
 from gfxflow.emulate.launch.arguments import BadLaunch
-from gfxflow.emulate.launch.kernels import Triple, largest_block, required_block
+from gfxflow.emulate.launch.kernels import Triple
 from gfxflow.emulate.launch.runs import Conditions
 from tests.checks.cost.observing import Verdict, judge, observing
 from tests.emulate.compiling import CompilerError, code_object
@@ -182,9 +182,9 @@ def build_of(seed: int) -> builds.Build:
 
 def block_for(kernel: Kernel, turn: int) -> Triple:
     """Rows alone, if the kernel takes no other id than x: the analysis assumes so."""
-    if required := required_block(kernel):
+    if required := kernel.required_block:
         return required
-    most = largest_block(kernel)
+    most = kernel.largest_block
     blocks = _ANY_SHAPES if kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] else _ROWS
     block = blocks[turn % len(blocks)]
     return block if math.prod(block) <= most else (most, 1, 1)

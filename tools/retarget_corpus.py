@@ -9,7 +9,8 @@ from functools import partial
 from statistics import quantiles
 
 import gfxflow
-from gfxflow.api.lifting import gpu_named, lift_records, lift_what_can_be, retarget_what_can_be
+from gfxflow.api.lifting import lift_records, lift_what_can_be, retarget_what_can_be
+from gfxflow.raising.machines import gpu_named
 from tests.raising.witness import OPT, complaint_of_opt
 from tools import corpus
 

@@ -8,7 +8,8 @@ from shutil import which
 from typing import NamedTuple
 
 import gfxflow
-from gfxflow.api.lifting import gpu_named, lift_error, lift_what_can_be, retarget_what_can_be
+from gfxflow.api.lifting import lift_error, lift_what_can_be, retarget_what_can_be
+from gfxflow.raising.machines import gpu_named
 from tests.emulate.random_c import builds
 from tests.emulate.random_c.programs import program
 

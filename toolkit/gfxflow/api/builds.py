@@ -11,7 +11,7 @@ from gfxflow.api.code_object import CodeObject
 from gfxflow.api.kernels import dynamic_lds
 from gfxflow.binary.containers.entry import InputWarning
 from gfxflow.binary.containers.walk import Source
-from gfxflow.diffing.comparison import Build
+from gfxflow.diffing.comparison import BuildObjects
 from gfxflow.diffing.fingerprints import DataPrint, ObjectPrint, Placement, fingerprint
 from gfxflow.errors import Error, SelectionError, UnsupportedError
 from gfxflow.view.progress import tracked
@@ -52,7 +52,7 @@ class OpenBuild:
         self.targets = list(dict.fromkeys(each for _, each in self._held))
 
     @cached_property
-    def prints(self) -> Build:
+    def prints(self) -> BuildObjects:
         prints: dict[str, list[tuple[str, ObjectPrint]]] = {target: [] for target in self.targets}
         for source, target in tracked(self._held, len(self._held), "code object"):
             obj = self.object(source)

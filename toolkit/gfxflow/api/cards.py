@@ -29,8 +29,7 @@ def code_object_card(obj: CodeObject) -> str:
     badges = [page.badge(obj.target, Hue.BLUE)]
     try:
         kernels = obj._kernel_records()
-        columns = " ".join(name for name in _KERNEL_COLUMNS.split() if name in kernels.columns)
-        part = kernels.html(_ROWS, columns)
+        part = kernels.html(_ROWS, _KERNEL_COLUMNS)
         facts = {
             "kernels": len(kernels.rows),
             "functions": len(obj._layout.functions),

@@ -84,10 +84,7 @@ class CodeObject:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the ELF file, whole or not at all. A file that it was read from is refused."""
-        from gfxflow.files import atomic_write, protecting
-
-        with protecting(self._inputs), atomic_write(path) as stream:
-            stream.write(self.data)
+        self._write(path, self.data)
 
     def kernels(self, *, lds: int | None = None) -> pd.DataFrame:
         """Return a row for each kernel, with its resources, occupancy and instruction mix.
@@ -346,6 +343,13 @@ class CodeObject:
         if (cost := self._last_cost) is None or cost.function is not function:
             cost = self._last_cost = CostAnalysis(self._layout, function)
         return cost
+
+    def _write(self, path: str | os.PathLike[str], data: bytes) -> None:
+        """Save what was made from this object, but not over a file that it was read from."""
+        from gfxflow.files import atomic_write, protecting
+
+        with protecting(self._inputs), atomic_write(path) as stream:
+            stream.write(data)
 
     def _refusal(self, message: str) -> SelectionError:
         return SelectionError(printable(f"{self.source}: {message}"))

@@ -14,7 +14,6 @@ from gfxflow.api.parts import WHOLE, FunctionPart
 from gfxflow.api.selection import is_address, parse_address
 from gfxflow.api.views import NO_SHADING, FunctionViews
 from gfxflow.errors import Error, missing_extra
-from gfxflow.files import atomic_write, protecting
 from gfxflow.view import explorer, svg
 from gfxflow.view.layout import place
 from gfxflow.view.picture import Picture
@@ -88,8 +87,7 @@ class Explorer(anywidget.AnyWidget):
         """
         if (suffix := Path(path).suffix.lower()) not in ("", ".html", ".htm"):
             raise Error(f"{os.fspath(path)}: cannot write {suffix}; the explorer saves as .html")
-        with protecting(self._owner._inputs), atomic_write(path) as stream:
-            stream.write(self._views.page(self._part, self.address, self.shade).encode())
+        self._owner._write(path, self._views.page(self._part, self.address, self.shade).encode())
 
     def __repr__(self) -> str:
         place = "" if self.address is None else f" at {self.address:#x}"

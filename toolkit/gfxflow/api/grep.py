@@ -21,8 +21,8 @@ from gfxflow.errors import SelectionError
 from gfxflow.flow.structure.calls import UNKNOWN_CALLEE, call_graph
 from gfxflow.flow.structure.cfg import control_flow_graph
 from gfxflow.flow.structure.loops import Loop, loops
-from gfxflow.flow.structure.marking import with_op
 from gfxflow.flow.structure.mix import CATEGORIES, categories
+from gfxflow.isa.marking import with_op
 from gfxflow.isa.padding import padding_start
 from gfxflow.view.labels import labelled
 from gfxflow.view.text import bare_name, printable

@@ -9,7 +9,7 @@ import pandas as pd
 from gfxflow.flow.registers.touched import registers_touched
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.flow.structure.mix import CATEGORIES, categories
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import DIRECT, Control
 from gfxflow.machine.registers import members, register_name
 from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view.table import Table, with_addresses
@@ -30,7 +30,7 @@ def instruction_table(layout: Layout, start: int, stop: int) -> pd.DataFrame:
     line_table = layout.program.image.lines
     files, lines = line_table.at(code.address[chosen])
     control = code.control[chosen]
-    is_direct = (control >= Control.BRANCH) & (control <= Control.CALL)
+    is_direct = np.isin(control, DIRECT)
     targets = code.branch_targets(np.arange(start, stop))
     ids, reads, writes = registers_touched(layout, start, stop)
     names = cache(lambda registers: tuple(map(register_name, members(registers))))

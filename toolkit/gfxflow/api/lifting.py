@@ -11,20 +11,16 @@ from gfxflow.api.kernels import dynamic_lds
 from gfxflow.api.records import Records
 from gfxflow.binary.elf.image import Image, Kernel, SymbolKind
 from gfxflow.binary.names import demangle
-from gfxflow.errors import LiftError, SelectionError
-from gfxflow.files import atomic_write, protecting
+from gfxflow.errors import LiftError
 from gfxflow.flow.structure.functions import FunctionSpan
-from gfxflow.machine.targets import TargetId, oldest_first
-from gfxflow.machine.traits import LLVM_PROCESSORS, Family
 from gfxflow.raising.carrying import Carried, Liftable, compile_all, raise_each, taken, try_each
 from gfxflow.raising.compiling import module_text
 from gfxflow.raising.functions import Raiser
-from gfxflow.raising.machines import Gpu
+from gfxflow.raising.machines import Gpu, gpu_named
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.view.text import count, printable, shorten
 
 LIFT_COLUMNS = "kernel reason address instruction cause old_size new_size runs outcome"
-_FEATURES = {f"{name}{sign}" for name in ("sramecc", "xnack") for sign in "+-"}
 
 Chosen = Sequence[FunctionSpan] | None
 """None stands for all the kernels."""
@@ -38,8 +34,7 @@ class Lifted:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the text, whole or not at all."""
-        with protecting(self._owner._inputs), atomic_write(path) as stream:
-            stream.write(self._text.encode())
+        self._owner._write(path, self._text.encode())
 
     def __str__(self) -> str:
         return self._text
@@ -96,23 +91,6 @@ def retarget_what_can_be(obj: CodeObject, chosen: Chosen, gpu: Gpu, *, runs: boo
         if len(taken(carried)) < len(image.kernels):
             image = compile_all(raiser, carried, obj.source)
     return Retargeted(image, carried)
-
-
-def gpu_named(name: str) -> Gpu:
-    if not isinstance(name, str):
-        raise TypeError(f"a target is a str, not {type(name).__name__}")
-    known = (TargetId(each) for each in LLVM_PROCESSORS)
-    choices = oldest_first(t for t in known if t.traits and t.traits.family in Family.GFX9_UP)
-    if (target := TargetId.parse(name)).processor not in choices:
-        raise SelectionError(
-            printable(f"cannot retarget to {name}; choose from {', '.join(choices)}")
-        )
-    if unknown := set(target.features) - _FEATURES:
-        message = (
-            f"{min(unknown)} is no feature of a target; those are {', '.join(sorted(_FEATURES))}"
-        )
-        raise SelectionError(printable(message))
-    return Gpu.of(target)
 
 
 def lift_records(obj: CodeObject, carried: Sequence[Carried], image: Image | None) -> Records:

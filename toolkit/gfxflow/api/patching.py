@@ -105,8 +105,7 @@ def _result(old: CodeObject, patched: Patched) -> CodeObject:
     new = CodeObject(patched.program.image, old._inputs, old._triton)
     vars(new).update(_program=patched.program, _result=patched.solved, _layout=patched.layout)
     vars(new).update(_confirmed=patched.proof, _checker=patched.checker)
-    raised = patchings_of(new._image)[-1].raised
-    if lost := [row for row in raised if row.occupancy_after < row.occupancy_before]:
+    if lost := patchings_of(new._image)[-1].lost:
         worst = min(lost, key=lambda row: row.occupancy_after / row.occupancy_before)
         message = (
             f"{old.source}: the patches cost {count(len(lost), 'kernel')} occupancy: "

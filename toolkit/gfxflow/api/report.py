@@ -15,7 +15,6 @@ from gfxflow.checks.cost.headroom import headroom
 from gfxflow.checks.resources import resources
 from gfxflow.collector import collector_paused
 from gfxflow.errors import Error
-from gfxflow.files import atomic_write, protecting
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
 from gfxflow.view import report as view
@@ -99,8 +98,7 @@ class Report:
             raise Error(
                 printable(f"{os.fsdecode(path)}: a report is saved as .html, .json or .txt")
             )
-        with protecting(self._function._owner._inputs), atomic_write(path) as stream:
-            stream.write(make().encode(errors="backslashreplace"))
+        self._function._owner._write(path, make().encode(errors="backslashreplace"))
 
     def __repr__(self) -> str:
         return view.report_text(self._record())

@@ -160,7 +160,7 @@ def run_kernel(
     max_steps: int | None,
 ) -> Run:
     program, checks = function._owner._program, _Checks(function)
-    kernels = [kernel for kernel in program.image.kernels if kernel.entry == function.address]
+    kernels = program.image.kernels_at(function.address)
     if not kernels:
         raise checks.error("it is no kernel, as it has no descriptor; call() runs a function")
     kernel = next((each for each in kernels if each.name == function.name), kernels[0])
@@ -200,7 +200,7 @@ class _Checks:
     """Turns what a user passed into what the emulator takes."""
 
     def __init__(self, function: Function) -> None:
-        self.title = f"{function._owner.source}: {shorten(function.demangled)}"
+        self.title = function._where
 
     def error(self, cause: str) -> RunError:
         return RunError(printable(f"{self.title}: {cause}"))

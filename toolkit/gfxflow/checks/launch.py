@@ -42,7 +42,7 @@ def _excesses(descriptor: KernelDescriptor, dynamic_lds: int) -> Iterator[Findin
             f"a workgroup can have {most}"
         )
         yield descriptor.finding("cannot-launch", Severity.ERROR, field, message)
-    sizes, most = workgroup_sizes(descriptor.kernel.metadata), largest_workgroup(traits, demand)
+    sizes, most = workgroup_sizes(descriptor.kernel), largest_workgroup(traits, demand)
     if sizes and sizes[1] > most:
         is_required = sizes[0] > most
         message = (

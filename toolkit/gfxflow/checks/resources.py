@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
+from gfxflow.binary.elf.image import Kernel
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.occupancy import Demand, Limit, occupancy
 from gfxflow.machine.descriptor import SGPR_BLOCK
@@ -55,7 +56,7 @@ def demand_of(descriptor: KernelDescriptor, dynamic_lds: int = 0) -> Demand:
         descriptor.vgprs,
         descriptor["GROUP_SEGMENT_FIXED_SIZE"] + dynamic_lds,
         kernel.wave_size,
-        workgroup_sizes(kernel.metadata) or (1, MAX_WORKGROUP_SIZE),
+        workgroup_sizes(kernel) or (1, MAX_WORKGROUP_SIZE),
         bool(descriptor["WGP_MODE"]),
     )
 
@@ -76,7 +77,7 @@ def resources(descriptor: KernelDescriptor, dynamic_lds: int = 0) -> Resources:
     kernel, traits = descriptor.kernel, descriptor.traits
     metadata = kernel.metadata
     sgprs, vgprs, agprs = (number(metadata, f".{file}gpr_count") for file in "sva")
-    sizes, lds = workgroup_sizes(metadata), descriptor["GROUP_SEGMENT_FIXED_SIZE"]
+    sizes, lds = workgroup_sizes(kernel), descriptor["GROUP_SEGMENT_FIXED_SIZE"]
     waves, limit = None, None
     if traits:
         sgprs = descriptor.sgprs if sgprs is None else sgprs
@@ -122,17 +123,9 @@ def arguments(metadata: Mapping[str, Any]) -> Iterator[Argument]:
         )
 
 
-def required_shape(metadata: Mapping[str, Any]) -> tuple[int, ...] | None:
-    sides = metadata.get(".reqd_workgroup_size")
-    if not (isinstance(sides, list) and len(sides) == 3):
-        return None
-    is_sound = all(isinstance(side, int) and side > 0 for side in sides) and prod(sides) < 1 << 32
-    return tuple(sides) if is_sound else None
-
-
-def workgroup_sizes(metadata: Mapping[str, Any]) -> tuple[int, int] | None:
+def workgroup_sizes(kernel: Kernel) -> tuple[int, int] | None:
     """The least and the most work-items that a launch may have, if the metadata says."""
-    if shape := required_shape(metadata):
+    if shape := kernel.required_block:
         return prod(shape), prod(shape)
-    most = number(metadata, ".max_flat_workgroup_size")
+    most = number(kernel.metadata, ".max_flat_workgroup_size")
     return (1, most) if most else None

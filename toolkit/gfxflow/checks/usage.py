@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.binary.elf.image import Kernel
 from gfxflow.binary.records import align_up
 from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.findings import Finding
@@ -21,15 +20,13 @@ from gfxflow.flow.transfers import SiteKind
 from gfxflow.isa.instruction import Control
 from gfxflow.isa.reach import AGPRS, SGPRS, SPECIAL_DEPTHS, SPECIALS, VGPRS
 from gfxflow.machine import registers as reg
-from gfxflow.machine.descriptor import SGPR_COUNT, VGPR_COUNT
+from gfxflow.machine.descriptor import ACCUM_BLOCK, SGPR_COUNT, VGPR_COUNT
 from gfxflow.machine.operations import Role
 from gfxflow.machine.traits import Traits
-from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS
 
 _SGPR_ALLOCATION = 16  # gfx8 and gfx9 allocate two of the descriptor's blocks at a time
 _SHARED_VGPR_BLOCK = 8
 _INDEX_BITS = 40
-_AGPR_ALIGNMENT = 4
 
 
 class HighestUse(NamedTuple):
@@ -66,7 +63,7 @@ class Usage:
         self._most: list[int] = self._named.max(axis=1).tolist()
         self._fitting: dict[Hashable, bool] = {}
 
-    def surely_fits(self, descriptor: KernelDescriptor, entries: list[int]) -> bool:
+    def surely_fits(self, descriptor: KernelDescriptor, entries: Sequence[int]) -> bool:
         """Try counts that the peaks cannot exceed. They spare most kernels the walk over blocks."""
         if self._fits(descriptor, self._most):
             return True
@@ -106,7 +103,7 @@ class _Enclosures:
     def _run_at(self, address: int) -> int:
         return bisect_right(self._firsts, address) - 1
 
-    def most(self, entries: list[int]) -> Sequence[int] | None:
+    def most(self, entries: Sequence[int]) -> Sequence[int] | None:
         """Return counts for all the runs that some entries lead to, if each is enclosed."""
         pending, runs = [*entries], set()
         while pending:
@@ -136,7 +133,7 @@ class _Walk:
         unknown = code.control == Control.INVALID
         unknown[code.with_role(Role.INDEXED_MOVE)] = True
         if (modes := layout.modes) is not None:
-            unknown |= (modes.value & INDEX_BITS | modes.unknown & (INDEX_BITS | BANK_BITS)) != 0
+            unknown |= modes.displaced()
         blocks = layout.blocks.start.searchsorted(np.flatnonzero(unknown), "right") - 1
         return set(blocks.tolist()) | {
             block
@@ -144,14 +141,14 @@ class _Walk:
             if not site.resolved or (site.external and site.kind is not SiteKind.RETURN)
         }
 
-    def counts(self, entries: list[int]) -> list[int] | None:
+    def counts(self, entries: Sequence[int]) -> list[int] | None:
         """A count for each register file; None unless all the code that can run is known."""
         if not (bodies := self._reached(entries)) or any(body.is_open for body in bodies):
             return None
         counts: list[int] = (np.max([b.peaks for b in bodies], axis=0) >> _INDEX_BITS).tolist()
         return counts
 
-    def peaks(self, entries: list[int]) -> list[HighestUse] | None:
+    def peaks(self, entries: Sequence[int]) -> list[HighestUse] | None:
         """A peak for each register file; None if no instruction starts at an entry."""
         if not (found := [body.peaks for body in self._reached(entries)]):
             return None
@@ -163,7 +160,7 @@ class _Walk:
             located.append(HighestUse(count, int(self._layout.code.address[index])))
         return located
 
-    def _reached(self, entries: list[int]) -> list[_Body]:
+    def _reached(self, entries: Sequence[int]) -> list[_Body]:
         pending = self._blocks_at(entries)
         seen, found = set(pending), []
         while pending:
@@ -172,7 +169,7 @@ class _Walk:
             seen |= body.callees
         return found
 
-    def _blocks_at(self, addresses: list[int] | tuple[int, ...]) -> list[int]:
+    def _blocks_at(self, addresses: Sequence[int]) -> list[int]:
         return [block for block in map(self._layout.block_at, addresses) if block is not None]
 
     def _body(self, root: int) -> _Body:
@@ -204,23 +201,19 @@ def registers_used(layout: Layout) -> dict[int, tuple[int, int]]:
         return {}
     walk = _Walk(layout, registers_by_instruction(layout, 0, len(code), [SGPRS, VGPRS, AGPRS]))
     for kernel in layout.program.image.kernels:
-        if counts := walk.counts(_entries(kernel)):
+        if counts := walk.counts(kernel.entries):
             sgprs, vgprs, agprs, _ = counts
             if agprs and code.traits.unified_vgprs:
-                agprs += align_up(vgprs, _AGPR_ALIGNMENT)
+                agprs += align_up(vgprs, ACCUM_BLOCK)
             used[kernel.entry] = sgprs, max(vgprs, agprs)
     return used
-
-
-def _entries(kernel: Kernel) -> list[int]:
-    return [entry for entry in (kernel.entry, kernel.preload_entry) if entry is not None]
 
 
 def check_registers(
     layout: Layout, usage: Usage, descriptor: KernelDescriptor
 ) -> Iterator[Finding]:
     kernel, features = descriptor.kernel, layout.program.image.target.features
-    entries = _entries(kernel)
+    entries = kernel.entries
     if usage.surely_fits(descriptor, entries):
         return
     if (peaks := usage.walk.peaks(entries)) is None:

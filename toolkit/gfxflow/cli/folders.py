@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from gfxflow.errors import Error
 
 if TYPE_CHECKING:
+    from gfxflow.api.binary import Binary
     from gfxflow.binary.containers.entry import FoundObject
 
 _SUFFIXES = {"code-object": ".co", "bitcode": ".bc", "spirv": ".spv", "other": ".bin"}
@@ -36,6 +38,15 @@ class FileNames:
         key = (stem + suffix).lower()  # some file systems ignore case
         self._taken[key] += 1
         return stem + (f"~{self._taken[key]}" if self._taken[key] > 1 else "") + suffix
+
+
+def write_each(binary: Binary, data: Mapping[str, bytes], folder: str) -> None:
+    """Write new objects, given by the old ones' sources, under the names that `extract` gives."""
+    files = FileNames(binary.source)
+    for entry in binary._code:
+        path = os.path.join(folder, files.take(entry))
+        if entry.source in data:
+            write_into(folder, path, data[entry.source])
 
 
 def write_into(folder: str, path: str, data: bytes) -> None:

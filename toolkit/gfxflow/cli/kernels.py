@@ -22,7 +22,7 @@ from gfxflow.view.text import count, listed, printable
 if TYPE_CHECKING:
     from gfxflow.api.binary import Binary
     from gfxflow.api.code_object import CodeObject
-    from gfxflow.api.conditions import RowCondition
+    from gfxflow.cli.conditions import RowCondition
 
 Row = Mapping[str, Any]
 
@@ -77,8 +77,8 @@ def command(
     output: str | None,
 ) -> int:
     """List the kernels in SOURCE, with their registers, spills and occupancy."""
-    from gfxflow.api.conditions import RowCondition, in_order, sort_keys
     from gfxflow.api.kernels import kernel_columns, placed_kernels
+    from gfxflow.cli.conditions import RowCondition, in_order, sort_keys
 
     if show != "resources":
         if fail_if or any(given is not None for given in (where, sort, top, lds)):

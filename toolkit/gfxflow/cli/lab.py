@@ -22,8 +22,10 @@ def command(
     """Open JupyterLab on a copy of the tour, or on FILE's summary and its worst kernels."""
     from pathlib import Path
 
-    from gfxflow.api import lab
+    from gfxflow.cli import jupyter
 
     if target is not None and file is None:
         raise click.UsageError("--target needs a FILE")
-    return lab.serve(lab.prepare(Path(folder), file, target), port=port, browser=not no_browser)
+    return jupyter.serve(
+        jupyter.prepare(Path(folder), file, target), port=port, browser=not no_browser
+    )

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from statistics import median
@@ -10,7 +9,7 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import names, objects, options
-from gfxflow.cli.folders import FileNames, write_into
+from gfxflow.cli.folders import write_each
 from gfxflow.cli.output import BAD_INPUT, as_text, is_terminal, print_table, warn, writing
 from gfxflow.view.text import count, printable
 
@@ -50,8 +49,9 @@ def command(
     form: str | None,
 ) -> int:
     """Raise the code in SOURCE to LLVM IR, or retarget it to another GPU."""
-    from gfxflow.api.lifting import LIFT_COLUMNS, gpu_named
+    from gfxflow.api.lifting import LIFT_COLUMNS
     from gfxflow.files import atomic_write, refuse_input
+    from gfxflow.raising.machines import gpu_named
 
     if to is None:
         if run or singly or form:
@@ -67,11 +67,7 @@ def command(
     outcomes = list(selection.map(partial(_retargeted, function=function, gpu=gpu, run=run)))
     made = {each.source: each.data for each in outcomes if each.data}
     if output and singly:
-        files = FileNames(selection.binary.source)
-        for entry in selection.binary._code:
-            path = os.path.join(output, files.take(entry))
-            if entry.source in made:
-                write_into(output, path, made[entry.source])
+        write_each(selection.binary, made, output)
     elif output and made:
         with atomic_write(output) as stream:
             stream.write(*made.values())

@@ -10,7 +10,7 @@ import click
 
 from gfxflow.api.records import Records
 from gfxflow.cli import names, objects, options
-from gfxflow.cli.folders import FileNames, write_into
+from gfxflow.cli.folders import write_each
 from gfxflow.cli.output import as_text, is_terminal, print_table, warn, writing
 from gfxflow.errors import Error, UnsupportedError
 from gfxflow.view.text import count, printable
@@ -79,8 +79,10 @@ def command(
     outcomes = list(selection.map(partial(_patched, rules=loaded, route=route, run=run)))
     patched = [outcome for outcome in outcomes if outcome.patching]
     is_withheld = bool(selection.status) and not singly
-    if output and not is_withheld:
-        (_write_singly if singly else _write)(selection.binary, patched, output, dry_run)
+    if output and singly and not dry_run:
+        write_each(selection.binary, {each.source: each.data for each in patched}, output)
+    elif output and not (singly or is_withheld):
+        _write(selection.binary, patched, output, dry_run)
     if form:
         rows = [row for outcome in patched for row in outcome.rows]
         print_table(Records(["source", "target", *PATCH_COLUMNS], rows), form, None)
@@ -145,14 +147,6 @@ def _write(binary: Binary, patched: Sequence[_Outcome], output: str, dry_run: bo
                 os.chmod(stream.name, (mode := os.stat(stream.name).st_mode) | (mode & 0o444) >> 2)
 
 
-def _write_singly(binary: Binary, patched: Sequence[_Outcome], folder: str, dry_run: bool) -> None:
-    files, data = FileNames(binary.source), {each.source: each.data for each in patched}
-    for entry in binary._code:
-        name = files.take(entry)
-        if entry.source in data and not dry_run:
-            write_into(folder, os.path.join(folder, name), data[entry.source])
-
-
 def _report(outcome: _Outcome, lists_sites: bool) -> str:
     from gfxflow.patch.record import RaisedRow
 
@@ -170,7 +164,7 @@ def _report(outcome: _Outcome, lists_sites: bool) -> str:
     if patching.variable:
         lines.append(f"  its counters are in the device variable {patching.variable}\n")
     if patching.raised:
-        lost = [row for row in patching.raised if row.occupancy_after < row.occupancy_before]
+        lost = patching.lost
         raised = count(len(patching.raised), "kernel")
         lines.append(f"  more registers for {raised}, less occupancy for {len(lost):,}\n")
         if lost:

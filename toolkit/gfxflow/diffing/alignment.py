@@ -16,7 +16,7 @@ from gfxflow.diffing.fingerprints import Placement
 from gfxflow.diffing.matching import longest_rising
 from gfxflow.diffing.names import stable_names
 from gfxflow.flow.structure.functions import FunctionKind, FunctionSpan
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import DIRECT
 from gfxflow.machine.register_names import without_register_numbers
 from gfxflow.symbolic.notes import formula_notes
 
@@ -75,8 +75,7 @@ class AlignedRow(NamedTuple):
 def lines_of(placement: Placement, function: FunctionSpan) -> list[Line]:
     layout, start, stop = placement.layout, function.start, function.stop
     code, formulas = layout.code, formula_notes(layout.code, start, stop, with_operands=True)
-    direct = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
-    branches = start + np.flatnonzero(np.isin(code.control[start:stop], direct))
+    branches = start + np.flatnonzero(np.isin(code.control[start:stop], DIRECT))
     local = dict(zip(branches.tolist(), code.branch_targets(branches).tolist(), strict=True))
     texts, names = layout.texts(start, stop), _callee_names(placement, function)
     shapes = {text: without_register_numbers(text) for text in set(texts)}

@@ -25,7 +25,7 @@ from gfxflow.diffing.setup import SettingChange, setting_changes
 from gfxflow.machine.targets import TargetId
 
 Objects: TypeAlias = Sequence[tuple[str, ObjectPrint]]
-Build: TypeAlias = Mapping[str, Objects]
+BuildObjects: TypeAlias = Mapping[str, Objects]
 """For each target, the source and the fingerprint of each code object."""
 _Datum: TypeAlias = tuple[str, tuple[int, bytes], tuple[Link, ...]]
 
@@ -137,7 +137,7 @@ def common_targets(before: Sequence[str], after: Sequence[str]) -> dict[str, str
     return pairs
 
 
-def compare_builds(before: Build, after: Build) -> BuildComparison:
+def compare_builds(before: BuildObjects, after: BuildObjects) -> BuildComparison:
     partners = common_targets(list(before), list(after))
     added = [target for target in after if target not in partners.values()]
     sides = [
@@ -166,7 +166,7 @@ def compare_builds(before: Build, after: Build) -> BuildComparison:
     return BuildComparison(tuple(pairs), tuple(data), lone, hashes[0] == hashes[1])
 
 
-def _stable_names(before: Build, after: Build) -> dict[str, str]:
+def _stable_names(before: BuildObjects, after: BuildObjects) -> dict[str, str]:
     old, new = (
         [f.function.name for side in build.values() for _, each in side for f in each.functions]
         for build in (before, after)

@@ -19,7 +19,7 @@ from gfxflow.flow.arrays import end_address, with_control
 from gfxflow.flow.structure.blocks import FALLS_THROUGH
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import DIRECT
 from gfxflow.isa.padding import padding_start
 from gfxflow.semantics.pc_relative import PcRelative, long_jumps, pc_references
 
@@ -102,7 +102,7 @@ class Placement:
     def targets(self) -> Mapping[int, int]:
         """By index, the address that an instruction helps to name; a local branch is not here."""
         code = self.layout.code
-        direct = with_control(code, Control.BRANCH, Control.CONDITIONAL, Control.CALL)
+        direct = with_control(code, *DIRECT)
         reached = code.branch_targets(direct)
         homes = np.searchsorted(self._addresses, [code.address[direct], reached], side="right")
         leaving = homes[0] != homes[1]

@@ -3,11 +3,11 @@
 import numpy as np
 
 from gfxflow.flow.arrays import Indices
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import FINAL, Control
 from gfxflow.isa.instructions import Instructions
 
 NOT_ENCLOSED = -1
-_IS_FINAL = np.isin(np.arange(len(Control)), (Control.BRANCH, Control.JUMP, Control.END))
+_IS_FINAL = np.isin(np.arange(len(Control)), FINAL)
 
 
 def enclosed_ends(code: Instructions, starts: Indices) -> Indices:

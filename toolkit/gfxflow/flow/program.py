@@ -78,6 +78,12 @@ class Program:
         entries = [*self.named_entries, *(at for piece in self.detours for at in piece[:2])]
         return decoded.with_wave_sizes(wave_sizes(image, decoded, entries))
 
+    def lanes_at(self, address: int) -> int:
+        """Return the wave size at an address, or the target's usual one where that is not known."""
+        code = self.instructions
+        index = code.index_of(address)
+        return (0 if index is None else int(code.wave_size[index])) or code.traits.wave_sizes[0]
+
     @cached_property
     def enclosures(self) -> tuple[Indices, Indices]:
         """The index of each named entry that is an instruction, and its `enclosed_ends`."""

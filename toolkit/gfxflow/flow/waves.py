@@ -13,7 +13,7 @@ from gfxflow.binary.elf.image import Image, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.flow.arrays import Indices, with_control
 from gfxflow.flow.fixpoint import forward
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import FINAL, Control
 from gfxflow.isa.instructions import Instructions
 from gfxflow.isa.padding import padding_start
 from gfxflow.semantics.pc_relative import pc_references
@@ -96,7 +96,7 @@ class _Regions:
 
     def _falls_out(self, start: int, stop: int) -> bool:
         last = max(padding_start(self._code, start, stop) - 1, start)
-        closing = (Control.BRANCH, Control.JUMP, Control.END)
+        closing = FINAL
         return not np.isin(self._code.control[last:stop], closing).any()
 
 

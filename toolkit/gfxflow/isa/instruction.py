@@ -19,6 +19,12 @@ class Control(IntEnum):
     INVALID = 8  # an undecodable word
 
 
+DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
+CALLS = (Control.CALL, Control.INDIRECT_CALL)
+FINAL = (Control.BRANCH, Control.JUMP, Control.END)
+"""After these, control does not go on to the next instruction."""
+
+
 class AccessKind(IntEnum):
     """How much of a register range an access is sure to touch."""
 

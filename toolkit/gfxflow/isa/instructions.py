@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from gfxflow.isa.accesses import Accesses, find_accesses
 from gfxflow.isa.distinct import first_equal, number
 from gfxflow.isa.encodings import WAVE_SIZES, Encodings, Texts
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.instruction import DIRECT, Instruction
 from gfxflow.isa.reach import FILES, find_reach
 from gfxflow.isa.tables.fields import Ints
 from gfxflow.isa.tables.loading import Tables
 from gfxflow.machine.operations import Role, ops_with_role
 
 _COLUMNS = ("size", "op", "format", "control", "canonical")
-_DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
 _DIRECT_FORK = "s_cbranch_i_fork"
 _GATHER_STEP = 1 << 18
 
@@ -261,7 +260,7 @@ class Instructions:
             texts[banked] = self._encodings.banked_texts(readings[banked], banks[banked])
         if labels:
             tables, forms = self._tables, self._encodings.forms.take(self._ids[rows])
-            direct = np.isin(tables.control, _DIRECT)
+            direct = np.isin(tables.control, DIRECT)
             if _DIRECT_FORK in self.op_names:
                 direct |= tables.op == self.op_names.index(_DIRECT_FORK)
             branches = np.flatnonzero(direct.take(forms))

@@ -17,7 +17,7 @@ SGPR_BLOCK = 8
 ALL_SGPRS = 106  # what gfx10 and later give every wave
 MOST_SYSTEM_SGPRS = 5  # they follow the user SGPRs
 
-_ACCUM_BLOCK = 4
+ACCUM_BLOCK = 4
 NAMEABLE_SGPRS = 102
 _PRELOAD_PROLOGUE_SIZE = 256
 _PLAIN_SYMBOL = re.compile(r"[A-Za-z_$][\w$.]*", re.ASCII)
@@ -157,7 +157,7 @@ class Descriptor:
     @property
     def first_agpr(self) -> int:
         """Where the AGPRs start, in a unified register file."""
-        return (self["ACCUM_OFFSET"] + 1) * _ACCUM_BLOCK
+        return (self["ACCUM_OFFSET"] + 1) * ACCUM_BLOCK
 
     def granting_sgprs(self, count: int) -> "Descriptor":
         return self._at_least(SGPR_COUNT, count, SGPR_BLOCK)
@@ -166,7 +166,7 @@ class Descriptor:
         """In a unified register file, the AGPRs move up to make room."""
         raised = self
         if self.family in Family.UNIFIED:
-            raised = self._at_least("ACCUM_OFFSET", count, _ACCUM_BLOCK)
+            raised = self._at_least("ACCUM_OFFSET", count, ACCUM_BLOCK)
             count = raised.first_agpr + agprs
         return raised._at_least(VGPR_COUNT, max(count, agprs), self._vgpr_block)
 

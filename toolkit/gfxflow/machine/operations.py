@@ -42,6 +42,10 @@ class Space(StrEnum):
     LDS = "lds"
 
 
+STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
+"""Those that may reach the stack without a flat address."""
+
+
 class Counter(StrEnum):
     """What a wave can wait for, as gfx12 tells it apart. Earlier targets count several as one."""
 

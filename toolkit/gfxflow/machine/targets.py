@@ -12,6 +12,7 @@ _MACH_MASK = 0xFF
 _FIRST_GENERIC_VERSION = 1 << 24
 _FEATURE_SHIFTS_V4 = {"sramecc": 10, "xnack": 8}
 _FEATURE_SIGNS_V4 = {2: "-", 3: "+"}  # 0 is "unsupported" and 1 is "any"
+FEATURES = {name + sign for name in _FEATURE_SHIFTS_V4 for sign in _FEATURE_SIGNS_V4.values()}
 _FEATURE_BITS_V3 = {"sramecc": 0x200, "xnack": 0x100}
 _VERSION = re.compile(r"gfx(\d{1,2})(\d)([0-9a-f])(?:-strict)?|gfx(\d{1,2})(?:-(\d))?-generic")
 

@@ -104,6 +104,19 @@ class Traits:
         return self.family in Family.ARCHITECTED_SCRATCH
 
     @property
+    def sets_flat_scratch_up(self) -> bool:
+        """Whether a kernel must itself put its stack's address in FLAT_SCRATCH."""
+        return self.family in Family.GFX900 | Family.GFX90A | Family.GFX10
+
+    @property
+    def lane_in_scratch_address(self) -> bool:
+        return self.family is Family.GFX125
+
+    @property
+    def has_scheduling_register(self) -> bool:
+        return self.family in Family.GFX12_UP
+
+    @property
     def ieee_mode(self) -> bool:
         """Whether MODE has the IEEE and DX10_CLAMP bits."""
         return self.family not in Family.GFX12_UP

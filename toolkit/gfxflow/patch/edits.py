@@ -16,14 +16,12 @@ from gfxflow.flow.arrays import indices_at, with_control
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.emitting.words import WORD, emitter
 from gfxflow.isa.hazards.kinds import Kind, ops_of_kind, sets_expert_mode
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import CALLS, DIRECT
 from gfxflow.machine.operations import Role
 from gfxflow.proof.result import ProofResult
 from gfxflow.semantics.modes import INDEX_BITS, Mode, Setting, mode_change
 from gfxflow.semantics.pc_relative import long_jumps
 
-_DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
-CALLS = (Control.CALL, Control.INDIRECT_CALL)
 _NAME_WIDTH = 80
 
 
@@ -105,7 +103,7 @@ class Original:
 
     def target_of(self, index: int) -> int | None:
         """Return the address that a branch, a call or a jump holds the distance to."""
-        if self.controls[index] in _DIRECT:
+        if self.controls[index] in DIRECT:
             return (
                 self.addresses[index]
                 + WORD
@@ -143,7 +141,7 @@ class Original:
         """The protected instructions, and those that unreachable code or a symbol leads to."""
         code, transfers = self.code, self.layout.transfers
         marks = np.zeros(len(code) + 1, np.bool_)  # the spare one is for what is no instruction
-        marks[indices_at(code, code.branch_targets(with_control(code, *_DIRECT)))] = True
+        marks[indices_at(code, code.branch_targets(with_control(code, *DIRECT)))] = True
         marks[with_control(code, *CALLS) + 1] = True
         landings = [target for site in transfers.sites.values() for target in site.targets]
         sections = [section.address for section in self.image.code_sections]

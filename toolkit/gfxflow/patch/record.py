@@ -44,6 +44,11 @@ class Patching(NamedTuple):
     rows: tuple[PatchRow, ...]
     raised: tuple[RaisedRow, ...]
 
+    @property
+    def lost(self) -> list[RaisedRow]:
+        """The kernels whose new registers cost them occupancy."""
+        return [row for row in self.raised if row.occupancy_after < row.occupancy_before]
+
 
 def packed(patchings: list[Patching]) -> bytes:
     import msgpack

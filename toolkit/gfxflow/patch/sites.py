@@ -15,10 +15,10 @@ from gfxflow.errors import UnsupportedError
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.blocks import FALLS_THROUGH, NO_BLOCK
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.flow.structure.marking import with_op
 from gfxflow.isa.emitting.lds_pairs import split_pair
 from gfxflow.isa.emitting.texts import modifier_text
 from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.marking import with_op
 from gfxflow.patch.edits import Insertion, Original, PatchRoute, Position, Refusal
 from gfxflow.patch.patcher import patch
 from gfxflow.patch.record import patchings_of
@@ -34,7 +34,6 @@ def apply_rules(
     analysed: Callable[[], Original],
     rules: Sequence[PatchRule],
     route: PatchRoute | None = None,
-    checks_code: bool = True,
 ) -> Patched | None:
     """Return nothing if no rule has a site. Those that the object has been patched by have none."""
     image = program.image
@@ -52,7 +51,7 @@ def apply_rules(
     found = [i for rule, marks in marked for i in _insertions(original, rule, marks)]
     # A rule may have no site but in the texts of others, which a second pass must not patch.
     digests = [rule.digest for rule in rules if rule.digest not in applied]
-    return patch(original, found, route, digests, checks_code) if found else None
+    return patch(original, found, route, digests) if found else None
 
 
 def _with_ops(program: Program, rule: PatchRule) -> NDArray[np.bool_]:

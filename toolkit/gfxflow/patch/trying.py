@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from gfxflow.diffing.running.judging import judge_by_running
-from gfxflow.diffing.running.trials import Build
+from gfxflow.diffing.running.judging import compare_kernels
 from gfxflow.flow.structure.calls import call_graph, unique_names
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.patch.edits import Original, Refusal
 from gfxflow.patch.record import patchings_of
-from gfxflow.symbolic.status import Judgement, Status
 
 
 class KernelTrial(NamedTuple):
@@ -31,16 +29,12 @@ def try_kernels(original: Original, after: Layout, lds: Mapping[str, int]) -> It
         n for layer in nx.bfs_layers(call_graph(before).reverse(), [*patched]) for n in layer
     }
     for kernels in zip(original.image.kernels, after.program.image.kernels, strict=True):
-        if names.get(entry := kernels[0].entry) not in reaching:
+        if names.get(kernels[0].entry) not in reaching:
             continue
-        old, new = (
-            Build(layout, layout.function_starting[entry], kernel, ())
-            for layout, kernel in zip((before, after), kernels, strict=True)
-        )
         name = kernels[0].name
-        found = judge_by_running((old, new), Judgement(Status.CHANGED, ""), lds.get(name))
+        found = compare_kernels(zip((before, after), kernels, strict=True), lds.get(name))
         if example := found.counterexample:
             was, now = example.formulas
             cause = f"on the emulator, {example.result} of {name} is {now} and was {was}"
             raise original.refusal(Refusal.DIFFERENT, cause)
-        yield KernelTrial(name, found.runs or 0, (found.reason or "").removeprefix("; "))
+        yield KernelTrial(name, found.runs or 0, found.reason or "")

@@ -61,9 +61,7 @@ def _obstacle(program: Program, result: ProofResult, start: int, end: int) -> st
             return f"{instruction.mnemonic} at {address:#x} changes control flow"
         if operation(instruction.op).role in (Role.GET_PC, Role.READS_PC):
             return f"{instruction.mnemonic} at {address:#x} reads the PC"
-        if any(
-            at < address + instruction.size and address < at + n for at, n in program.image.opaque
-        ):
+        if program.image.is_opaque(address, instruction.size):
             return f"the loader patches {instruction.mnemonic} at {address:#x}"
     for index in range(max(first - 2 * LONGEST_GROUP, 0), stop):
         head = code.at(index)

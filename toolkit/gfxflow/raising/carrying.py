@@ -8,15 +8,13 @@ from typing import TypeAlias
 
 from gfxflow.binary.elf.image import Image, Kernel
 from gfxflow.collector import collector_paused
-from gfxflow.diffing.running.judging import judge_by_running
-from gfxflow.diffing.running.trials import Build
+from gfxflow.diffing.running.judging import compare_kernels
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.raising.compiling import compiled
 from gfxflow.raising.functions import RaisedFunction, Raiser
 from gfxflow.raising.refusals import LiftReason, Unraisable
-from gfxflow.symbolic.status import Judgement, Status
 
 Liftable: TypeAlias = Kernel | FunctionSpan
 
@@ -69,14 +67,9 @@ def try_each(old: Layout, image: Image, carried: Sequence[Carried], lds: Mapping
     """Run the old kernels and the new. ``lds`` is what each launch adds."""
     new, made = Layout(Program(image)), {kernel.name: kernel for kernel in image.kernels}
     for each, kernel in _kernels(carried):
-        first, second = (
-            Build(layout, layout.function_starting[own.entry], own, ())
-            for layout, own in ((old, kernel), (new, made[kernel.name]))
-        )
-        found = judge_by_running(
-            (first, second), Judgement(Status.CHANGED, ""), lds.get(each.name), exact=True
-        )
-        each.runs, each.outcome = found.runs or 0, (found.reason or "").removeprefix("; ") or None
+        sides = (old, kernel), (new, made[kernel.name])
+        found = compare_kernels(sides, lds.get(each.name), exact=True)
+        each.runs, each.outcome = found.runs or 0, found.reason or None
         if example := found.counterexample:
             was, now = example.formulas
             cause = f"on the emulator, {example.result} is {now} and was {was}"

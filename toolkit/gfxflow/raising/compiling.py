@@ -12,7 +12,6 @@ from gfxflow.binary.blobs import system_errors
 from gfxflow.binary.elf.image import DESCRIPTOR_SUFFIX, Image, Kernel
 from gfxflow.binary.elf.metadata import KERNELS, unlinked_with_values
 from gfxflow.binary.records import printable
-from gfxflow.emulate.launch.arguments import segment_size
 from gfxflow.raising.functions import RaisedFunction, Raiser
 from gfxflow.raising.refusals import LiftReason, Unraisable
 
@@ -87,7 +86,7 @@ def _carried(kernel: Kernel) -> Iterator[tuple[str, object]]:
 
 def _promises(kernel: Kernel) -> tuple[int, ...]:
     descriptor = kernel.descriptor
-    sizes = descriptor["GROUP_SEGMENT_FIXED_SIZE"], segment_size(kernel) or 0
+    sizes = descriptor["GROUP_SEGMENT_FIXED_SIZE"], kernel.segment_size or 0
     return kernel.wave_size, descriptor.mode_register & 0xFF, *sizes
 
 

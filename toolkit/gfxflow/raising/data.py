@@ -14,7 +14,6 @@ from typing import NamedTuple
 from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.elf.image import Image, Section
 from gfxflow.binary.elf.relocations import POINTER_SIZE
-from gfxflow.emulate.launch.loading import variables_of
 from gfxflow.machine.descriptor import DESCRIPTOR_SIZE
 from gfxflow.raising.ir import IrValue, IrWriter, global_name, number, pointer_type, quoted
 from gfxflow.raising.refusals import LiftReason, Unraisable
@@ -89,9 +88,7 @@ class ObjectData:
     def lines(self, is_used: bool) -> Iterator[str]:
         """The host finds exported variables by name, so those come along in any case."""
         exported = [
-            s
-            for s in variables_of(self._image)
-            if s.exported and not self._image.is_code(s.address)
+            s for s in self._image.variables if s.exported and not self._image.is_code(s.address)
         ]
         if not (is_used or exported):
             return

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.emulate.execution.memory import STACK_WINDOW
-from gfxflow.emulate.launch.arguments import segment_size
-from gfxflow.emulate.launch.kernels import largest_block
-from gfxflow.emulate.launch.runs import DYNAMIC_STACK_BYTES
 from gfxflow.machine import registers as reg
+from gfxflow.machine.abi import DYNAMIC_STACK_BYTES, GROUP_X, GROUP_YZ, WAVE_INFO, WORK_ITEM_ID_BITS
 from gfxflow.machine.traits import Traits
 from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type
 from gfxflow.raising.machines import Gpu
@@ -24,7 +22,6 @@ _CONSTANT = pointer_type(4)
 _POINTERS = {"dispatch_ptr": "dispatch", "queue_ptr": "queue"}
 _POINTERS |= {"kernarg_segment_ptr": "kernarg.segment"}
 _AXES = "xyz"
-_ID_BITS = 10
 _BLOCK_SIZES = 4  # their place in the dispatch packet
 _SCALARS = reg.span(0, reg.VGPR0)
 
@@ -66,7 +63,7 @@ class KernelStart(NamedTuple):
 
     def parameters(self) -> str:
         """The arguments stay one block of bytes, the hidden ones among them."""
-        size = segment_size(self.kernel)
+        size = self.kernel.segment_size
         return f"{_CONSTANT} byref([{size} x i8]) align 16 %arguments" if size else ""
 
     def constants(self) -> Constants:
@@ -104,7 +101,8 @@ class KernelStart(NamedTuple):
         axes = range(min(self.kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1, len(_AXES)))
         if self.traits.packed_workitem_ids:
             give(
-                reg.VGPR0, lambda: _fields(ir, {_ID_BITS * n: _id(ir, "workitem", n) for n in axes})
+                reg.VGPR0,
+                lambda: _fields(ir, {WORK_ITEM_ID_BITS * n: _id(ir, "workitem", n) for n in axes}),
             )
         for axis in () if self.traits.packed_workitem_ids else axes:
             give(reg.VGPR0 + axis, partial(_id, ir, "workitem", axis))
@@ -122,9 +120,9 @@ class KernelStart(NamedTuple):
             offset = 4 * (descriptor["KERNARG_PRELOAD_SPEC_OFFSET"] + n)
             yield first + n, partial(_load, ir, "kernarg.segment", offset, "i32"), 1
         if self.traits.workgroup_ids_in_ttmps:
-            yield reg.TTMP0 + 7, lambda: _fields(ir, {0: _group(ir, 1), 16: _group(ir, 2)}), 1
-            yield reg.TTMP0 + 8, lambda: _fields(ir, {25: self._wave(ir), 30: number(1)}), 1
-            yield reg.TTMP0 + 9, partial(_group, ir, 0), 1
+            yield GROUP_YZ, lambda: _fields(ir, {0: _group(ir, 1), 16: _group(ir, 2)}), 1
+            yield WAVE_INFO, lambda: _fields(ir, {25: self._wave(ir), 30: number(1)}), 1
+            yield GROUP_X, partial(_group, ir, 0), 1
             return
         for register, name in enumerate(descriptor.system_sgprs, descriptor["USER_SGPR_COUNT"]):
             if name.startswith("workgroup_id"):
@@ -152,7 +150,7 @@ class KernelStart(NamedTuple):
     def attributes(self, gpu: Gpu) -> dict[str, str]:
         kernel = self.kernel
         # LLVM takes a workgroup of one work-item to have no other lanes.
-        most = max(largest_block(kernel), kernel.wave_size)
+        most = max(kernel.largest_block, kernel.wave_size)
         keeps_pairs = bool(kernel.descriptor["WGP_MODE"])
         return {
             **attributes(

@@ -8,12 +8,11 @@ from operator import or_
 from typing import NamedTuple
 
 from gfxflow.binary.elf.image import Kernel
-from gfxflow.emulate.launch.functions import DEFAULT_MODE, lanes_at
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
-from gfxflow.machine.abi import ARGUMENTS
+from gfxflow.machine.abi import ARGUMENTS, DEFAULT_MODE
 from gfxflow.raising.blocks import END, RETURN, TRAP, BlockWriter, FunctionContext, label_of
 from gfxflow.raising.data import DATA_PREFIX, DataAddress, ObjectData
 from gfxflow.raising.entries import KernelStart, attributes, function_constants
@@ -53,7 +52,7 @@ class Raiser:
     def kernel(self, kernel: Kernel) -> RaisedFunction:
         start = KernelStart(kernel, self.layout.code.traits)
         start.check(self.gpu)
-        entry = kernel.entry if kernel.preload_entry is None else kernel.preload_entry
+        entry = kernel.entries[-1]
         constants = start.constants()
         body = _Body(self, entry, kernel.wave_size, constants, start.granted, is_kernel=True)
         ir = body.ir
@@ -67,7 +66,7 @@ class Raiser:
 
     def function(self, function: FunctionSpan) -> RaisedFunction:
         """It takes the registers that it reads, and returns the result registers that it sets."""
-        traits, lanes = self.layout.code.traits, lanes_at(self.layout.program, function.address)
+        traits, lanes = self.layout.code.traits, self.layout.program.lanes_at(function.address)
         constants = function_constants(traits, lanes, DEFAULT_MODE)
         granted = reg.span(0, reg.VGPR0 + reg.VGPR_BANK_SIZE)
         body = _Body(self, function.address, lanes, constants, granted, is_kernel=False)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from gfxflow.emulate.execution.memory import STACK_WINDOW
 from gfxflow.machine import registers as reg
+from gfxflow.machine.abi import SCRATCH_APERTURE_SHIFT
 from gfxflow.machine.operations import Space
 from gfxflow.machine.traits import Family
 from gfxflow.raising.ir import IrValue, number, pointer_type, suffix_of
-from gfxflow.raising.machines import APERTURE_SHIFT, STACK_APERTURE
+from gfxflow.raising.machines import STACK_APERTURE
 from gfxflow.raising.paths.steps import RaisedStep
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.raising.registers import PRIVATE, BlockRegisters
@@ -97,7 +98,9 @@ class BlockMemory:
 
         def read(pointer: IrValue, type: str) -> IrValue:
             value = ir.value(type, f"load {'volatile ' * is_volatile}{type}, {pointer}{tail}")
-            return ir.value(type, f"freeze {value}") if pointer.type == PRIVATE else value
+            # A slot may be unset, and a scalar load would lose its mark if LLVM changed its type.
+            is_frozen = pointer.type == PRIVATE or address.space is Space.SCALAR
+            return ir.value(type, f"freeze {value}") if is_frozen else value
 
         places = self._places(values, address, size)
         if address.resource is None or places[0].pointer.type == PRIVATE:
@@ -271,8 +274,10 @@ class BlockMemory:
         if is_oldest:  # it reads the real aperture from memory
             is_private = ir.call("i1", "amdgcn.is.private", pointer)
         else:
-            top = ir.binary("lshr", address, number(APERTURE_SHIFT, 64))
-            is_private = ir.compare("icmp eq", top, number(STACK_APERTURE >> APERTURE_SHIFT, 64))
+            top = ir.binary("lshr", address, number(SCRATCH_APERTURE_SHIFT, 64))
+            is_private = ir.compare(
+                "icmp eq", top, number(STACK_APERTURE >> SCRATCH_APERTURE_SHIFT, 64)
+            )
         own = ir.cast("addrspacecast", self._in_stack(ir.resized(address, 32)), "ptr")
         return ir.select(is_private, own, pointer)
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from enum import StrEnum, auto
 from typing import Any
 
+from gfxflow.binary.records import signed
 from gfxflow.machine.registers import SCC, range_name
 
 
@@ -174,7 +175,7 @@ class Expr:
 
     def sext(self, width: int) -> Expr:
         if self.op is Op.CONSTANT:
-            return constant(as_signed(self.value, self.width), width)
+            return constant(signed(self.value, self.width), width)
         return self if width == self.width else Expr(Op.SEXT, width, (self,))
 
 
@@ -197,10 +198,6 @@ def unsure(likely: Expr) -> Expr:
 
 def concat(*parts: Expr) -> Expr:
     return Expr(Op.CONCAT, sum(part.width for part in parts), parts)
-
-
-def as_signed(value: int, width: int) -> int:
-    return value - (value >> width - 1 << width)
 
 
 NEXT_PC = Expr(Op.PC, 64)

@@ -141,9 +141,6 @@ class Floats:
     def negated(self, value: Expr) -> Expr:
         return value ^ self.format.sign
 
-    def magnitude(self, value: Expr) -> Expr:
-        return value & ~self.format.sign
-
 
 class FloatMode(NamedTuple):
     """What the MODE register says of arithmetic in one format."""

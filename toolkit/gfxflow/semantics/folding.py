@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from gfxflow.semantics.expressions import Expr, Op, as_signed
+from gfxflow.binary.records import signed
+from gfxflow.semantics.expressions import Expr, Op
 
 OPERATORS: Mapping[str, Callable[..., int]] = {
     Op.ADD: lambda _, a, b: a + b,
@@ -18,20 +19,20 @@ OPERATORS: Mapping[str, Callable[..., int]] = {
     Op.NOT: lambda _, a: ~a,
     Op.SHL: lambda width, a, n: a << n % width,
     Op.SHR: lambda width, a, n: a >> n % width,
-    Op.SAR: lambda width, a, n: as_signed(a, width) >> n % width,
+    Op.SAR: lambda width, a, n: signed(a, width) >> n % width,
     Op.COUNT_ONES: lambda _, a: a.bit_count(),
     Op.LEADING_ZEROS: lambda width, a: width - a.bit_length(),
     Op.REVERSE: lambda width, a: int(f"{a:0{width}b}"[::-1], 2),
     Op.UMIN: lambda _, a, b: min(a, b),
     Op.UMAX: lambda _, a, b: max(a, b),
-    Op.SMIN: lambda width, a, b: min(as_signed(a, width), as_signed(b, width)),
-    Op.SMAX: lambda width, a, b: max(as_signed(a, width), as_signed(b, width)),
+    Op.SMIN: lambda width, a, b: min(signed(a, width), signed(b, width)),
+    Op.SMAX: lambda width, a, b: max(signed(a, width), signed(b, width)),
     Op.EQ: lambda _, a, b: int(a == b),
     Op.ULT: lambda _, a, b: int(a < b),
-    Op.SLT: lambda width, a, b: int(as_signed(a, width) < as_signed(b, width)),
+    Op.SLT: lambda width, a, b: int(signed(a, width) < signed(b, width)),
     Op.SELECT: lambda _, flag, a, b: a if flag else b,
     Op.ZEXT: lambda _, a: a,
-    Op.SEXT: lambda width, a: as_signed(a, width),
+    Op.SEXT: lambda width, a: signed(a, width),
 }
 """Each takes the width of its first operand, then the operands. Cut the result to its own."""
 

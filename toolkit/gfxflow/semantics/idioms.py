@@ -2,6 +2,7 @@
 
 import re
 
+from gfxflow.binary.records import signed
 from gfxflow.isa.instruction import Instruction, Operand
 from gfxflow.isa.waits import loaded_half
 from gfxflow.machine.operations import Unit, unit_of
@@ -117,7 +118,7 @@ def constant_sum(instruction: Instruction) -> tuple[int | None, int] | None:
     if len(registers) > 1 or any(r is None or r >= SGPR_COUNT for r in registers):
         return None
     total = sum(o.value or 0 for o in sources)
-    return next(iter(registers), None), (total + 2**31) % 2**32 - 2**31
+    return next(iter(registers), None), signed(total)
 
 
 def enables_idle_lanes(instruction: Instruction) -> bool:

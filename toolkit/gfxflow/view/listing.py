@@ -11,7 +11,7 @@ from gfxflow.binary.elf.image import Section
 from gfxflow.binary.elf.lines import NO_FILE
 from gfxflow.flow.arrays import indices_at
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import DIRECT
 from gfxflow.symbolic.notes import formula_notes
 from gfxflow.view.text import printable
 
@@ -60,7 +60,7 @@ def listing(
                 fields[index - first, 0] = (fields[index - first, 0] or "") + comment
                 given[index - first, 0] = True
             control = code.control[first:last]
-            branches = np.flatnonzero((control >= Control.BRANCH) & (control <= Control.CALL))
+            branches = np.flatnonzero(np.isin(control, DIRECT))
             targets = code.branch_targets(branches + first)
             fields[branches, 1] = list(map(printable, fields[branches, 1]))  # may hold a label
             fields[branches, 2] = _destinations(targets, places, names)

@@ -11,7 +11,7 @@ NAME_WIDTH = 56
 
 # Integers in these columns are addresses: plain numbers in data, hexadecimal on display.
 ADDRESS_COLUMNS = frozenset(
-    {"address", "blocker", "end", "entry", "external", "header", "latches", "parent", "targets"}
+    {"address", "blocker", "external", "header", "latches", "parent", "targets"}
     | {"address_after", "address_before", "external_addresses", "handle", "site"}
     | {"block", "loop", "trampoline"}
     | {"addresses", "defined_at", "definitions", "next_use", "waits_for"}

@@ -1,11 +1,12 @@
 """One code object: its target, sections, symbols, kernels and relocations."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gfxflow.binary.elf import relocations
@@ -15,6 +16,7 @@ from gfxflow.binary.records import Buffer, align_up, located, signed
 from gfxflow.errors import FormatError, UnsupportedError
 from gfxflow.machine.descriptor import DESCRIPTOR_SIZE, Descriptor
 from gfxflow.machine.targets import TargetId
+from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
 
 if TYPE_CHECKING:
     from gfxflow.binary.elf.lines import LineTable
@@ -27,6 +29,7 @@ _FIRST_VERSION, _LAST_VERSION = 3, 6
 _STT_AMDGPU_HSA_KERNEL = 10
 _RELRO_NAMES = (".got", ".data.rel.ro")
 _SECTION_ALIGNMENT = 256
+_ENTRY = attrgetter("entry")
 LINKER = "Linker: "
 
 
@@ -68,6 +71,31 @@ class Kernel(NamedTuple):
     preload_entry: int | None  # where firmware that preloads the arguments starts the kernel
     metadata: Mapping[str, Any]
     descriptor_size: int = DESCRIPTOR_SIZE  # as its symbol gives it
+
+    @property
+    def entries(self) -> tuple[int, ...]:
+        """A wave whose arguments are preloaded starts at the last."""
+        return (self.entry,) if self.preload_entry is None else (self.entry, self.preload_entry)
+
+    @property
+    def segment_size(self) -> int | None:
+        """The bytes of arguments that it says it takes."""
+        declared = self.metadata.get(".kernarg_segment_size")
+        return declared if isinstance(declared, int) else self.descriptor["KERNARG_SIZE"] or None
+
+    @property
+    def largest_block(self) -> int:
+        most = self.metadata.get(".max_flat_workgroup_size")
+        return (
+            most if isinstance(most, int) and 0 < most < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
+        )
+
+    @property
+    def required_block(self) -> tuple[int, int, int] | None:
+        match self.metadata.get(".reqd_workgroup_size"):
+            case [int(x), int(y), int(z)] if min(x, y, z) > 0 and x * y * z < 1 << 32:
+                return x, y, z
+        return None
 
     @property
     def has_dynamic_stack(self) -> bool:
@@ -200,6 +228,18 @@ class Image:
         """The kernels whose descriptor can be read, by (entry, name)."""
         return self._kernels[0]
 
+    def kernels_at(self, entry: int) -> tuple[Kernel, ...]:
+        first, last = (
+            find(self.kernels, entry, key=_ENTRY) for find in (bisect_left, bisect_right)
+        )
+        return self.kernels[first:last]
+
+    @property
+    def variables(self) -> list[Symbol]:
+        descriptors = {kernel.descriptor_address for kernel in self.kernels}
+        objects = (symbol for symbol in self.symbols if symbol.kind is SymbolKind.OBJECT)
+        return [symbol for symbol in objects if symbol.size and symbol.address not in descriptors]
+
     @property
     def faults(self) -> tuple[Fault, ...]:
         """Why a metadata note or a kernel is left out."""
@@ -224,6 +264,15 @@ class Image:
         """
         in_code = [(at, relocations.POINTER_SIZE) for at in self.pointers if self.is_code(at)]
         return tuple(sorted({*self._relocated.opaque, *in_code}))
+
+    def is_opaque(self, address: int, size: int) -> bool:
+        """Whether any of these bytes is among those of `opaque`."""
+        opaque = self._opaque_bytes
+        return bool(opaque) and not opaque.isdisjoint(range(address, address + size))
+
+    @cached_property
+    def _opaque_bytes(self) -> frozenset[int]:
+        return frozenset(a for at, size in self.opaque for a in range(at, at + size))
 
     @property
     def imports(self) -> Mapping[int, str]:

@@ -108,9 +108,7 @@ class CodeChecker:
     def entries(self) -> list[tuple[int, Kernel | None]]:
         """Each block that is entered from outside, with its kernel if it is one's entry."""
         kernels = self._layout.program.image.kernels
-        entries: list[tuple[int, Kernel | None]] = [
-            (at, k) for k in kernels for at in (k.entry, k.preload_entry) if at is not None
-        ]
+        entries: list[tuple[int, Kernel | None]] = [(at, k) for k in kernels for at in k.entries]
         entries += [(at, None) for at, link in self._proof.entries if link is not None]
         blocks = self.graph.blocks_at([at for at, _ in entries]).tolist()
         return [(block, kernel) for block, (_, kernel) in zip(blocks, entries, strict=True)]

@@ -10,11 +10,9 @@ from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.flow.structure.functions import FunctionKind
 from gfxflow.flow.transfers import SiteKind
 from gfxflow.isa.hazards.kinds import Kind
-from gfxflow.machine import registers as reg
-from gfxflow.machine.abi import RETURN_ADDRESS
+from gfxflow.machine.abi import LINK
 from gfxflow.proof.sites import Reason, Site
 
-_LINK = reg.span(RETURN_ADDRESS, 2)
 _LOST = (Reason.OVERWRITTEN, Reason.OUTSIDE_CLOBBER, Reason.MISMATCHED, Reason.UNSET)
 
 
@@ -44,8 +42,8 @@ def _is_meant_to_return(region: Region, index: int, site: Site) -> bool:
     start = region.starts[region.blocks_of([index])[0]]
     return (
         not (function is None or function.kind is FunctionKind.KERNEL)
-        and region.reads[region.cases[index]] & _LINK == _LINK
-        and not (region.writes[region.cases[start:index]] & _LINK).any()
+        and region.reads[region.cases[index]] & LINK == LINK
+        and not (region.writes[region.cases[start:index]] & LINK).any()
     )
 
 

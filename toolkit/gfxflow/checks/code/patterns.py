@@ -14,7 +14,7 @@ from gfxflow.checks.code.spacing import HAZARD, pair_text
 from gfxflow.errors import Severity
 from gfxflow.isa.accesses import Port
 from gfxflow.isa.hazards.kinds import Kind
-from gfxflow.isa.hazards.rules import OVERLAPPING_MAD, PATTERNS, VCC, Pattern, Touch
+from gfxflow.isa.hazards.rules import OVERLAPPING_MAD, PATTERNS, Pattern, Touch
 from gfxflow.isa.hazards.table import hazard_table
 from gfxflow.machine import registers as reg
 from gfxflow.machine.register_names import format_set
@@ -34,7 +34,7 @@ def uncured_patterns(region: Region) -> Iterator[Mistake]:
         for second, (first, registers) in _occurrences(region, pattern, priming).items():
             message = partial(_message, region, pattern, first, second, registers)
             is_sure = pattern.is_sure
-            if pattern.primed_by and not registers & ~VCC and is_sure:
+            if pattern.primed_by and not registers & ~reg.VCC and is_sure:
                 # Where paths meet, LLVM forgets one of two pending writes of VCC.
                 is_sure = len(region.blocks_of([first, second])) == 1
             yield Mistake(second, HAZARD, Severity.ERROR if is_sure else Severity.WARNING, message)

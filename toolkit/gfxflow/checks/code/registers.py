@@ -16,10 +16,9 @@ from gfxflow.isa.hazards.rules import Touch
 from gfxflow.isa.instruction import AccessKind
 from gfxflow.machine import registers as reg
 from gfxflow.machine.register_names import format_set
-from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS
 from gfxflow.semantics.uses import uses_of
 
-_CHECKED = reg.SGPRS | reg.VECTORS | reg.span(reg.VCC_LO, 2) | reg.span(reg.SCC)
+_CHECKED = reg.SGPRS | reg.VECTORS | reg.VCC | reg.span(reg.SCC)
 _GIVEN = reg.REGISTER_COUNT
 
 
@@ -94,9 +93,7 @@ def _may_write_anything(region: Region) -> list[int]:
     marks = cases[region.cases]
     if modes is not None:
         here = slice(region.first, region.first + region.size)
-        marks |= (
-            modes.value[here] & INDEX_BITS | modes.unknown[here] & (INDEX_BITS | BANK_BITS)
-        ) != 0
+        marks |= modes.displaced(here)
     found: list[int] = np.flatnonzero(marks).tolist()
     return found
 

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from gfxflow.binary.elf.image import Kernel
+from gfxflow.binary.records import signed
 from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Region
 from gfxflow.checks.code.registers import Written
@@ -15,7 +16,7 @@ from gfxflow.isa.instruction import Instruction
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Space
 from gfxflow.semantics.assignments import Address, Bytes, Registers
-from gfxflow.semantics.expressions import Expr, Op, as_signed
+from gfxflow.semantics.expressions import Expr, Op
 from gfxflow.semantics.meaning import plain_meaning
 from gfxflow.semantics.modes import Setting
 
@@ -123,7 +124,7 @@ class _Kernel:
             )
         if part is None:
             return 0
-        return None if part.constant is None else as_signed(part.constant, part.width)
+        return None if part.constant is None else signed(part.constant, part.width)
 
 
 def _size(metadata: Mapping[str, object], key: str, described: int) -> int:

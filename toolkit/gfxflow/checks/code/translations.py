@@ -17,7 +17,7 @@ from gfxflow.machine.register_names import format_set
 
 _VECTOR, _SCALAR = Kind.VMEM.value, Kind.SMEM.value
 _DRAINS = (Kind.CONTROL | Kind.DRAINS_TRANSLATIONS).value
-_PROTECTED = reg.SGPRS | reg.VECTORS | reg.EXEC | reg.span(reg.VCC_LO, 2)
+_PROTECTED = reg.SGPRS | reg.VECTORS | reg.EXEC | reg.VCC
 
 
 class _Access(NamedTuple):

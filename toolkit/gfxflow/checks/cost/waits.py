@@ -16,7 +16,7 @@ from gfxflow.flow.fixpoint import in_sweeps
 from gfxflow.flow.registers.segments import Segments
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.isa.hazards.sorts import pause_at, sort_at
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import CALLS
 from gfxflow.isa.instructions import Instructions
 from gfxflow.isa.waits import counted_by
 from gfxflow.machine.operations import Counter
@@ -82,7 +82,7 @@ def _follow(
     def through(position: int, entering: _Pending) -> _Pending:
         segment, issued = segments.items[position], 0
         stop, visits[position] = segment.start + len(segment.steps), visits[position] + 1
-        is_call = code.control[stop - 1] in (Control.CALL, Control.INDIRECT_CALL)
+        is_call = code.control[stop - 1] in CALLS
         if position not in events and not is_call:
             length = len(segment.steps)
             return {at: (younger, passed + length) for at, (younger, passed) in entering.items()}

@@ -18,7 +18,6 @@ from gfxflow.emulate.launch.arguments import (
     LDS_POINTER,
     explicit,
     parameters_of,
-    segment_size,
 )
 from gfxflow.emulate.launch.signatures import declared, parameter_types
 
@@ -72,7 +71,7 @@ class Field(NamedTuple):
 
 def fields_of(kernel: Kernel) -> list[Field]:
     if (listed := parameters_of(kernel)) is None:
-        return list(_opaque(0, segment_size(kernel) or _UNSIZED_ARGUMENT_BYTES))
+        return list(_opaque(0, kernel.segment_size or _UNSIZED_ARGUMENT_BYTES))
     fields: list[Field] = []
     for number, each in enumerate(explicit(listed)):
         dtype, is_pointer = declared(each.type)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,9 +21,9 @@ from gfxflow.diffing.running.trials import Build, Produced, TrialOutcome
 from gfxflow.emulate.arithmetic.rounding import dtype_named
 from gfxflow.emulate.execution.waves import Order
 from gfxflow.emulate.launch.arguments import BadLaunch, explicit, parameters_of
-from gfxflow.emulate.launch.kernels import largest_block, required_block
 from gfxflow.emulate.launch.runs import Conditions, MemoryFault
 from gfxflow.errors import RunError
+from gfxflow.flow.structure.layout import Layout
 from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
 from gfxflow.semantics.floats import Rounding
 from gfxflow.symbolic.status import Counterexample, Judgement, Status
@@ -78,6 +78,15 @@ def judge_by_running(
     agree = "1 run agrees" if search.runs == 1 else f"{search.runs} runs agree"
     reason = f"{undecided.reason}; {agree}, reaching {reached:.0%} of its blocks"
     return replace(undecided, reason=reason, runs=search.runs, reached=reached)
+
+
+def compare_kernels(
+    sides: Iterable[tuple[Layout, Kernel]], lds: int | None, *, exact: bool = False
+) -> Judgement:
+    """Run a kernel and what was made of it."""
+    old, new = (Build(layout, layout.function_starting[k.entry], k, ()) for layout, k in sides)
+    found = judge_by_running((old, new), Judgement(Status.CHANGED, ""), lds, exact=exact)
+    return replace(found, reason=(found.reason or "").removeprefix("; "))
 
 
 class _Search:
@@ -242,7 +251,7 @@ def _layout(kernel: Kernel) -> object:
 
 def _block(kernel: Kernel) -> tuple[int, ...]:
     """A kernel that allows less than the most often counts on just that."""
-    if required := required_block(kernel):
+    if required := kernel.required_block:
         return required
-    most = largest_block(kernel)
+    most = kernel.largest_block
     return (most if most < MAX_WORKGROUP_SIZE else _BLOCK, 1, 1)

@@ -49,7 +49,7 @@ class Build(NamedTuple):
     def lanes(self) -> int:
         if self.kernel:
             return self.kernel.wave_size
-        return functions.lanes_at(self.layout.program, self.function.address)
+        return self.layout.program.lanes_at(self.function.address)
 
     def run(
         self, inputs: KernelInputs | CallInputs, conditions: Conditions, title: str

@@ -17,13 +17,11 @@ from gfxflow.emulate.execution.memory import (
     InstructionFault,
 )
 from gfxflow.emulate.execution.waves import Cohort, GlobalAccess, Order
+from gfxflow.machine.abi import SCRATCH_APERTURE_SHIFT, SCRATCH_LANE_SHIFT
 from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import FLAT_SCRATCH_HI, FLAT_SCRATCH_LO
-from gfxflow.machine.traits import Family
 
 _LOW_WORD = 0xFFFFFFFF
-_LANE_SHIFT = 52  # of gfx1250's flat address of scratch memory
-_SETS_STACK_UP = Family.GFX900 | Family.GFX90A | Family.GFX10
 
 
 class _Piece(NamedTuple):
@@ -134,8 +132,8 @@ class MemoryAccess:
         elif addresses.max() < STACK_WINDOW:
             yield from self._in_global(addresses, positions)
         else:
-            is_flat, has_lane = self._space is Space.FLAT, shape.traits.family is Family.GFX125
-            top = 58 if has_lane else 32
+            is_flat, has_lane = self._space is Space.FLAT, shape.traits.lane_in_scratch_address
+            top = SCRATCH_APERTURE_SHIFT if has_lane else 32
             in_lds = is_flat & (addresses >> 32 == LDS_APERTURE >> 32)
             in_stack = is_flat & (addresses >> top == SCRATCH_APERTURE >> top)
             in_window = addresses >> 40 == STACK_WINDOW >> 40
@@ -143,8 +141,12 @@ class MemoryAccess:
                 yield self._in_lds(addresses[in_lds] & _LOW_WORD, positions[in_lds])
             if in_stack.any():
                 inside = addresses[in_stack]
-                owner = inside >> _LANE_SHIFT & 31 if has_lane else positions[in_stack] & last_lane
-                offsets = inside & (1 << _LANE_SHIFT) - 1
+                owner = (
+                    inside >> SCRATCH_LANE_SHIFT & 31
+                    if has_lane
+                    else positions[in_stack] & last_lane
+                )
+                offsets = inside & (1 << SCRATCH_LANE_SHIFT) - 1
                 yield self._in_own_stack(offsets, owner, positions[in_stack])
             if in_window.any():
                 words, byte = np.divmod(addresses[in_window] - STACK_WINDOW, 4)
@@ -170,7 +172,7 @@ class MemoryAccess:
     def _in_own_stack(self, offsets: Array, lanes: Array, positions: Array) -> _Piece:
         """On some targets, the kernel must first have put its stack's address in FLAT_SCRATCH."""
         cohort = self._cohort
-        if cohort.batch.shape.traits.family in _SETS_STACK_UP:
+        if cohort.batch.shape.traits.sets_flat_scratch_up:
             low, high = cohort.scalar(FLAT_SCRATCH_LO), cohort.scalar(FLAT_SCRATCH_HI)
             is_unset = self._flat((low != 0) | (high != STACK_WINDOW >> 32))[positions]
             if is_unset.any():

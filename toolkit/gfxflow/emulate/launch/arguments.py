@@ -65,12 +65,6 @@ def explicit(parameters: Sequence[Parameter]) -> list[Parameter]:
     return [each for each in parameters if not each.kind.startswith(_HIDDEN)]
 
 
-def segment_size(kernel: Kernel) -> int | None:
-    """Return the bytes of arguments that a kernel says it takes."""
-    declared = kernel.metadata.get(".kernarg_segment_size")
-    return declared if isinstance(declared, int) else kernel.descriptor["KERNARG_SIZE"] or None
-
-
 def array_bytes(array: Array, what: str) -> Array:
     """Return an array's own memory."""
     if array.dtype.hasobject or array.dtype.byteorder == ">":
@@ -158,7 +152,7 @@ class ArgumentSegment:
     def __init__(self, kernel: Kernel, args: Sequence[object], place: Placer, lds: int) -> None:
         self.lds = lds
         self._parameters = parameters_of(kernel)
-        declared = segment_size(kernel)
+        declared = kernel.segment_size
         if self._parameters is None:
             parts = [(0, self._unlisted(args, place, declared))]
         else:

@@ -12,7 +12,6 @@ from gfxflow.emulate.execution.scheduler import Scheduler
 from gfxflow.emulate.execution.waves import Batch, WaveShape
 from gfxflow.emulate.launch.arguments import BadLaunch, Placer, by_value
 from gfxflow.emulate.launch.runs import (
-    DYNAMIC_STACK_BYTES,
     Conditions,
     RunState,
     refusing,
@@ -25,13 +24,6 @@ from gfxflow.machine.register_names import parse_registers
 from gfxflow.semantics.buffers import stack_resource
 
 _CALLER = 0xCA11 << 24
-DEFAULT_MODE = 0x3F0  # LLVM's: round to the nearest, keep denormals, IEEE and DX10_CLAMP
-
-
-def lanes_at(program: Program, address: int) -> int:
-    code = program.instructions
-    index = code.index_of(address)
-    return (0 if index is None else int(code.wave_size[index])) or code.traits.wave_sizes[0]
 
 
 def call(
@@ -43,8 +35,8 @@ def call(
     title: str,
 ) -> tuple[Batch, RunState]:
     """Return the wave and the run's state after the function has returned, or ended the wave."""
-    traits, lanes = program.instructions.traits, lanes_at(program, address)
-    shape = WaveShape(traits, lanes, 1, traits.lds_per_workgroup, DYNAMIC_STACK_BYTES)
+    traits, lanes = program.instructions.traits, program.lanes_at(address)
+    shape = WaveShape(traits, lanes, 1, traits.lds_per_workgroup, abi.DYNAMIC_STACK_BYTES)
     kernels = program.image.kernels
     with refusing(title):
         state = RunState(program, lanes, variables, conditions)
@@ -62,7 +54,7 @@ def call(
                 file[:] = word
     with state.explaining(title, lambda _, lane: f"lane {lane}"):
         scheduler = Scheduler(batch, state.progress, late=conditions.late_loads, exit=_CALLER)
-        mode = kernels[0].descriptor.mode_register if kernels else DEFAULT_MODE
+        mode = kernels[0].descriptor.mode_register if kernels else abi.DEFAULT_MODE
         scheduler.run(OBJECT_BASE + address, conditions.mode(mode))
     state.loaded.read_variables(variables)
     return batch, state

@@ -22,7 +22,6 @@ from gfxflow.emulate.execution.scheduler import Scheduler
 from gfxflow.emulate.execution.waves import Batch, Order, WaveShape, mask_words
 from gfxflow.emulate.launch.arguments import ArgumentSegment, BadLaunch
 from gfxflow.emulate.launch.runs import (
-    DYNAMIC_STACK_BYTES,
     Conditions,
     Executed,
     RunState,
@@ -30,7 +29,14 @@ from gfxflow.emulate.launch.runs import (
 )
 from gfxflow.flow.program import Program
 from gfxflow.machine import registers as reg
-from gfxflow.machine.traits import MAX_WORKGROUP_SIZE
+from gfxflow.machine.abi import (
+    DYNAMIC_STACK_BYTES,
+    GROUP_X,
+    GROUP_YZ,
+    QUEUE_APERTURES,
+    WAVE_INFO,
+    WORK_ITEM_ID_BITS,
+)
 from gfxflow.semantics.buffers import stack_resource
 
 Triple: TypeAlias = tuple[int, int, int]
@@ -39,7 +45,6 @@ MOST_SCRATCH_BYTES = 256 << 10  # of a lane; no GPU has more
 _BATCH_LANES = 1 << 15  # a register of these stays in the processor's cache
 _BATCH_BYTES = 128 << 20
 _AXES = "xyz"
-_QUEUE_APERTURES = 0x40
 _GRID_SYNC = "multigrid_sync_arg"  # a kernel with this argument may wait for all its workgroups
 
 
@@ -72,7 +77,7 @@ class KernelRun:
     def run(self) -> dict[int, Executed]:
         """Return the profile."""
         kernel, state, conditions = self._kernel, self.state, self._conditions
-        entry = kernel.entry if kernel.preload_entry is None else kernel.preload_entry
+        entry = kernel.entries[-1]
         with state.explaining(self._title, self.work_item):
             for groups in self._batches():
                 batch = Batch(self._shape, state.memory, groups, conditions.order, conditions.fill)
@@ -113,7 +118,7 @@ class KernelRun:
             return self.state.memory.add(name, np.frombuffer(bytes(data), np.uint8))
 
         apertures = struct.pack("<II", LDS_APERTURE >> 32, SCRATCH_APERTURE >> 32)
-        queue = place("the queue", (bytes(_QUEUE_APERTURES) + apertures).ljust(256, b"\0"))
+        queue = place("the queue", (bytes(QUEUE_APERTURES) + apertures).ljust(256, b"\0"))
         dimensions = max([1] + [n + 1 for n in range(3) if grid[n] * block[n] > 1])
         # ROCm's record of a cooperative launch: one grid, its barrier, and its workgroups.
         groups = math.prod(grid)
@@ -168,8 +173,8 @@ class KernelRun:
         for register, word in enumerate(self._user_sgprs):
             scalars[register] = word
         if shape.traits.workgroup_ids_in_ttmps:
-            scalars[reg.TTMP0 + 7], scalars[reg.TTMP0 + 9] = z << 16 | y, x
-            scalars[reg.TTMP0 + 8] = 1 << 30 | wave << 25
+            scalars[GROUP_YZ], scalars[GROUP_X] = z << 16 | y, x
+            scalars[WAVE_INFO] = 1 << 30 | wave << 25
         else:
             values = {"workgroup_id_x": x, "workgroup_id_y": y, "workgroup_id_z": z}
             values["workgroup_info"] = (wave == 0) << 31 | wave << 20 | shape.per_group
@@ -184,7 +189,9 @@ class KernelRun:
         ids = _coordinates(items[: shape.per_group], self._launch.block)
         ids = ids[: descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1]
         if shape.traits.packed_workitem_ids:
-            ids = [np.bitwise_or.reduce([part << 10 * n for n, part in enumerate(ids)])]
+            ids = [
+                np.bitwise_or.reduce([part << WORK_ITEM_ID_BITS * n for n, part in enumerate(ids)])
+            ]
         for register, part in enumerate(ids, reg.VGPR0):
             batch.vector(register).reshape(-1, *part.shape)[:] = part
 
@@ -193,23 +200,11 @@ def _coordinates(number: Array, sizes: Triple) -> list[Array]:
     return [number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])]
 
 
-def largest_block(kernel: Kernel) -> int:
-    most = kernel.metadata.get(".max_flat_workgroup_size")
-    return most if isinstance(most, int) and 0 < most < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
-
-
-def required_block(kernel: Kernel) -> Triple | None:
-    match kernel.metadata.get(".reqd_workgroup_size"):
-        case [int(x), int(y), int(z)] if min(x, y, z) > 0:
-            return x, y, z
-    return None
-
-
 def _check_sizes(kernel: Kernel, launch: Launch) -> None:
-    size, most = math.prod(launch.block), largest_block(kernel)
+    size, most = math.prod(launch.block), kernel.largest_block
     if size > most:
         raise BadLaunch(f"a block of {size:,} work-items is more than the {most:,} that it allows")
-    if (required := required_block(kernel)) and required != launch.block:
+    if (required := kernel.required_block) and required != launch.block:
         raise BadLaunch(f"it needs a block of {required}, and was given {launch.block}")
     too_long = any(g * b >> 32 for g, b in zip(launch.grid, launch.block, strict=True))
     if too_long or max(launch.grid[1:]) >> 16 or math.prod(launch.grid) >> 48:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from gfxflow.binary.elf.image import Image, Symbol, SymbolKind
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.binary.names import demangle
 from gfxflow.emulate.arithmetic.integers import Array
@@ -22,8 +21,8 @@ from gfxflow.emulate.launch.arguments import BadLaunch, array_bytes, by_value
 from gfxflow.flow.program import Program
 from gfxflow.isa.decoder import decode
 from gfxflow.isa.instruction import Instruction
+from gfxflow.isa.tables.loading import MOST_WORDS
 
-_LONGEST_INSTRUCTION = 16
 _NOWHERE = 0xDEAD << 32  # where an imported symbol points, so that only its use is a fault
 _MOST_NAMES = 8
 
@@ -61,11 +60,11 @@ class LoadedObject:
         if (index := self._code.index_of(address)) is not None:
             instruction = self._code.at(index)
         else:
-            data = bytes(section.data[address - section.address :][:_LONGEST_INSTRUCTION])
+            data = bytes(section.data[address - section.address :][: 4 * MOST_WORDS])
             if len(data) < 4:
                 return None
             instruction = _decoded(image.target.processor, data, self._wave_size)
-        if any(address - size < at < address + instruction.size for at, size in image.opaque):
+        if image.is_opaque(address, instruction.size):
             raise InstructionFault(f"the instruction at {address:#x} needs the linker first")
         return instruction
 
@@ -97,7 +96,7 @@ class LoadedObject:
                 array_bytes(value, name)[:] = self.variable(name)[: value.nbytes]
 
     def variable(self, name: str) -> Array:
-        known = list(variables_of(self._image))
+        known = self._image.variables
         found = {s.address: s for s in known if s.name == name} or {
             s.address: s for s in known if demangle(s.name) == name
         }
@@ -115,15 +114,6 @@ class LoadedObject:
         if section is None or section.executable or address + size > section.address + section.size:
             return None
         return self._sections[section.address][address - section.address :][:size]
-
-
-def variables_of(image: Image) -> Iterable[Symbol]:
-    descriptors = {kernel.descriptor_address for kernel in image.kernels}
-    return (
-        symbol
-        for symbol in image.symbols
-        if symbol.kind is SymbolKind.OBJECT and symbol.size and symbol.address not in descriptors
-    )
 
 
 @lru_cache(maxsize=1 << 10)

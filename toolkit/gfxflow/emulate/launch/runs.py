@@ -16,7 +16,6 @@ from gfxflow.errors import RunError
 from gfxflow.flow.program import Program
 from gfxflow.semantics.floats import Rounding
 
-DYNAMIC_STACK_BYTES = 16 << 10
 """What each lane gets besides its fixed frame, where nothing says how deep its stack goes."""
 
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, STACK_POINTER, calling_convention
+from gfxflow.machine.abi import ARGUMENTS, LINK, STACK_POINTER, calling_convention
 from gfxflow.machine.registers import EVERYTHING, span
 from gfxflow.machine.traits import Traits
 from gfxflow.semantics.footprint import Footprint
@@ -14,5 +14,5 @@ NEVER_RETURNS = Footprint(kills=EVERYTHING)
 @cache
 def outside_code(traits: Traits) -> Footprint:
     """By the calling convention it may read any argument, and return any result."""
-    reads = ARGUMENTS | span(RETURN_ADDRESS, 2) | span(STACK_POINTER)
+    reads = ARGUMENTS | LINK | span(STACK_POINTER)
     return Footprint(reads, ARGUMENTS, calling_convention(traits).clobbered)

@@ -8,7 +8,6 @@ import numpy as np
 
 from gfxflow.flow.arrays import Indices
 from gfxflow.flow.registers.segments import Segments, solve
-from gfxflow.flow.registers.stack import kernel_of
 from gfxflow.flow.registers.summaries import segment_effects, segments_with_calls
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -86,7 +85,7 @@ def live_in(layout: Layout, function: FunctionSpan, segments: Segments) -> dict[
 
 def entry_registers(layout: Layout, function: FunctionSpan, segments: Segments) -> int:
     """Return the registers that may hold a value when a function starts."""
-    if kernel := kernel_of(layout, function):
+    if kernel := layout.kernel_of(function):
         user_sgprs = kernel.descriptor["USER_SGPR_COUNT"]
         return span(0, user_sgprs + MOST_SYSTEM_SGPRS) | _WORK_ITEM_IDS | _SPECIALS
     return segments.named

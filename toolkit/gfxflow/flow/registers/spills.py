@@ -10,7 +10,7 @@ from operator import or_
 from typing import NamedTuple
 
 from gfxflow.flow.registers.segments import Segments, solve
-from gfxflow.flow.registers.stack import StackSlot, indices_where, kernel_of
+from gfxflow.flow.registers.stack import StackSlot, indices_where
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control, Instruction
@@ -225,7 +225,7 @@ class _Frame:
         self, code: _OwnCode, function: FunctionSpan, accesses: Mapping[int, StackSlot | None]
     ) -> None:
         self._code, self._accesses = code, accesses
-        self._kernel = kernel_of(code.layout, function) if accesses else None
+        self._kernel = code.layout.kernel_of(function) if accesses else None
         self._slots = code.frame_slots(accesses)
 
     def verdicts(self) -> Iterator[tuple[_Cell, bool | None]]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gfxflow.binary.elf.image import Kernel
 from gfxflow.flow.registers.segments import Segments
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
@@ -52,11 +51,6 @@ def stack_accesses(
     return {index: _slot(layout, index, found[index]) for index in sorted(found)}
 
 
-def kernel_of(layout: Layout, function: FunctionSpan) -> Kernel | None:
-    """Return the kernel that starts at a function's entry."""
-    return next((k for k in layout.program.image.kernels if k.entry == function.address), None)
-
-
 def indices_where(layout: Layout, segments: Segments, test: Callable[[str], bool]) -> list[int]:
     """Return the reachable instructions whose operation passes a test, decoding one of each."""
     code = layout.code
@@ -82,7 +76,7 @@ def _resource_holders(
     layout: Layout, function: FunctionSpan, segments: Segments
 ) -> Iterator[tuple[int, int]]:
     """Yield each index, with the SGPRs that hold the last word of the stack's resource there."""
-    kernel = kernel_of(layout, function)
+    kernel = layout.kernel_of(function)
     if kernel is None:
         first: int | None = calling_convention(layout.code.traits).stack_resource.start
     else:

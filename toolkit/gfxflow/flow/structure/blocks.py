@@ -10,7 +10,7 @@ import numpy as np
 from gfxflow.flow.arrays import Indices, indices_at
 from gfxflow.flow.program import Program
 from gfxflow.flow.transfers import Transfers
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import DIRECT, Control
 
 NO_BLOCK = -1
 FALLS_THROUGH = (
@@ -45,7 +45,7 @@ def find_blocks(program: Program, transfers: Transfers, entries: Sequence[int]) 
     """Cut the code after every change of flow, and before every entry and known target."""
     code = program.instructions
     changing = code.flow_changes
-    is_direct = np.isin(code.control[changing], (Control.BRANCH, Control.CONDITIONAL, Control.CALL))
+    is_direct = np.isin(code.control[changing], DIRECT)
     direct = changing[is_direct]
     targets = indices_at(code, code.branch_targets(direct))
     sections = indices_at(code, [section.address for section in program.image.code_sections])

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gfxflow.binary.elf.image import SymbolKind
+from gfxflow.binary.elf.image import Kernel, SymbolKind
 from gfxflow.flow.arrays import Indices, indices_at, with_control
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.blocks import Blocks, find_blocks
@@ -70,6 +70,9 @@ class Layout:
         outer = bisect_right(named, address) - 1
         enclosing = self.function_starting.get(named[outer]) if outer >= 0 else None
         return enclosing if enclosing and address < enclosing.address + enclosing.size else None
+
+    def kernel_of(self, function: FunctionSpan) -> Kernel | None:
+        return next(iter(self.program.image.kernels_at(function.address)), None)
 
     def function_name_at(self, address: int) -> str | None:
         function = self.function_at(address)

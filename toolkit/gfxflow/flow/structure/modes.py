@@ -13,7 +13,7 @@ from gfxflow.flow.fixpoint import forward
 from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.flow.structure.functions import FunctionKind
 from gfxflow.flow.transfers import SiteKind
-from gfxflow.semantics.modes import Mode, ModeChange, mode_changes
+from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, Mode, ModeChange, mode_changes
 
 if TYPE_CHECKING:
     from gfxflow.flow.structure.layout import Layout
@@ -25,6 +25,11 @@ class Modes:
 
     value: NDArray[np.uint16]
     unknown: NDArray[np.uint16]
+
+    def displaced(self, here: slice = slice(None)) -> NDArray[np.bool_]:
+        """Return where an index, or a bank that is not known, hides which VGPRs are meant."""
+        hidden = self.value[here] & INDEX_BITS | self.unknown[here] & (INDEX_BITS | BANK_BITS)
+        return hidden.astype(np.bool_)
 
 
 def find_modes(layout: Layout) -> Modes | None:

@@ -9,7 +9,7 @@ from gfxflow.isa.waits import counters_of
 from gfxflow.machine.hardware_registers import SCHEDULING_REGISTER
 from gfxflow.machine.operations import Counter, Space, Unit, operation
 from gfxflow.machine.registers import SCC, VCC_LO, span
-from gfxflow.machine.traits import Family, Traits
+from gfxflow.machine.traits import Traits
 
 
 class Kind(IntFlag):
@@ -196,7 +196,7 @@ def hardware_register(instruction: Instruction) -> int:
 def sets_expert_mode(instruction: Instruction, traits: Traits) -> bool:
     """Return whether a write of a hardware register may turn some of gfx12's interlocks off."""
     is_meant = (
-        traits.family in Family.GFX12_UP and hardware_register(instruction) == SCHEDULING_REGISTER
+        traits.has_scheduling_register and hardware_register(instruction) == SCHEDULING_REGISTER
     )
     value = instruction.operands["src0"].value
     return is_meant and _immediate(instruction) >> 6 & 0x1F < 2 and value != 0

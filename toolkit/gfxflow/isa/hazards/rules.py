@@ -19,9 +19,8 @@ from gfxflow.isa.instruction import Instruction
 from gfxflow.isa.modifiers import Selector
 from gfxflow.machine import registers as reg
 from gfxflow.machine.hardware_registers import MODE_REGISTER
-from gfxflow.machine.registers import EXEC, SGPRS, VECTORS, span
+from gfxflow.machine.registers import EXEC, SGPRS, VCC, VECTORS, span
 
-VCC = span(reg.VCC_LO, 2)
 SCALARS = SGPRS | VCC
 ANY_PORT = ~Port(0)
 SOURCES = Port.A | Port.B | Port.C | Port.DATA | Port.OTHER

@@ -10,13 +10,13 @@ from gfxflow.isa.emitting.texts import ADDRESS_MARK
 from gfxflow.isa.emitting.words import WORD, aimed
 from gfxflow.isa.hazards.kinds import MEMORY, Kind
 from gfxflow.isa.hazards.sorts import sort_at
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.instruction import CALLS, Control, Instruction
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Counter, Role, operation
 from gfxflow.patch.bodies.filling import FilledText, fill_sites
 from gfxflow.patch.bodies.spacing import Spacing
 from gfxflow.patch.bodies.waiting import LOADING, covered_loads, left_behind
-from gfxflow.patch.edits import CALLS, Original, Position, Refusal
+from gfxflow.patch.edits import Original, Position, Refusal
 from gfxflow.patch.pieces import CodePiece, Pointer
 from gfxflow.patch.registers.scratch import Allocator
 from gfxflow.patch.texts.assembling import TO_TARGET, Assembled
@@ -24,7 +24,7 @@ from gfxflow.patch.texts.drafts import EditedSite
 from gfxflow.semantics.footprint import Footprint
 from gfxflow.semantics.modes import BANK_BITS
 
-_SCALARS = reg.SGPRS | reg.span(reg.VCC_LO, 2)
+_SCALARS = reg.SGPRS | reg.VCC
 _ACCESSES = (MEMORY | Kind.SMEM).value
 _SCC = reg.span(reg.SCC)
 

@@ -14,8 +14,9 @@ from gfxflow.isa.emitting.texts import (
     lane_moves,
 )
 from gfxflow.isa.hazards.kinds import Kind
+from gfxflow.isa.instruction import CALLS
 from gfxflow.machine import registers as reg
-from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
+from gfxflow.patch.edits import Insertion, Original, Position, Refusal
 from gfxflow.patch.registers.scratch import FRAME, Allocator
 from gfxflow.patch.texts.assembling import Assembled
 from gfxflow.patch.texts.drafts import Draft, EditedSite, assembled_texts, lowest_free
@@ -26,7 +27,7 @@ from gfxflow.semantics.modes import INDEX_BITS, INDEX_SHIFT, SKIP_BIT, Mode
 _SPECIALS = ((reg.SCC, 1), (reg.VCC_LO, 2), (reg.EXEC_LO, 2), (reg.M0, 1))
 _SCC = reg.span(reg.SCC)
 _FEWEST_LANES = 32
-_ALLOTTED = reg.SGPRS | reg.VECTORS | reg.span(reg.VCC_LO, 2)
+_ALLOTTED = reg.SGPRS | reg.VECTORS | reg.VCC
 
 _Pairs: TypeAlias = list[tuple[str, str]]
 """Texts that go ahead of a patch, each with the one that undoes it."""

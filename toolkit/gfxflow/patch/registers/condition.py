@@ -7,9 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gfxflow.isa.instruction import AccessKind, Control
+from gfxflow.isa.instruction import CALLS, AccessKind, Control
 from gfxflow.machine.registers import SCC
-from gfxflow.patch.edits import CALLS, Original
+from gfxflow.patch.edits import Original
 from gfxflow.patch.registers.runs import EditedRun
 from gfxflow.patch.texts.drafts import EditedSite
 

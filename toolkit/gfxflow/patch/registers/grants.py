@@ -11,12 +11,10 @@ from gfxflow.checks.descriptor import KernelDescriptor
 from gfxflow.checks.occupancy import largest_workgroup, occupancy
 from gfxflow.checks.resources import demand_of, number, workgroup_sizes
 from gfxflow.machine import registers as reg
-from gfxflow.machine.descriptor import NAMEABLE_SGPRS
+from gfxflow.machine.descriptor import ACCUM_BLOCK, NAMEABLE_SGPRS
 from gfxflow.machine.traits import Family, Traits
 
 _VCC_SIZE = 2
-_VCC = reg.span(reg.VCC_LO, _VCC_SIZE)
-_AGPR_ALIGNMENT = 4
 
 
 def counts_of(registers: int) -> tuple[int, int, int]:
@@ -53,7 +51,7 @@ class Grant:
             reg.AGPR0, min(number(kernel.metadata, ".agpr_count") or 0, reg.AGPR_COUNT)
         )
         room = descriptor.vgprs - descriptor.first_agpr  # up to one block of it is only rounding
-        is_meant = is_open and descriptor.family in Family.UNIFIED and room > _AGPR_ALIGNMENT
+        is_meant = is_open and descriptor.family in Family.UNIFIED and room > ACCUM_BLOCK
         self._kept_agprs = max(counts_of(named)[2], room * is_meant)
         self.kernel, self._named, self.taken = kernel, named, 0
         assert descriptor.traits
@@ -78,7 +76,7 @@ class Grant:
         most = nameable(self._traits) & ~(reg.SGPRS * self._traits.fixed_sgpr_count)
         if self._is_fixed:
             return most & reg.SGPRS | self.granted
-        descriptor, sizes = KernelDescriptor(self.kernel), workgroup_sizes(self.kernel.metadata)
+        descriptor, sizes = KernelDescriptor(self.kernel), workgroup_sizes(self.kernel)
         demand, agprs = (
             demand_of(descriptor),
             self._kept_agprs * self._traits.unified_vgprs,
@@ -87,8 +85,8 @@ class Grant:
         while sizes and total > demand.vgprs:
             if largest_workgroup(self._traits, demand._replace(vgprs=total)) >= sizes[1]:
                 break
-            total -= _AGPR_ALIGNMENT
-        vgprs = max(total - align_up(agprs, _AGPR_ALIGNMENT), 0)
+            total -= ACCUM_BLOCK
+        vgprs = max(total - align_up(agprs, ACCUM_BLOCK), 0)
         return most & up_to(reg.SGPR_COUNT, vgprs) | self.granted
 
     @cached_property
@@ -110,7 +108,7 @@ class Grant:
         old_sgprs, old_vgprs, old_agprs = counts_of(self._named)
         sgprs, vgprs, agprs = counts_of(self.taken | self._named)
         lacking, counts = self.taken & ~self.granted, {}
-        needs_vcc = bool(self.taken & ~self._named & _VCC)
+        needs_vcc = bool(self.taken & ~self._named & reg.VCC)
         if (lacking & reg.SGPRS or needs_vcc) and not (
             traits.grants_all_sgprs or traits.fixed_sgpr_count
         ):

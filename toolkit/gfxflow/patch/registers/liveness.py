@@ -22,7 +22,7 @@ from gfxflow.checks.code.registers import Written
 from gfxflow.flow.structure.blocks import NO_BLOCK
 from gfxflow.isa.hazards.kinds import Kind
 from gfxflow.isa.hazards.rules import Touch
-from gfxflow.isa.instruction import AccessKind, Control
+from gfxflow.isa.instruction import CALLS, AccessKind, Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import (
     ARGUMENTS,
@@ -31,7 +31,7 @@ from gfxflow.machine.abi import (
     STACK_POINTER,
     calling_convention,
 )
-from gfxflow.patch.edits import CALLS, Original, Position
+from gfxflow.patch.edits import Original, Position
 from gfxflow.patch.registers.runs import EditedRun
 from gfxflow.patch.texts.drafts import EditedSite
 from gfxflow.semantics.modes import BANK_BITS, INDEX_BITS, SKIP_BIT
@@ -149,7 +149,7 @@ class EditedFlow:
             return reg.EVERYTHING
         vgprs = max(each.vgprs for each in descriptors if each)
         sgprs = max(each.sgprs for each in descriptors if each)
-        granted = reg.span(0, sgprs) | reg.span(reg.VGPR0, vgprs) | reg.span(reg.VCC_LO, 2)
+        granted = reg.span(0, sgprs) | reg.span(reg.VGPR0, vgprs) | reg.VCC
         return granted | reg.AGPRS
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxflow.machine import registers as reg
-from gfxflow.machine.abi import ARGUMENTS, RETURN_ADDRESS, STACK_POINTER
+from gfxflow.machine.abi import ARGUMENTS, LINK, STACK_POINTER
 from gfxflow.patch.edits import Original
 from gfxflow.patch.registers.condition import ConditionCode
 from gfxflow.patch.registers.grants import Grant, counts_of, nameable, up_to
@@ -23,9 +23,7 @@ from gfxflow.patch.texts.drafts import EditedSite, lowest_free
 CALLER_REGISTERS = "caller-registers"
 
 _RUN_SIZE = 30_000
-_VCC = reg.span(reg.VCC_LO, 2)
-_LINK = reg.span(RETURN_ADDRESS, 2)
-FRAME = _LINK | reg.span(STACK_POINTER, 2)
+FRAME = LINK | reg.span(STACK_POINTER, 2)
 
 
 class Supply(NamedTuple):
@@ -102,7 +100,7 @@ class _Run:
         return (
             (
                 run.owners[n],
-                up_to(sgprs, vgprs) | reg.span(reg.AGPR0, agprs) | _VCC * bool(specials),
+                up_to(sgprs, vgprs) | reg.span(reg.AGPR0, agprs) | reg.VCC * bool(specials),
             )
             for n, (sgprs, vgprs, agprs, specials) in zip(firsts, highest.T.tolist(), strict=True)
         )
@@ -199,9 +197,9 @@ class Allocator:
         if found := _spare_registers(run.supply(at).spare & ~self.in_texts, keeps_scc):
             return JumpRegisters(*found, wave_size, True, self._original.has_late_answers)
         flow = run.flow
-        free = ~flow.live(at).in_active_lanes & ~_LINK  # a jump through it looks like a return
+        free = ~flow.live(at).in_active_lanes & ~LINK  # a jump through it looks like a return
         pair = self.choose(at, free & reg.SGPRS, 2)
-        if pair is None and run.supply(at).named & free & ~flow.in_flight(at) & _VCC == _VCC:
+        if pair is None and run.supply(at).named & free & ~flow.in_flight(at) & reg.VCC == reg.VCC:
             pair = reg.VCC_LO
         if pair is None:
             return None

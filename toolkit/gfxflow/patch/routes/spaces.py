@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from gfxflow.flow.arrays import with_control
 from gfxflow.isa.emitting.words import REACH, WORD
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import FINAL
 from gfxflow.isa.padding import is_filler
 from gfxflow.patch.edits import Original
 
@@ -21,7 +21,7 @@ def padding(original: Original, is_busy: Callable[[int], bool]) -> Iterator[tupl
     def is_padding(index: int) -> bool:
         return bool(code.words_at(index)[0]) and is_filler(code, index)  # zeros may be data
 
-    starts = with_control(code, Control.BRANCH, Control.JUMP, Control.END) + 1
+    starts = with_control(code, *FINAL) + 1
     for first in starts[~is_entered[starts] & (starts < len(code))].tolist():
         stop = first
         while original.has_next(stop - 1) and not is_entered[stop] and is_padding(stop):

@@ -14,7 +14,7 @@ from gfxflow.errors import FormatError
 from gfxflow.isa.decoder import decode
 from gfxflow.isa.emitting.words import WORD
 from gfxflow.isa.hazards.sorts import Sort, sort_at
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.instruction import DIRECT, Control, Instruction
 from gfxflow.isa.instructions import Instructions
 from gfxflow.machine import registers as reg
 from gfxflow.machine.targets import TargetId
@@ -34,7 +34,6 @@ _BATCH = 20_000
 _LABEL = re.compile(r"(?:^|(?<=:))[ \t]*([A-Za-z_.$][\w.$]*):(?!:)", re.MULTILINE)
 _VGPR = re.compile(r"\bv(?:(\d+)\b|\[(\d+)(?::(\d+))?\])")
 _PLACE = re.compile(rf"{_SOURCE}: line (\d+), column \d+: (.*?)(?: \(and \d+ more\))?")
-_DIRECT = (Control.BRANCH, Control.CONDITIONAL, Control.CALL)
 
 
 class Assembled(NamedTuple):
@@ -127,7 +126,7 @@ def _read(
         if instruction.control is Control.INVALID:
             raise FormatError(f"{instruction.text} is no instruction")
         branch = None
-        if instruction.control in _DIRECT:
+        if instruction.control in DIRECT:
             to = int(code.branch_targets([index])[0])
             if to != end + WORD and not (start <= to <= end and code.index_of(to) is not None):
                 raise FormatError(f"{instruction.text} leads to no label of the patch")

@@ -10,18 +10,18 @@ from itertools import chain
 
 from gfxflow.errors import FormatError, PatchError
 from gfxflow.flow.structure.blocks import FALLS_THROUGH
-from gfxflow.isa.instruction import Control
+from gfxflow.isa.instruction import CALLS, Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Lanes, Role, operation
 from gfxflow.machine.register_names import registers_in_text
-from gfxflow.patch.edits import CALLS, Insertion, Original, Position, Refusal
+from gfxflow.patch.edits import Insertion, Original, Position, Refusal
 from gfxflow.patch.texts.assembling import TO_TARGET, Assembled, BadText, Snippet, assemble_all
 from gfxflow.patch.texts.placeholders import Template, filled, template_of
 from gfxflow.semantics.footprint import Footprint, footprint
 from gfxflow.semantics.modes import mode_change
 
 _STAND_INS = reg.span(0, 96) | reg.span(reg.VGPR0, reg.VGPR_BANK_SIZE)
-_SPECIALS = {"vcc": reg.span(reg.VCC_LO, 2), "exec": reg.EXEC, "m0": reg.span(reg.M0)}
+_SPECIALS = {"vcc": reg.VCC, "exec": reg.EXEC, "m0": reg.span(reg.M0)}
 _SPECIAL_NAME = re.compile(rf"\b({'|'.join(_SPECIALS)})(?:_lo|_hi)?\b")
 _INDIRECT = (Control.JUMP, Control.INDIRECT_CALL, Control.OTHER_JUMP)
 

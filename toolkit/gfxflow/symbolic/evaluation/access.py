@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gfxflow.machine.abi import calling_convention
+from gfxflow.machine.abi import QUEUE_APERTURES, SCRATCH_LANE_SHIFT, calling_convention
 from gfxflow.machine.operations import Space
 from gfxflow.machine.registers import register_name
 from gfxflow.semantics.assignments import Address
@@ -23,8 +23,7 @@ from gfxflow.symbolic.evaluation.entry import (
 from gfxflow.symbolic.evaluation.memory import Undecided
 from gfxflow.symbolic.evaluation.state import State
 
-_LANE_SHIFT = 52
-_QUEUED_PRIVATE_BASE = ("queue", 0x44, 4)
+_QUEUED_PRIVATE_BASE = ("queue", QUEUE_APERTURES + 4, 4)
 _ALIGNED_POINTERS = (KERNARG, *RUNTIME_POINTERS)
 
 
@@ -110,7 +109,7 @@ def _load(state: State, address: Term, size: int) -> Term:
 
 def _without_aperture(address: Term) -> Term:
     """Return the offset into the stack that a flat address means."""
-    apertures = {PRIVATE_BASE: 1 << 32, FLAT_SCRATCH_BASE: 1, LANE_ID: 1 << _LANE_SHIFT}
+    apertures = {PRIVATE_BASE: 1 << 32, FLAT_SCRATCH_BASE: 1, LANE_ID: 1 << SCRATCH_LANE_SHIFT}
     constant, parts = summands(address)
     aperture = [(f, a) for f, a in parts if a.op is TermOp.INPUT and apertures.get(a.value) == f]
     if sorted(atom.value for _, atom in aperture) not in (

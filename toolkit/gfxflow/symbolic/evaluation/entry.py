@@ -7,8 +7,8 @@ from itertools import compress
 from typing import Any
 
 from gfxflow.binary.elf.image import Kernel
-from gfxflow.machine.abi import STACK_POINTER
-from gfxflow.machine.registers import TTMP0, VGPR0
+from gfxflow.machine.abi import GROUP_X, GROUP_YZ, STACK_POINTER, WORK_ITEM_ID_BITS
+from gfxflow.machine.registers import VGPR0
 from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
 from gfxflow.symbolic.algebra.terms import WORD, Term, Terms, Trait
 
@@ -64,9 +64,9 @@ def kernel_registers(
     groups = [terms.input(f"workgroup_{a}", 0xFFFF if a in narrow else WORD) for a in _AXES]
     enabled = [descriptor[f"ENABLE_SGPR_WORKGROUP_ID_{axis.upper()}"] for axis in _AXES]
     if traits.workgroup_ids_in_ttmps:
-        registers[TTMP0 + 9] = groups[0]
+        registers[GROUP_X] = groups[0]
         if enabled[1]:
-            registers[TTMP0 + 7] = groups[1] + (groups[2] << 16) * enabled[2]
+            registers[GROUP_YZ] = groups[1] + (groups[2] << 16) * enabled[2]
     else:
         registers.update(enumerate(compress(groups, enabled), descriptor["USER_SGPR_COUNT"]))
 
@@ -75,7 +75,9 @@ def kernel_registers(
         for axis, count in zip(_AXES, work_items, strict=True)
     ][: descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1]
     if traits.packed_workitem_ids:
-        registers[VGPR0] = terms.sum(0, [(1 << 10 * n, item) for n, item in enumerate(items)])
+        registers[VGPR0] = terms.sum(
+            0, [(1 << WORK_ITEM_ID_BITS * n, item) for n, item in enumerate(items)]
+        )
     else:
         registers.update(enumerate(items, VGPR0))
     return registers
@@ -88,12 +90,8 @@ def private_base(terms: Terms) -> Term:
 
 def workgroup_limits(kernel: Kernel) -> tuple[int, ...]:
     """Return the most work-items that a kernel's metadata allows along each axis."""
-    required = kernel.metadata.get(".reqd_workgroup_size")
-    limits = required if isinstance(required, (list, tuple)) and len(required) == 3 else None
-    return tuple(
-        size if isinstance(size, int) and 0 < size < MAX_WORKGROUP_SIZE else MAX_WORKGROUP_SIZE
-        for size in limits or [kernel.metadata.get(".max_flat_workgroup_size")] * 3
-    )
+    sides = kernel.required_block or (kernel.largest_block,) * 3
+    return tuple(min(side, MAX_WORKGROUP_SIZE) for side in sides)
 
 
 class Arguments:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -52,9 +51,7 @@ class Subject:
 
     @cached_property
     def kernel(self) -> Kernel | None:
-        kernels, address = self.layout.program.image.kernels, self.function.address
-        position = bisect_left(kernels, address, key=lambda kernel: kernel.entry)
-        return next((k for k in kernels[position : position + 1] if k.entry == address), None)
+        return self.layout.kernel_of(self.function)
 
     def straight_line(self) -> range:
         """Return the indices from the entry up to the closing ``s_endpgm`` or jump."""

@@ -8,19 +8,16 @@ from operator import or_
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.checks.cost.lanes.patterns import ALL_BITS, LanePattern, made
-from gfxflow.checks.resources import required_shape, workgroup_sizes
+from gfxflow.machine.abi import WORK_ITEM_ID_BITS
 from gfxflow.machine.registers import VGPR0
 from gfxflow.machine.traits import MAX_WORKGROUP_SIZE, Traits
-
-_ID_BITS = 10
 
 
 def work_item_ids(kernel: Kernel, traits: Traits) -> dict[int, LanePattern]:
     """A kernel that gets only its x id is taken to be launched in rows of whole waves."""
-    axes, shape = kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1, required_shape(kernel.metadata)
+    axes, shape = kernel.descriptor["ENABLE_VGPR_WORKITEM_ID"] + 1, kernel.required_block
     if shape is None and axes == 1:
-        _, most = workgroup_sizes(kernel.metadata) or (1, MAX_WORKGROUP_SIZE)
-        shape = min(most, MAX_WORKGROUP_SIZE), 1, 1
+        shape = kernel.largest_block, 1, 1
     if shape is None or prod(shape) > MAX_WORKGROUP_SIZE:
         return {}
     lanes = kernel.wave_size
@@ -31,7 +28,12 @@ def work_item_ids(kernel: Kernel, traits: Traits) -> dict[int, LanePattern]:
         is_last = side > 1 and prod(shape[axis + 1 :]) == 1
         ids.append([n // prod(shape[:axis]) % (len(items) if is_last else side) for n in items])
     if traits.packed_workitem_ids:
-        ids = [[sum(each[n] << _ID_BITS * axis for axis, each in enumerate(ids)) for n in items]]
+        ids = [
+            [
+                sum(each[n] << WORK_ITEM_ID_BITS * axis for axis, each in enumerate(ids))
+                for n in items
+            ]
+        ]
     found = {}
     for register, values in enumerate(ids, VGPR0):
         steps = [value - values[n % lanes] for n, value in enumerate(values)]

@@ -16,7 +16,7 @@ from gfxflow.flow.registers.segments import Segments
 from gfxflow.flow.registers.stack import StackSlot
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.instruction import Control, Instruction
+from gfxflow.isa.instruction import CALLS, Control, Instruction
 from gfxflow.machine import registers as reg
 from gfxflow.machine.operations import Role, Space, Unit, operation
 from gfxflow.semantics.assignments import Address, Assignment, Atomic, Registers
@@ -25,7 +25,6 @@ from gfxflow.semantics.footprint import Footprint
 from gfxflow.semantics.meaning import meaning_of, opaque_meaning
 from gfxflow.semantics.modes import Setting
 
-_CALLS = (Control.CALL, Control.INDIRECT_CALL)
 _ADDRESSING = reg.EVERYTHING & ~reg.VECTORS & ~reg.EXEC
 _ON_EXEC = (Role.BRANCH_IF_IDLE, Role.BRANCH_IF_ACTIVE)
 
@@ -52,13 +51,13 @@ class LaneFacts:
 
         outside = WaveState({}, reg.VECTORS, {LAST_SPLIT: Irregular.UNKNOWN}, {}, {})
         states = dict.fromkeys(segments.roots, outside)
-        kernels = [k for k in layout.program.image.kernels if k.entry == function.address]
+        kernels = layout.program.image.kernels_at(function.address)
         if len(kernels) == 1:  # several may require different workgroups
             ids = work_item_ids(kernels[0], layout.code.traits)
             masks = {reg.EXEC_LO + half: sum(fact(r, half) for r in ids) for half in (0, 1)}
             for root in segments.roots:
                 address = layout.code.address.item(segments.items[root].start)
-                if address in (kernels[0].entry, kernels[0].preload_entry):
+                if address in kernels[0].entries:
                     states[root] = WaveState(ids, 0, {LAST_SPLIT: uniform(1)}, masks, {})
         self._segments = segments.items
         starts = {root: ExecCases(state) for root, state in states.items()}
@@ -88,7 +87,7 @@ class LaneFacts:
             instruction, setting = code.at(index), settings[index - segment.start]
             if (access := self._accesses.get(index)) and access.space is not Space.SCALAR:
                 self._access(waves[0], index, access)
-            if instruction.control in _CALLS or (instruction.control and segment.callee.writes):
+            if instruction.control in CALLS or (instruction.control and segment.callee.writes):
                 for wave in waves:
                     wave.call(step.writes | step.kills)
             elif step.writes & reg.EXEC:

@@ -14,7 +14,7 @@ from itertools import pairwise
 from operator import and_, or_
 from typing import NamedTuple, TypeAlias
 
-from gfxflow.semantics.expressions import as_signed
+from gfxflow.binary.records import signed
 
 ALL_BITS = 1 << 16
 
@@ -116,7 +116,7 @@ def widened(value: LanePattern, old: int, width: int, is_signed: bool = False) -
     if value.shared + max(value.offsets) < 1 << old - is_signed:
         return value
     first, sure = value.offsets[0], value.sure
-    steps = [as_signed((offset - first) & ones(old), old) for offset in value.offsets]
+    steps = distances(value, old)
     shared = -_lowest(value.shared | first) & ones(width if is_signed else old)
     return made(shared, steps, min(sure, old) if len(steps) > 1 else sure, width)
 
@@ -142,8 +142,7 @@ def shifted_right(value: LanePattern, count: int, width: int, is_signed: bool = 
 def unless_wrapping(values: Sequence[LanePattern], old: int, bit: int, width: int) -> Value:
     """Return what is made of the bits from ``bit`` up, which near lanes share but for a carry."""
     for value in values:
-        first = value.offsets[0]
-        if any(abs(as_signed((each - first) & ones(old), old)) >> bit for each in value.offsets):
+        if any(abs(each) >> bit for each in distances(value, old)):
             return Irregular.VARYING
     return LanePattern(ones(width), sure=0)
 
@@ -193,7 +192,7 @@ def apart(value: LanePattern, width: int) -> LanePattern | None:
 
 def distances(value: LanePattern, width: int) -> list[int]:
     """Return how far each lane's number lies from the first lane's."""
-    return [as_signed((each - value.offsets[0]) & ones(width), width) for each in value.offsets]
+    return [signed((each - value.offsets[0]) & ones(width), width) for each in value.offsets]
 
 
 def stride_of(value: LanePattern, width: int) -> int | None:

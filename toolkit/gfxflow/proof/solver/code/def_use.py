@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gfxflow.isa.accesses import Accesses
 from gfxflow.isa.instructions import Instructions
-from gfxflow.machine.operations import Operation, Role, Space, operation
+from gfxflow.machine.operations import STACK_SPACES, Operation, Role, operation
 from gfxflow.machine.registers import (
     AGPR0,
     FLAT_SCRATCH_HI,
@@ -28,10 +28,9 @@ from gfxflow.proof.solver.domain.values import ENTRY_EXEC, WAVE_MODE, Lane, Loca
 TOUCH = 1 << 12
 STORES, LOADS, INDEXED_ACCESSES, EXEC_NOT_ZERO, MODE_WRITES = range(2 * TOUCH, 2 * TOUCH + 5)
 
-_STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
 _CLASSES: dict[int, Callable[[Operation], bool]] = {
-    STORES: lambda op: op.stores and op.space in _STACK_SPACES,
-    LOADS: lambda op: op.loads and op.space in _STACK_SPACES,
+    STORES: lambda op: op.stores and op.space in STACK_SPACES,
+    LOADS: lambda op: op.loads and op.space in STACK_SPACES,
     INDEXED_ACCESSES: lambda op: op.role is Role.INDEXED_MOVE,
     EXEC_NOT_ZERO: lambda op: op.role is Role.BRANCH_IF_ACTIVE,
     MODE_WRITES: lambda op: op.role is Role.SETS_MODE,

@@ -115,13 +115,13 @@ class CodeFacts:
     def has_stack_resource(self, entry: int) -> bool:
         """Whether no kernel that starts at an instruction is given something else in s[0:3]."""
         address = self.paths.address[entry]
-        kernels = (k for k in self.image.kernels if address in (k.entry, k.preload_entry))
+        kernels = (k for k in self.image.kernels if address in k.entries)
         given = (kernel.descriptor.user_sgprs for kernel in kernels)
         return all("private_segment_buffer" in names for names in given if names)
 
     def is_patched(self, index: int) -> bool:
         """Whether the loader changes an instruction, so that its literal is not what it seems."""
-        return bool(self.image.opaque) and self.memory.is_opaque(
+        return bool(self.image.opaque) and self.image.is_opaque(
             self.paths.address[index], self.code.size_at(index)
         )
 

@@ -89,12 +89,6 @@ class Paths:
         return self.address[index] + self._code.size_at(index)
 
     @cached_property
-    def call_targets(self) -> dict[int, int]:
-        """The address that each direct call names."""
-        calls = self._special[self._controls == Control.CALL.value]
-        return dict(zip(calls.tolist(), self._code.branch_targets(calls).tolist(), strict=True))
-
-    @cached_property
     def _skips(self) -> tuple[Indices, Indices]:
         sources, targets = self._sources, self._targets
         lasts = np.array(sorted(self.section_lasts), np.int64)

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from gfxflow.machine.operations import Space
+from gfxflow.machine.operations import STACK_SPACES, Space
 from gfxflow.machine.registers import EXEC_LO, SCC, VGPR0, span
 from gfxflow.proof.solver.domain.arithmetic import SIGN_OF_HIGH, compute
 from gfxflow.proof.solver.domain.effects import LOADED, OVERWRITTEN, Effect, Store, shifted
 from gfxflow.proof.solver.domain.values import (
+    BITWISE,
     EACH,
     PICKED,
     WORD,
@@ -43,10 +44,8 @@ from gfxflow.semantics.modes import Setting
 
 Words = list[Value]
 
-_WORDWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 _FOLLOWED = OPERATORS.keys() - {Op.SEXT, Op.COUNT_ONES, Op.LEADING_ZEROS, Op.REVERSE}
 _CARRIES = (Op.CARRY, Op.BORROW)
-_STACK_SPACES = (Space.SCRATCH, Space.BUFFER)
 _AND_TABLE = 0b1000
 
 
@@ -108,7 +107,7 @@ def stack_address(meaning: Meaning) -> Address | None:
     """Return an instruction's address if that may be a frame's: one for all lanes."""
     for place, value, _ in meaning.assignments:
         address = place.address if type(place) is Bytes else value.op is Op.LOAD and value.value
-        if address and address.space in _STACK_SPACES and address.index is None:
+        if address and address.space in STACK_SPACES and address.index is None:
             return address
     return None
 
@@ -210,7 +209,7 @@ class _Lowering:
         if op not in _FOLLOWED or args[0].width % 32:
             raise _NotFollowed
         operands = list(map(self.words, args))
-        if args[0].width == 32 or op in _WORDWISE:
+        if args[0].width == 32 or op in BITWISE:
             return [compute(op, column) for column in zip(*operands, strict=True)]
         return _on_pairs(op, *operands)
 
@@ -262,7 +261,7 @@ class _Lowering:
 
     def _load(self, address: Address, count: int) -> Words:
         """A load gives known words only from a frame, or from read-only data."""
-        if address.space in _STACK_SPACES:
+        if address.space in STACK_SPACES:
             self.give_up(*address.parts)
             if (place := self._in_frame(address)) is None or place.offsets[0] % 4:
                 may_be_stack = (

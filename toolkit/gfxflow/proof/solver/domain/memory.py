@@ -31,7 +31,7 @@ class Memory:
             return None
         address = base + index + offset
         section = self._image.section_at(address)
-        if section is None or not section.read_only or self.is_opaque(address, 4):
+        if section is None or not section.read_only or self._image.is_opaque(address, 4):
             return None
         if section.executable:
             self.code_read.add(address)
@@ -74,15 +74,6 @@ class Memory:
         """The weak symbols of an object that is still to be linked."""
         symbols = self._image.symbols if self._image.relocatable else ()
         return frozenset(symbol.address for symbol in symbols if symbol.weak)
-
-    @cached_property
-    def _opaque_bytes(self) -> frozenset[int]:
-        return frozenset(a for at, size in self._image.opaque for a in range(at, at + size))
-
-    def is_opaque(self, address: int, size: int) -> bool:
-        """Whether the loader changes these bytes in a way that is not modelled."""
-        opaque = self._opaque_bytes
-        return bool(opaque) and not opaque.isdisjoint(range(address, address + size))
 
     def addresses_with_low_half(self, low: int) -> list[int]:
         """Return the addresses in the object, or just past a data section, that end in ``low``."""

@@ -16,7 +16,7 @@ from gfxflow.semantics.expressions import Op
 
 WORD = 0xFFFF_FFFF
 _LIMIT = Reason.TOO_MANY
-_BITWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
+BITWISE = (Op.AND, Op.OR, Op.XOR, Op.NOT)
 
 # Parts of the wave's state that are tracked like scalar registers.
 WAVE_MODE = REGISTER_COUNT  # VGPR banks, GPR indexing and VSKIP
@@ -159,7 +159,7 @@ def is_lost(value: Value) -> bool:
 
 
 def is_bitwise(value: Value) -> TypeGuard[Deferred]:
-    return type(value) is Deferred and value.op in _BITWISE
+    return type(value) is Deferred and value.op in BITWISE
 
 
 def is_sum(value: Value | None) -> TypeGuard[Deferred]:

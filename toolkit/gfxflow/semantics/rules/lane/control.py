@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from gfxflow.binary.records import signed
 from gfxflow.isa.instruction import Instruction
 from gfxflow.machine.registers import EXEC_LO, SCC, VCC_LO
 from gfxflow.semantics.assignments import Assignment, ProgramCounter
-from gfxflow.semantics.expressions import NEXT_PC, Expr, as_signed, read, unknown
+from gfxflow.semantics.expressions import NEXT_PC, Expr, read, unknown
 from gfxflow.semantics.operands import Operands, Rule
 
 
@@ -14,7 +15,7 @@ def _go(target: Expr) -> Assignment:
 
 
 def _label(o: Operands) -> Expr:
-    return NEXT_PC + 4 * as_signed(o.immediate().value, 16)
+    return NEXT_PC + 4 * signed(o.immediate().value, 16)
 
 
 def _is_empty(o: Operands, mask: int) -> Expr:

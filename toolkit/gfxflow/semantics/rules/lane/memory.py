@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from gfxflow.isa.modifiers import CACHE_POLICY
-from gfxflow.machine.operations import Space, operation
+from gfxflow.machine.operations import STACK_SPACES, Space, operation
 from gfxflow.semantics.assignments import Address, Assignment, Bytes
 from gfxflow.semantics.expressions import Expr, constant, unknown, unsure
 from gfxflow.semantics.operands import NoRule, Operands, Rule
@@ -59,7 +59,7 @@ def loaded(o: Operands, kind: str, width: int, locate: Locator) -> Expr:
 def unknown_store(o: Operands) -> list[Assignment]:
     """Return where a store with no rule may hit the stack, unless that differs by lane."""
     facts = operation(o.instruction.op)
-    if not (facts.stores and facts.space in (Space.SCRATCH, Space.BUFFER)) or "vaddr" in o:
+    if not (facts.stores and facts.space in STACK_SPACES) or "vaddr" in o:
         return []
     # A block store leaves holes, and its registers may be fewer than the bytes that it spans.
     whole = "data" in o and "block" not in o.instruction.op

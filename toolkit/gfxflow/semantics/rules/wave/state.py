@@ -65,7 +65,7 @@ def _set_register(o: Operands) -> list[Assignment]:
     if field.register in SCRATCH_BASE_REGISTERS and field.width == 32:
         half = SCRATCH_BASE_REGISTERS.index(field.register)
         return [Assignment(Registers(reg.FLAT_SCRATCH_LO + half), source)]
-    if field.register == SCHEDULING_REGISTER and not o.setting.traits.ieee_mode:
+    if field.register == SCHEDULING_REGISTER and o.setting.traits.has_scheduling_register:
         return []
     if field.register != MODE_REGISTER or not o.setting.traits.mode_write_sets_banks:
         raise NoRule

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from gfxflow import SelectionError
-from gfxflow.api.conditions import RowCondition, in_order, sort_keys
+from gfxflow.cli.conditions import RowCondition, in_order, sort_keys
 
 KINDS = {"a": int, "b": int, "name": str}
 ROWS = [
