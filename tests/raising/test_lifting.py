@@ -6,6 +6,7 @@ import pickle
 import pytest
 
 import gfxflow
+from gfxflow.binary.assembler import assemble
 from gfxflow.raising.values import integers
 from gfxflow.semantics.expressions import Op
 from tests.patch.programs import function, kernel
@@ -51,7 +52,7 @@ def test_a_device_function_takes_what_it_reads():
         ("s_setpc_b64 s[2:3]", "gfx950", "unresolved-site", "s_setpc_b64"),
         ("s_memrealtime s[4:5]", "gfx950", "hardware-state", "s_memrealtime"),
         ("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), s2", "gfx950", "mode", "s_setreg_b32"),
-        ("s_getpc_b64 s[4:5]\ns_load_dword s6, s[4:5], 0", "gfx950", "code-address", "s_getpc"),
+        ("v_mov_b32 v1, v9", "gfx950", "descriptor", "v_mov_b32"),
         ("s_store_dword s2, s[2:3], 0", "gfx950", "scalar-store", "s_store_dword"),
         ("scratch_load_dword v1, off, off", "gfx950", "stack", "scratch_load_dword"),
         ("v_cvt_pk_fp8_f32 v1, v0, v0", "gfx950", "missing-operation", "v_cvt_pk_fp8_f32"),
@@ -80,10 +81,17 @@ def test_lds_that_the_target_lacks_is_refused():
         gfxflow.assemble(f".protected k\n{text}", "gfx950").retarget("gfx942")
 
 
+def test_a_variable_that_the_linker_has_yet_to_find_is_refused():
+    text = "s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, x@rel32@lo+4\ns_addc_u32 s1, s1, x@rel32@hi+12"
+    text = f".globl f\n.type f,@function\nf: {text}\ns_load_dword s0, s[0:1], 0\ns_endpgm"
+    with pytest.raises(gfxflow.LiftError, match="needs the linker"):
+        gfxflow.load(assemble(text, "gfx942", link=False)).lift()
+
+
 def test_only_a_kernel_is_retargeted_and_only_to_a_known_target():
     with pytest.raises(gfxflow.LiftError, match="not-a-kernel"):
         function("").function("snippet").retarget("gfx950")
-    for name in ("gfx803", "gfx9999", "gfx950:fast+"):
+    for name in ("gfx803", "gfx9999", "gfx950:fast+", "gfx1100:xnack+"):
         with pytest.raises(gfxflow.SelectionError):
             kernel("").retarget(name)
 
@@ -108,4 +116,6 @@ def test_a_run_refuses_a_kernel_that_differs(run, tmp_path, monkeypatch):
     monkeypatch.setitem(integers._BINARY, Op.XOR, "or")
     status, out, _ = run("lift", old, "--to", "gfx950", "--run", "-o", new)
     assert (status, "different-results" in out, new.exists()) == (2, True, False)
+    monkeypatch.setitem(integers._SHIFTS, Op.SHL, "sub")  # which leads outside the buffer
+    assert "stops in the second build" in run("lift", old, "--to", "gfx950", "--run").out
     assert run("lift", old, "--to", "gfx950", "-o", old).status == 2

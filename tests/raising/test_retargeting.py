@@ -1,5 +1,7 @@
 """On the emulator, retargeted code computes what its original does, or the host's build."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -36,19 +38,26 @@ BODIES = {
     "s_lshr_b32 s6, s6, 6\ns_set_gpr_idx_on s6, gpr_idx(SRC0)\nv_mov_b32 v1, v4\ns_set_gpr_idx_off",
     "one callee, two calls": "v_mov_b32 v1, v0\ns_call_b64 s[8:9], f\nv_add_u32 v1, 1, v1\n"
     "s_call_b64 s[8:9], f\ns_branch done\nf: v_mul_lo_u32 v1, v1, 3\ns_setpc_b64 s[8:9]\ndone:",
+    "data among the code": "s_call_b64 s[8:9], over\n.long 0xbf800007\n"
+    f"over: s_load_dword s6, s[8:9], 0\n{WAIT}v_mov_b32 v1, s6",
     "denormals for a while": "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3\n"
     "v_add_f32 v3, v0, v0\ns_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0\n"
     "v_mul_f32 v4, 1.0, v0\nv_add_u32 v1, v3, v4",
     "an atomic that LLVM lacks": "ds_write_b32 v2, v0\nds_rsub_rtn_u32 v1, v2, v2\n"
     f"ds_read_b32 v3, v2\n{WAIT}v_add_u32 v1, v1, v3",
 }
+RELEASE = "__scoped_atomic_store_n(flags + x, 1, __ATOMIC_RELEASE, __MEMORY_SCOPE_DEVICE)"
+NEAR_RELEASE = "__scoped_atomic_store_n(near + x, 1, __ATOMIC_RELEASE, __MEMORY_SCOPE_WRKGRP)"
+RELAXED = "__scoped_atomic_fetch_add(data + x, 1, __ATOMIC_RELAXED, __MEMORY_SCOPE_DEVICE)"
 DATA = """
 const unsigned table[] = {3, 1, 4, 1, 5, 9, 2, 6};
-unsigned scale = 2, zeros[8];
+unsigned scale = 2, zeros[8], page[1] __attribute__((aligned(4096)));
 const unsigned *const both[] = {table, table + 4};
 __attribute__((amdgpu_kernel)) void k(unsigned *out) {
     unsigned x = __builtin_amdgcn_workitem_id_x();
-    zeros[x] = out[x] = scale * both[x & 1][x / 2];
+    long far = out[8] + x + 2400l;  /* the compiler aims its get-PC 9,600 bytes before `zeros` */
+    zeros[far - 2400] = out[x] = scale * both[x & 1][x / 2];
+    out[9] = (unsigned long)page >> out[8] & 4095;
 }
 """
 
@@ -82,9 +91,9 @@ def test_a_temporary_needs_no_choice_by_exec():
 
 def test_the_data_comes_along_under_its_names():
     new = code_object(DATA, "gfx942", 64, ["-O2"]).retarget("gfx1201")
-    out, zeros = np.zeros((2, 8), np.uint32)
+    out, zeros = np.zeros(10, np.uint32), np.zeros(8, np.uint32)
     new.function("k").run(1, 8, (out,), variables={"scale": 10, "zeros": zeros})
-    assert out.tolist() == zeros.tolist() == [30, 50, 10, 90, 40, 20, 10, 60]
+    assert out.tolist() == [*zeros, 0, 0] == [30, 50, 10, 90, 40, 20, 10, 60, 0, 0]
 
 
 @pytest.mark.parametrize(("source", "target"), [("gfx942", "gfx90a"), ("gfx1250", "gfx1100")])
@@ -104,6 +113,35 @@ def test_a_kernel_keeps_its_name_its_arguments_its_lds_and_its_modes(source, tar
     c = np.zeros_like(a)
     new.function("matmul").run(1, 256, (a, b, c, 64))
     assert np.array_equal(c, a @ b)
+
+
+def memory_ops(obj):
+    texts = obj.instructions().text
+    return " | ".join(texts[texts.str.contains("store|atomic|ds_|wb|vmcnt|vscnt")])
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "first", "second", "pattern"),
+    [
+        ("gfx90a", "gfx942", "data[x] = 1", RELEASE, r"store.* sc1 .*vmcnt\(0\).*store.* sc1"),
+        ("gfx90a", "gfx942", RELAXED, RELEASE, r"atomic_add.*wbl2.*vmcnt\(0\).*store.* sc1"),
+        ("gfx942", "gfx950", "data[x] = 1", RELEASE, r"store.*wbl2.*vmcnt\(0\).*store.* sc1"),
+        ("gfx1030", "gfx1100", "data[x] = 1", NEAR_RELEASE, r"global_store.*vscnt.*ds_store"),
+    ],
+)
+def test_a_release_still_holds_its_store_back(source, target, first, second, pattern):
+    text = f"""static __attribute__((address_space(3), loader_uninitialized)) volatile int near[64];
+    __attribute__((amdgpu_kernel)) void k(int *data, int *flags) {{
+        unsigned x = __builtin_amdgcn_workitem_id_x(); {first}; {second}; }}"""
+    assert re.search(pattern, memory_ops(code_object(text, source, 64, ["-O2"]).retarget(target)))
+
+
+def test_a_barrier_in_two_parts_stays_so_or_is_refused():
+    body = "s_barrier_signal -1\ns_cbranch_scc0 0\ns_barrier_wait -1"
+    old = kernel(body, "gfx1201", directives=".amdhsa_wavefront_size32 1")
+    assert "s_barrier_signal" in " ".join(old.retarget("gfx1200").instructions().text)
+    with pytest.raises(gfxflow.LiftError, match="barrier in two parts"):
+        old.retarget("gfx1100")
 
 
 @pytest.mark.parametrize("seed", [0, 2, 4])

@@ -77,7 +77,8 @@ def command(
     else:
         with writing(None) as write:
             write(_report(outcomes, str(gpu.target), run))
-    selection.require(len(rows), "kernel")
+    if not rows:
+        raise selection.binary._refusal("holds no kernel")
     if output and not made:
         warn(f"{output} is not written, since no kernel was taken")
     return BAD_INPUT if any(row["reason"] for row in rows) else selection.status

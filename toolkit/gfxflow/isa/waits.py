@@ -92,3 +92,9 @@ def wait_counts(instruction: Instruction, traits: Traits) -> Mapping[str, int]:
         return {names[0]: value >> 8 & _PAIRED_MASK, names[1]: value & _PAIRED_MASK}
     has_register = any(o.register is not None for o in instruction.operands.values())
     return {} if has_register else dict.fromkeys(names, value)
+
+
+def finishes_stores(instruction: Instruction, traits: Traits) -> bool:
+    """Return whether an instruction waits until all the wave's stores to memory are done."""
+    counts = wait_counts(instruction, traits).items()
+    return any(not left and Counter.STORE in counted_by(name, traits) for name, left in counts)

@@ -10,9 +10,10 @@ from gfxflow.binary.records import printable
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
-from gfxflow.raising.data import DataAddress, ObjectData
+from gfxflow.raising.data import ObjectData
 from gfxflow.raising.ir import IrValue, number
-from gfxflow.raising.memory import BlockMemory, MemoryHabits
+from gfxflow.raising.memory import BlockMemory, StackUse
+from gfxflow.raising.paths.habits import MemoryHabits
 from gfxflow.raising.paths.reach import TO_CALLER
 from gfxflow.raising.paths.steps import RaisedBlock, RaisedStep
 from gfxflow.raising.refusals import LiftReason, Unraisable
@@ -42,9 +43,7 @@ class FunctionContext(NamedTuple):
     habits: MemoryHabits
     merging: Mapping[int, int]
     wave_size: int
-    has_stack: bool
-    next_pc: Callable[[int], DataAddress]
-    """By an instruction's index."""
+    stack: StackUse
     data: ObjectData
 
 
@@ -64,7 +63,7 @@ class BlockWriter:
         self._ir.start(label_of(context.layout, number))
         self._registers = BlockRegisters(self._ir, context.wave_size, block.constants)
         self._memory = BlockMemory(
-            context.values, self._registers, context.habits, context.wave_size, context.has_stack
+            context.values, self._registers, context.habits.talks, context.wave_size, context.stack
         )
         self._way: IrValue | None = None
 
@@ -96,13 +95,17 @@ class BlockWriter:
                 write()
             if effects.fence:
                 self._memory.fence(effects.fence)
+            if reach := self._context.habits.releases.get(step.position):
+                self._memory.fence(Fence(releases=True, acquires=False, reach=reach))
             for event in effects.events:
-                self._happen(event)
+                self._happen(event, step)
         if effects.writes & reg.EXEC:
             registers.settle()
 
     def _values(self, step: RaisedStep) -> StepValues:
-        pc = self._context.next_pc(step.position) if step.effects.reads_pc else None
+        context, code = self._context, self._context.layout.code
+        after = code.address.item(step.position) + step.instruction.size
+        pc = partial(context.data.address, self._ir, after)
         return StepValues(self._context.values, self._registers, step, self._memory.load, pc)
 
     def _assign(self, values: StepValues, assignment: Assignment) -> list[Callable[[], None]]:
@@ -135,13 +138,24 @@ class BlockWriter:
                 self._way = values.value(value.args[0] if is_branch else value)
         return [partial(registers.write, r, w, is_masked) for r, w in enumerate(words, first)]
 
-    def _happen(self, event: Event) -> None:
-        """A wave that has arrived at the barrier loses nothing if it says so only when it waits."""
+    def _happen(self, event: Event, step: RaisedStep) -> None:
+        ir, has_it = self._ir, step.instruction.op in self._context.values.gpu.ops
+        is_split = has_it and len(step.effects.events) == 1
         if event is Event.SLEEP:
-            self._ir.call("void", "amdgcn.s.sleep", number(1))
-        elif event is Event.WAIT:
+            ir.call("void", "amdgcn.s.sleep", number(1))
+        elif event is Event.ARRIVE:
             self._memory.fence(Fence(releases=True, acquires=False, reach=Reach.WORKGROUP))
-            self._ir.call("void", "amdgcn.s.barrier")
+            # A wave may say only at the wait that it has arrived, if it is sure to get there.
+            later = (each for each in self._block.steps if each.position >= step.position)
+            if is_split:
+                ir.call("void", "amdgcn.s.barrier.signal", number(-1))
+            elif not any(Event.WAIT in each.effects.events for each in later):
+                raise Unraisable(LiftReason.OPERATION, "the new GPU has no barrier in two parts")
+        elif event is Event.WAIT:
+            if is_split:
+                ir.call("void", "amdgcn.s.barrier.wait", number(-1, 16))
+            else:
+                ir.call("void", "amdgcn.s.barrier")
             self._memory.fence(Fence(releases=False, acquires=True, reach=Reach.WORKGROUP))
 
     def _end(self, last: RaisedStep) -> None:
@@ -156,12 +170,11 @@ class BlockWriter:
         elif self._way.type == "i1":
             ir.do(f"br {self._way}, {', '.join(labels)}")
         else:
-            origin = self._context.data.code_origin
-            offset = ir.binary("sub", self._way, self._context.data.address(origin).value(ir))
+            old = ir.binary("sub", self._way, self._context.data.address(ir, 0))
             cases = [
-                f"{number(_address_of(layout, way) - origin, 64)}, {label}"
+                f"{number(_address_of(layout, way), 64)}, {label}"
                 for way, label in zip(ways, labels, strict=True)
                 if way != TO_CALLER
             ]
             otherwise = RETURN if TO_CALLER in ways else TRAP
-            ir.do(f"switch {offset}, label %{otherwise} [{' '.join(cases)}]")
+            ir.do(f"switch {old}, label %{otherwise} [{' '.join(cases)}]")

@@ -15,6 +15,7 @@ from gfxflow.flow.structure.layout import Layout
 from gfxflow.raising.compiling import compiled
 from gfxflow.raising.functions import RaisedFunction, Raiser
 from gfxflow.raising.refusals import LiftReason, Unraisable
+from gfxflow.symbolic.status import Status
 
 Liftable: TypeAlias = Kernel | FunctionSpan
 
@@ -74,6 +75,8 @@ def try_each(old: Layout, image: Image, carried: Sequence[Carried], lds: Mapping
             was, now = example.formulas
             cause = f"on the emulator, {example.result} is {now} and was {was}"
             each.refusal = Unraisable(LiftReason.DIFFERENT, cause)
+        elif found.status is Status.DIFFERENT:
+            each.refusal = Unraisable(LiftReason.DIFFERENT, f"on the emulator, {found.reason}")
 
 
 def _kernels(carried: Sequence[Carried]) -> Iterator[tuple[Carried, Kernel]]:

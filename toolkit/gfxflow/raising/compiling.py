@@ -79,6 +79,7 @@ def _version(raiser: Raiser) -> int:
 
 def _carried(kernel: Kernel) -> Iterator[tuple[str, object]]:
     """Yield what the metadata says of a kernel's launch, and not of its code."""
+    yield ".args", None  # unless it has a list of its own, the IR's one block is no better
     for key, value in kernel.metadata.items():
         if not _COMPILERS_OWN.match(str(key)):
             yield key, value

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from gfxflow.binary.elf.image import Kernel
+from gfxflow.binary.records import align_up
 from gfxflow.emulate.execution.memory import STACK_WINDOW
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import DYNAMIC_STACK_BYTES, GROUP_X, GROUP_YZ, WAVE_INFO, WORK_ITEM_ID_BITS
@@ -34,9 +35,8 @@ class KernelStart(NamedTuple):
     def stack_bytes(self) -> int:
         descriptor = self.kernel.descriptor
         more = DYNAMIC_STACK_BYTES * self.kernel.has_dynamic_stack
-        return (descriptor["PRIVATE_SEGMENT_FIXED_SIZE"] + more) * descriptor[
-            "ENABLE_PRIVATE_SEGMENT"
-        ]
+        size = align_up(descriptor["PRIVATE_SEGMENT_FIXED_SIZE"] + more, 16)
+        return size * descriptor["ENABLE_PRIVATE_SEGMENT"]
 
     @property
     def granted(self) -> int:
@@ -58,6 +58,10 @@ class KernelStart(NamedTuple):
             raise Unraisable(LiftReason.LDS, cause)
         if descriptor.mode_register & 0xF or descriptor["FP16_OVFL"]:
             raise Unraisable(LiftReason.MODE, "LLVM cannot start a kernel in its rounding mode")
+        is_told = ".kernarg_segment_size" in kernel.metadata and not kernel.metadata.get(".args")
+        if descriptor["ENABLE_SGPR_KERNARG_SEGMENT_PTR"] and not (kernel.segment_size or is_told):
+            cause = "it takes arguments, and does not say how many bytes (.amdhsa_kernarg_size)"
+            raise Unraisable(LiftReason.DESCRIPTOR, cause)
         if any(kernel.metadata.get(".cluster_dims") or ()):
             raise Unraisable(LiftReason.HARDWARE, "it is launched in clusters")
 

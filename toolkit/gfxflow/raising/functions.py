@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property, partial, reduce
+from functools import cache, partial, reduce
 from operator import or_
 from typing import NamedTuple
 
 from gfxflow.binary.elf.image import Kernel
 from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.isa.instruction import Control
 from gfxflow.machine import registers as reg
 from gfxflow.machine.abi import ARGUMENTS, DEFAULT_MODE
 from gfxflow.raising.blocks import END, RETURN, TRAP, BlockWriter, FunctionContext, label_of
-from gfxflow.raising.data import DATA_PREFIX, DataAddress, ObjectData
+from gfxflow.raising.data import IMAGE, ObjectData
 from gfxflow.raising.entries import KernelStart, attributes, function_constants
 from gfxflow.raising.ir import IrValue, IrWriter, global_name, number
 from gfxflow.raising.machines import Gpu
-from gfxflow.raising.memory import STACK, MemoryHabits
+from gfxflow.raising.memory import STACK, StackUse
+from gfxflow.raising.paths.habits import memory_habits
 from gfxflow.raising.paths.merging import merging_writes
 from gfxflow.raising.paths.reach import reached_blocks, trapping_blocks
 from gfxflow.raising.paths.steps import Constants, RaisedBlock, RaisedStep, StepFinder
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.raising.registers import slot_of, type_of
-from gfxflow.raising.values.evaluation import FunctionValues
+from gfxflow.raising.values.evaluation import FunctionValues, sees_stack_aperture
 from gfxflow.raising.values.floats import FloatValues
 from gfxflow.raising.values.lanes import LANE_NUMBER, LaneValues
-from gfxflow.semantics.pc_relative import pc_references
+
+_RESERVED = ("llvm.", "gfxflow.", "\x01")
 
 
 class RaisedFunction(NamedTuple):
@@ -44,8 +45,7 @@ class Raiser:
     """Raises the functions of one object, for one GPU. Its methods raise `Unraisable`."""
 
     def __init__(self, layout: Layout, gpu: Gpu, code_read_as_data: frozenset[int]) -> None:
-        self.layout, self.gpu, self.data = layout, gpu, ObjectData(layout.program.image)
-        self._code_read_as_data = code_read_as_data
+        self.layout, self.gpu, self.data = layout, gpu, ObjectData(layout, code_read_as_data)
         self._trapping = trapping_blocks(layout)
         self._finder = cache(partial(StepFinder, layout))
 
@@ -68,7 +68,9 @@ class Raiser:
         """It takes the registers that it reads, and returns the result registers that it sets."""
         traits, lanes = self.layout.code.traits, self.layout.program.lanes_at(function.address)
         constants = function_constants(traits, lanes, DEFAULT_MODE)
-        granted = reg.span(0, reg.VGPR0 + reg.VGPR_BANK_SIZE)
+        granted = reg.span(
+            0, reg.VGPR0 + (reg.VGPR_COUNT if traits.vgpr_banks else reg.VGPR_BANK_SIZE)
+        )
         body = _Body(self, function.address, lanes, constants, granted, is_kernel=False)
         ir, results = body.ir, body.written & ARGUMENTS
         given = {
@@ -102,36 +104,12 @@ class Raiser:
         successors = reached_blocks(self.layout, first, self._trapping, is_kernel=is_kernel)
         blocks = self._finder(lanes).blocks(successors, constants, granted)
         for step in (step for block in blocks.values() for step in block.steps):
-            if step.position in self._relocated:
+            if step.position in self.data.unlinked:
                 raise Unraisable(LiftReason.RELOCATION, "it needs the linker first", step.position)
+            if (step.effects.reads | step.effects.writes) & reg.VGPRS & ~granted:
+                cause = "it names a VGPR that the kernel is not granted"
+                raise Unraisable(LiftReason.DESCRIPTOR, cause, step.position)
         return blocks
-
-    def next_pc(self, index: int) -> DataAddress:
-        """A get-PC's address counts from the global that its additions lead into."""
-        code = self.layout.code
-        after = code.address.item(index) + code.size_at(index)
-        if code.at(index).control is not Control.NONE:
-            return self.data.address(after, code.address.item(index))
-        target = self._targets.get(index, after)
-        is_code = self.layout.program.image.is_code(target)
-        if is_code and (target not in self._destinations or self._code_read_as_data):
-            raise Unraisable(LiftReason.CODE_ADDRESS, "it may point into code in order to read it")
-        return self.data.address(after, target)
-
-    @cached_property
-    def _targets(self) -> dict[int, int]:
-        return {each.origin: each.target for each in pc_references(self.layout.code)}
-
-    @cached_property
-    def _destinations(self) -> set[int]:
-        sites = self.layout.sites.values()
-        return {*self.layout.entries, *(target for site in sites for target in site.targets)}
-
-    @cached_property
-    def _relocated(self) -> set[int]:
-        image, addresses = self.layout.program.image, self.layout.code.address
-        places = [address for address, _ in image.opaque if image.is_code(address)]
-        return set((addresses.searchsorted(places, side="right") - 1).tolist())
 
 
 class _Body:
@@ -175,14 +153,14 @@ class _Body:
 
         source, gpu = layout.code.traits, raiser.gpu
         floats = FloatValues(ir, source, gpu, self._constants[reg.MODE])
+        hardware = (name for step in self._steps() for name in step.effects.hardware)
         context = FunctionContext(
             layout,
             FunctionValues(ir, source, gpu, floats, LaneValues(ir, source, gpu, lanes), {}),
-            MemoryHabits.of(self._steps()),
+            memory_habits(layout, self._blocks),
             merging_writes(self._blocks, lanes // 32, kept),
             lanes,
-            has_stack,
-            raiser.next_pc,
+            StackUse(has_stack, any(map(sees_stack_aperture, hardware))),
             raiser.data,
         )
         for block in sorted(self._blocks):
@@ -194,8 +172,10 @@ class _Body:
     def finished(
         self, name: str, kernel: Kernel | None, head: str, named: Mapping[str, str]
     ) -> RaisedFunction:
+        if name.startswith(_RESERVED):
+            raise Unraisable(LiftReason.COMPILER, "its name is one that IR keeps for itself")
         listed = " ".join(f'"{key}"="{value}"' for key, value in named.items())
         body = "\n".join(self.ir.lines)
         text = f"define {head} convergent nounwind null_pointer_is_valid {listed} {{\n{body}\n}}\n"
         size = sum(step.instruction.size for step in self._steps())
-        return RaisedFunction(name, kernel, text, self.ir.declarations, size, DATA_PREFIX in body)
+        return RaisedFunction(name, kernel, text, self.ir.declarations, size, IMAGE in body)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from gfxflow.binary.assembler import assemble
 from gfxflow.binary.records import printable
-from gfxflow.errors import SelectionError
+from gfxflow.errors import FormatError, SelectionError
 from gfxflow.isa.tables.loading import load_tables
 from gfxflow.machine.targets import FEATURES, TargetId, oldest_first
 from gfxflow.machine.traits import LLVM_PROCESSORS, PROCESSORS, Family, Traits
@@ -42,4 +43,9 @@ def gpu_named(name: str) -> Gpu:
             f"{min(unknown)} is no feature of a target; those are {', '.join(sorted(FEATURES))}"
         )
         raise SelectionError(printable(message))
+    if target.features:
+        try:
+            assemble("", str(target), link=False)
+        except FormatError:
+            raise SelectionError(f"there is no target {target}: leave its features out") from None
     return Gpu.of(target)

@@ -17,10 +17,9 @@ from gfxflow.machine.operations import Space
 from gfxflow.machine.traits import Family
 from gfxflow.raising.ir import IrValue, number, pointer_type, suffix_of
 from gfxflow.raising.machines import STACK_APERTURE
-from gfxflow.raising.paths.steps import RaisedStep
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.raising.registers import PRIVATE, BlockRegisters
-from gfxflow.raising.values.evaluation import FunctionValues, StepValues, sees_stack_aperture
+from gfxflow.raising.values.evaluation import FunctionValues, StepValues
 from gfxflow.raising.values.floats import TYPES
 from gfxflow.semantics.assignments import Address, Atomic
 from gfxflow.semantics.buffers import buffer_access, stack_resource
@@ -30,7 +29,6 @@ from gfxflow.semantics.floats import FloatFunction as F
 
 STACK = IrValue(PRIVATE, "%stack")
 _GLOBAL, _LDS = pointer_type(1), pointer_type(3)
-_FAR = {Space.GLOBAL, Space.FLAT, Space.BUFFER, Space.SCALAR}
 _UPDATES = {Op.ADD: "add", Op.SUB: "sub", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
 _UPDATES |= {Op.SMIN: "min", Op.SMAX: "max", Op.UMIN: "umin", Op.UMAX: "umax"}
 _AS_THE_HARDWARE_DOES = "".join(
@@ -41,23 +39,10 @@ _VOLATILE = 1 << 31  # among a buffer intrinsic's flags
 _ONE_FORMAT = Family.GFX900 | Family.UNIFIED  # of buffer resources
 
 
-class MemoryHabits(NamedTuple):
-    """What a function does anywhere, that bears on each of its accesses."""
-
-    talks: bool
-    """Whether it may exchange data with other workgroups while it runs."""
-    points_to_stack: bool
-
-    @classmethod
-    def of(cls, steps: Iterable[RaisedStep]) -> MemoryHabits:
-        talks = points = False
-        for _, instruction, effects, _ in steps:
-            if effects.fence:
-                talks |= effects.fence.reach is Reach.BEYOND
-            elif effects.spaces & _FAR:
-                talks |= effects.is_atomic or is_coherent(instruction)
-            points |= any(map(sees_stack_aperture, effects.hardware))
-        return cls(talks, points)
+class StackUse(NamedTuple):
+    exists: bool
+    is_pointed_to: bool
+    """Whether the function may make a flat address of it."""
 
 
 class _Place(NamedTuple):
@@ -70,12 +55,12 @@ class BlockMemory:
         self,
         shared: FunctionValues,
         registers: BlockRegisters,
-        habits: MemoryHabits,
+        talks: bool,
         wave_size: int,
-        has_stack: bool,
+        stack: StackUse,
     ) -> None:
         self._shared, self._ir, self._registers = shared, shared.ir, registers
-        self._habits, self._wave_size, self._has_stack = habits, wave_size, has_stack
+        self._talks, self._wave_size, self._stack = talks, wave_size, stack
         self._has_stored = self._has_loaded = True
 
     def fence(self, fence: Fence) -> None:
@@ -83,6 +68,9 @@ class BlockMemory:
         order = order or ("acquire" if fence.acquires else "release")
         scope = ' syncscope("workgroup")' * (fence.reach is Reach.WORKGROUP)
         self._ir.do(f"fence{scope} {order}")
+        if fence.releases and not scope and self._shared.gpu.traits.unified_vgprs:
+            # LLVM 22 drops the wait for its write-back where no store is under way.
+            self._ir.call("void", "amdgcn.s.waitcnt", number(0))
 
     def load(self, values: StepValues, address: Address, size: int) -> list[IrValue]:
         ir, count = self._ir, -(-size // 4)
@@ -94,7 +82,7 @@ class BlockMemory:
         tail = ", align 1"
         if address.space is Space.SCALAR:
             # It asks for the scalar cache, which other workgroups' stores do not reach.
-            tail = f", align {min(size, 4)}" + ", !amdgpu.noclobber !{}" * (not self._habits.talks)
+            tail = f", align {min(size, 4)}" + ", !amdgpu.noclobber !{}" * (not self._talks)
 
         def read(pointer: IrValue, type: str) -> IrValue:
             value = ir.value(type, f"load {'volatile ' * is_volatile}{type}, {pointer}{tail}")
@@ -188,7 +176,7 @@ class BlockMemory:
         """Keep the access in its place, and return whether it must go past the caches."""
         if address.space is Space.SCRATCH or self._is_on_stack(values, address):
             return False
-        if address.space is Space.SCALAR and not self._habits.talks:
+        if address.space is Space.SCALAR and not self._talks:
             return False  # its cache does not see the wave's stores anyway
         if self._has_stored or (stores and self._has_loaded):
             self._ir.do('fence syncscope("wavefront") seq_cst')
@@ -197,12 +185,16 @@ class BlockMemory:
         if address.space is Space.LDS:
             return False
         # Where every store is seen by the whole device, one that others wait for has no mark.
-        may_be_signal = stores and self._habits.talks and not self._shared.source.keeps_stores_near
+        may_be_signal = stores and self._talks and not self._shared.source.keeps_stores_near
         return may_be_signal or is_coherent(values.step.instruction)
 
     def _is_on_stack(self, values: StepValues, address: Address) -> bool:
         source = self._shared.source
-        if address.space is not Space.BUFFER or source.architected_scratch or not self._has_stack:
+        if (
+            address.space is not Space.BUFFER
+            or source.architected_scratch
+            or not self._stack.exists
+        ):
             return False
         assert address.resource
         own = stack_resource(STACK_WINDOW, self._wave_size, source)
@@ -234,6 +226,8 @@ class BlockMemory:
         """A resource checks each word by itself, unless the access is to be ``whole``."""
         ir = self._ir
         if self._is_on_stack(values, address):
+            if (values.value(address.base).constant or 0) % (4 * self._wave_size):
+                raise Unraisable(LiftReason.STACK, "it reaches into another lane's stack")
             per_lane = address.base >> self._wave_size.bit_length() - 1
             offset = (address.index or constant(0)) + per_lane + address.offset
             return [_Place(self._in_stack(values.value(offset)))]
@@ -255,7 +249,7 @@ class BlockMemory:
         return [_Place(ir.cast("inttoptr", total, _LDS if address.space is Space.LDS else _GLOBAL))]
 
     def _check_stack(self) -> None:
-        if not self._has_stack:
+        if not self._stack.exists:
             raise Unraisable(LiftReason.STACK, "it uses a stack, and the kernel asks for none")
         if (
             self._registers.joined(self._registers.words(reg.FLAT_SCRATCH_LO, 2)).constant
@@ -269,7 +263,7 @@ class BlockMemory:
     def _flat(self, address: IrValue) -> IrValue:
         ir, is_oldest = self._ir, self._shared.source.global_is_flat
         pointer = ir.cast("inttoptr", address, "ptr")
-        if not (self._has_stack and (self._habits.points_to_stack or is_oldest)):
+        if not (self._stack.exists and (self._stack.is_pointed_to or is_oldest)):
             return pointer
         if is_oldest:  # it reads the real aperture from memory
             is_private = ir.call("i1", "amdgcn.is.private", pointer)

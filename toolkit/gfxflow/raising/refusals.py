@@ -10,7 +10,7 @@ class LiftReason(StrEnum):
     UNRESOLVED = "unresolved-site"
     OUTSIDE = "outside-call"
     LEAVES = "leaves-the-code"
-    CODE_ADDRESS = "code-address"
+    DESCRIPTOR = "descriptor"
     RELOCATION = "relocation"
     MODE = "mode"
     HARDWARE = "hardware-state"

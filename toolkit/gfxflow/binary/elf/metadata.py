@@ -117,7 +117,10 @@ def read_metadata(file: elf.Elf) -> Metadata:
 
 
 def with_kernel_values(notes: bytes, values: KernelValues, shared: Mapping[str, Any] = {}) -> bytes:
-    """Return a section of notes with new values for some kernels, given by their ``.symbol``."""
+    """Return a section of notes with new values for some kernels, given by their ``.symbol``.
+
+    None removes a key.
+    """
     parts = []
     for name, kind, desc in elf.iter_notes(notes):
         data = _with_values(bytes(desc), values, shared) if (name, kind) == _NOTE else bytes(desc)
@@ -148,7 +151,10 @@ def _with_values(note: bytes, values: KernelValues, shared: Mapping[str, Any]) -
     found = unpack_map(note, "a metadata note")
     kernels = [each for each in found.get(KERNELS, ()) if each.get(".symbol") in values]
     for kernel in kernels:
-        kernel.update(values[kernel[".symbol"]])
+        for key, value in values[kernel[".symbol"]].items():
+            kernel[key] = value
+            if value is None:
+                del kernel[key]
     return bytes(msgpack.packb({**found, **shared})) if kernels else note
 
 

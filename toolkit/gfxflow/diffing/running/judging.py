@@ -29,6 +29,7 @@ from gfxflow.semantics.floats import Rounding
 from gfxflow.symbolic.status import Counterexample, Judgement, Status
 
 MOST_STEPS = 100_000
+_MOST_NEW_STEPS = 30 * MOST_STEPS  # of an exact build, which may be far longer
 _MOST_GUESSES = 200  # runs that look for the pointers in a struct
 _BLOCK = 128
 _DYNAMIC_LDS = 16 << 10
@@ -45,6 +46,10 @@ Inputs = KernelInputs | CallInputs
 
 class Inconclusive(Exception):
     """Why runs say nothing."""
+
+
+class _Parted(Exception):
+    """A build that should be exact has stopped, where the first ran to its end."""
 
 
 def judge_by_running(
@@ -68,6 +73,8 @@ def judge_by_running(
                     undecided.only,
                     search.runs + 1,
                 )
+    except _Parted as stop:
+        return Judgement(Status.DIFFERENT, f"it stops in {stop}")
     except (Inconclusive, BadLaunch) as doubt:
         search.doubts.append(str(doubt))
     if not search.runs:
@@ -136,8 +143,17 @@ class _Search:
         return None
 
     def _both(self, inputs: Inputs, conditions: Conditions = _PLAIN) -> list[TrialOutcome]:
-        sides = zip(self._builds, _SIDES, strict=True)
-        return [build.run(inputs, conditions, title) for build, title in sides]
+        old, new = self._builds
+        first = old.run(inputs, conditions, _SIDES[0])
+        if not self._is_exact:
+            return [first, new.run(inputs, conditions, _SIDES[1])]
+        try:
+            return [
+                first,
+                new.run(inputs, conditions._replace(max_steps=_MOST_NEW_STEPS), _SIDES[1]),
+            ]
+        except RunError as error:
+            raise _Parted(error) from None
 
     def _fit(self, inputs: Inputs) -> tuple[Inputs, list[TrialOutcome]]:
         """Grow the buffers, and find the pointers, until both builds run to their end."""

@@ -55,8 +55,9 @@ class RaisedEffects:
         """The masks of which a lane reads its own bit. These are not among ``reads``."""
         self.writes = self.masked_writes = 0
         self.spaces: set[Space] = set()
+        self.stored: set[Space] = set()
         self.hardware: set[object] = set()
-        self.reads_pc = self.is_atomic = False
+        self.is_atomic = False
         self._seen: set[tuple[Expr, bool]] = set()
         for each in self.assignments:
             self._note(each)
@@ -85,6 +86,7 @@ class RaisedEffects:
                     raise Unraisable(LiftReason.SCALAR_STORE, "LLVM has no scalar store")
                 self._need(Runners.ACTIVE)
                 self.spaces.add(address.space)
+                self.stored.add(address.space)
                 for part in address.parts:
                     self._read(part, False)
         if type(place) is Atomic:
@@ -124,19 +126,18 @@ class RaisedEffects:
             self._need(Runners.ALL if expr.value.space is Space.SCALAR else Runners.ACTIVE)
         elif op is Op.HARDWARE:
             self.hardware.add(expr.value)
-        elif op is Op.PC:
-            self.reads_pc = True
         for n, arg in enumerate(args):
             self._read(arg, in_any_lane or (op in _OTHER_LANES and (not n or op is Op.MATRIX)))
 
 
 def by_any_index(instruction: Instruction, setting: Setting, granted: int) -> Meaning:
     """Return the meaning of an instruction whose m0 is not known, as a choice among all."""
-    if has_two_indices(instruction) and not setting.mode.value & INDEX_BITS:
+    is_indexing = setting.mode.value & INDEX_BITS
+    if has_two_indices(instruction) and not is_indexing:
         raise Unraisable(LiftReason.MODE, "it takes two indices from m0, which is not known")
-    index = read(reg.M0) & _INDEX_MASK if setting.mode.value & INDEX_BITS else read(reg.M0)
+    index = read(reg.M0) & _INDEX_MASK if is_indexing else read(reg.M0)
     cases: dict[int, dict[int, Expr]] = defaultdict(dict)
-    for last in range(_INDEX_MASK + 2):
+    for last in range(_INDEX_MASK + 1 if is_indexing else reg.VGPR_COUNT + 1):
         meaning = meaning_of(instruction, setting._replace(m0=last))
         effects = RaisedEffects(instruction, setting, meaning)
         for place, value, _ in meaning.assignments:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from gfxflow.machine.hardware_registers import APERTURES_REGISTER
 from gfxflow.machine.traits import Traits
-from gfxflow.raising.data import DataAddress
 from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type, suffix_of
 from gfxflow.raising.machines import STACK_APERTURE, Gpu
 from gfxflow.raising.paths.steps import RaisedStep, is_mode
@@ -48,7 +47,7 @@ class StepValues:
         registers: BlockRegisters,
         step: RaisedStep,
         load: Callable[[StepValues, Address, int], list[IrValue]],
-        pc: DataAddress | None,
+        pc: Callable[[], IrValue],
     ) -> None:
         self._shared, self._ir, self._registers = shared, shared.ir, registers
         self.step, self._load, self._pc = step, load, pc
@@ -142,8 +141,7 @@ class StepValues:
             case Op.ARGUMENT:
                 return self.arguments[int(expr.value)]
             case Op.PC:
-                assert self._pc
-                return self._pc.value(self._ir)
+                return self._pc()
             case Op.HARDWARE:
                 return self._hardware(expr.value, expr.width)
         return integer_value(self._ir, expr, [*map(self.value, args)])
