@@ -241,3 +241,14 @@ def test_equal_rows_get_one_id(count):
     ids, examples = number(first_equal(columns))
     assert len(examples) == len(set(zip(*columns, strict=True)))
     assert all((column[examples][ids] == column).all() for column in columns)
+
+
+def test_a_double_atomic_of_system_scope_is_decoded_on_gfx942():
+    code = decode("gfx942", [(0, bytes.fromhex("00803cdf00027f00"))])
+    assert code.at(0).text == "global_atomic_add_f64 v[0:1], v[2:3], off sc1"
+
+
+def test_a_test_of_class_that_names_its_destination_leaves_vcc():
+    code = decode("gfx942", [(0, bytes.fromhex("f904287c01800506"))])
+    assert code.at(0).text.startswith("v_cmp_class_f16_sdwa s[0:1]")
+    assert [write.register for write in code.at(0).writes] == [0]

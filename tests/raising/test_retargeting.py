@@ -40,6 +40,8 @@ BODIES = {
     "s_call_b64 s[8:9], f\ns_branch done\nf: v_mul_lo_u32 v1, v1, 3\ns_setpc_b64 s[8:9]\ndone:",
     "data among the code": "s_call_b64 s[8:9], over\n.long 0xbf800007\n"
     f"over: s_load_dword s6, s[8:9], 0\n{WAIT}v_mov_b32 v1, s6",
+    "less or greater, with a NaN": "v_sub_u32 v3, 0x7f800020, v0\nv_cmp_lg_f32 s[6:7], 1.0, v3\n"
+    "s_nop 4\nv_mov_b32 v1, s6",
     "denormals for a while": "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3\n"
     "v_add_f32 v3, v0, v0\ns_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0\n"
     "v_mul_f32 v4, 1.0, v0\nv_add_u32 v1, v3, v4",

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from gfxflow.isa.instruction import AccessKind, Control
 from gfxflow.machine.registers import EXEC_LO, M0, MODE
+from tools.isagen.llvm import Opcode
 
 T = TypeVar("T")
 
@@ -101,6 +102,12 @@ RENAMED = {
     "v_min_num_f64": "v_min_f64",
     "v_dot2acc_f32_bf16": "v_dot2c_f32_bf16",
 }
+
+
+def implicit_writes(opcode: Opcode) -> tuple[str, ...]:
+    """LLVM has a test of class write VCC even where SDWA names another destination."""
+    is_named = "_CLASS_" in opcode.name and "_sdwa" in opcode.name and opcode.definitions
+    return tuple(name for name in opcode.implicit_writes if not (is_named and name == "vcc"))
 
 
 def exec_words(op: str, wave_size: int, wave_sizes: tuple[int, ...]) -> int:

@@ -164,7 +164,7 @@ class _Half:
         wave_size, lists = self._subject.probe.wave_size, []
         for written, names, extra in (
             (False, opcode.implicit_reads, fix.EXTRA_READS),
-            (True, opcode.implicit_writes, fix.EXTRA_WRITES),
+            (True, fix.implicit_writes(opcode), fix.EXTRA_WRITES),
         ):
             hidden = [name for name, is_written in shape.hidden if is_written == written]
             rows = {(first, count): kind for first, count, kind in fix.lookup(extra, op) or ()}

@@ -25,6 +25,7 @@ CREDIT = (
 )
 # The names in their immediates differ within a family of processors.
 _PER_PROCESSOR = re.compile(r"S_[GS]ETREG|S_SENDMSG")
+_SC1 = 1 << 25
 _OP_SEL = 15 << 11
 _PATTERNS = [random.Random(seed).getrandbits(160) for seed in range(40)]
 
@@ -48,6 +49,8 @@ def seeds(generation: str, opcodes: dict[int, Opcode]) -> list[int]:
         if format := format_of(generation, opcode.sample):
             sample = opcode.sample | format.preset
             found[sample] = None
+            if re.match(r"(FLAT|GLOBAL)_ATOMIC\w+_gfx940", opcode.name):
+                found[sample | _SC1] = None  # without it, gfx90a's twin is decoded instead
             for clear, value in format.variants:
                 if format.name[0] != "V" or "dpp8" in opcode.name:
                     found[sample & ~clear | value] = None

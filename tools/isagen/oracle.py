@@ -67,7 +67,7 @@ def llvm_facts(answer: Answer, opcode: Opcode, op: str, generation: str, wave_si
     sides = []
     for explicit, implicit, extra in (
         (read, opcode.implicit_reads, corrections.EXTRA_READS),
-        (written, opcode.implicit_writes, corrections.EXTRA_WRITES),
+        (written, corrections.implicit_writes(opcode), corrections.EXTRA_WRITES),
     ):
         ranges = [parse_register(name) for name in explicit]
         ranges += [masks.get(name) or parse_register(name) for name in implicit]

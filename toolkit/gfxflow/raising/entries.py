@@ -191,7 +191,7 @@ def attributes(
     for name, each in (("denormal-fp-math", others), ("denormal-fp-math-f32", single)):
         sides = each.flushes_outputs, each.flushes_inputs
         found[name] = ",".join("preserve-sign" if flushes else "ieee" for flushes in sides)
-    if gpu.traits.ieee_mode and source.ieee_mode:
+    if gpu.traits.ieee_mode:
         found["amdgpu-ieee"] = str(single.signals).lower()
         found["amdgpu-dx10-clamp"] = str(single.clamps_nan).lower()
     return found

@@ -148,7 +148,9 @@ class BlockMemory:
         if function.op in _UPDATES and _numbers(args) == [0, 1]:
             return rmw(_UPDATES[function.op], data[0])
         sums = args if function.op is Op.CONCAT else (function,)
-        if all(each.op is Op.FLOAT and each.value.function is F.ADD for each in sums):
+        is_sum = all(each.op is Op.FLOAT and each.value.function is F.ADD for each in sums)
+        # Where the GPU lacks the sum, LLVM's own loop would flush as the kernel does.
+        if is_sum and self._shared.floats.step.instruction.op in self._shared.gpu.ops:
             if pointer.type == _LDS:
                 self._shared.floats.require_own_mode()
             element = TYPES[sums[0].value.result]

@@ -6,9 +6,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from gfxflow.emulate.arithmetic.rounding import dtype_named, layout_of
+from gfxflow.emulate.arithmetic.rounding import as_bits, dtype_named, layout_of
 from gfxflow.machine.hardware_registers import MODE_REGISTER
-from gfxflow.machine.traits import Traits
+from gfxflow.machine.traits import Family, Traits
 from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type, suffix_of
 from gfxflow.raising.machines import Gpu
 from gfxflow.raising.paths.steps import RaisedStep
@@ -51,6 +51,7 @@ _INTRINSICS = {
 }
 _FOLDED = (F.ADD, F.MUL, F.FMA, F.LDEXP, F.MIN, F.MAX, F.MINIMUM, F.MAXIMUM)
 """LLVM may put an operand in place of these, and so lose a flush."""
+_UNFLUSHED = {F.FLOOR, F.CEIL, F.FRACT, F.FREXP_MANT, F.FREXP_EXP, F.CONVERT, *_APPROXIMATE}
 _ROUNDING = {F.ADD, F.MUL, F.FMA, F.LDEXP, F.CONVERT, F.FROM_SIGNED, F.FROM_UNSIGNED, F.FRACT}
 _ROUNDING |= {F.DIV_FMAS, F.DIV_FIXUP, F.DIV_SCALE, F.SCALE_OUTPUT}
 _SIGNALLING, _DENORMAL, _TINY = map(number, (0x1, 0x90, 0xF0))  # as llvm.is.fpclass numbers them
@@ -78,20 +79,36 @@ class FloatValues:
             return self._widened(args[0], source, result)
         if result.width < 16:
             return self._narrowed(args[0], result)
-        if function is F.TANH or (source is _BF16 and function in (F.FMA, *_APPROXIMATE)):
+        if source is _BF16 and function is F.FMA:
+            raise Unraisable(LiftReason.OPERATION, "LLVM would round its result twice")
+        if function is F.TANH or (source is _BF16 and function in _APPROXIMATE):
             self._require_operation()
         if self._mode_of(result).saturates:
             raise Unraisable(LiftReason.MODE, "LLVM has no mode in which halves saturate")
         wanted = self._wanted_mode(operation)
         if wanted == self._compiled_mode & _FLOAT_BITS:
-            value = self._plain(operation, args, width)
+            value = self._plain(operation, [self._flushed(a, operation) for a in args], width)
         else:
             # Empty assembly on both sides keeps the operation between the two changes of mode.
             self._set_mode(wanted)
             pinned = {arg: self._pinned(arg) for arg in dict.fromkeys(args)}
             value = self._pinned(self._plain(operation, [pinned[arg] for arg in args], width))
             self._set_mode(self._compiled_mode & _FLOAT_BITS)
+        if value.type == "half" and self._gpu.traits.family not in Family.GFX10_UP:
+            # There LLVM 22 takes some results to clear their registers' upper halves, wrongly.
+            value = self._ir.overloaded("arithmetic.fence", value)
         self._quiet.add(value.text)
+        return value
+
+    def _flushed(self, value: IrValue, operation: FloatOperation) -> IrValue:
+        """LLVM works these out on a denormal constant as if no mode flushed it."""
+        is_folded = operation.function in _UNFLUSHED and operation.denormals is not Denormals.KEPT
+        if (
+            is_folded
+            and value.type in TYPES.values()
+            and self._mode_of(operation.source).flushes_inputs
+        ):
+            return self._ir.overloaded("canonicalize", value)
         return value
 
     def constant(self, bits: int, format: FloatFormat) -> IrValue:
@@ -135,6 +152,8 @@ class FloatValues:
                 wanted & ~(3 << shift)
                 | (self.step.mode >> shift & 3 if bits is None else bits) << shift
             )
+        if operation.source is operation.result is _BF16:
+            wanted |= 3 << 4  # LLVM computes it in singles
         rounding = self._rounding(operation)
         if operation.result is _F32 and operation.source is _F32:
             return wanted | rounding
@@ -165,6 +184,12 @@ class FloatValues:
         if function in _INTRINSICS:
             return ir.overloaded(_INTRINSICS[function], *args)
         match function:
+            case F.ADD | F.MUL if operation.result is _BF16:
+                wide = (
+                    ir.overloaded("arithmetic.fence", ir.cast("fpext", x, "float")) for x in args
+                )
+                exact = ir.overloaded("arithmetic.fence", ir.binary(f"f{function}", *wide))
+                return ir.cast("fptrunc", exact, type)
             case F.ADD | F.MUL:
                 return ir.binary(f"f{function}", *args)
             case F.LDEXP:
@@ -240,14 +265,12 @@ class FloatValues:
 
     def _widened(self, bits: IrValue, source: FloatFormat, result: FloatFormat) -> IrValue:
         ir, index = self._ir, self._ir.resized(bits, 32)
-        if self._has_format(source):
-            value = ir.call("float", f"amdgcn.cvt.f32.{_short_name(source)}", index, number(0))
-        else:
-            name, constant = f"@gfxflow.{source.name.lower()}", pointer_type(4)
-            ir.declarations[name] = f"{name} = private addrspace(4) constant {_table(source)}"
-            place = ir.value(constant, f"getelementptr i32, {constant} {name}, {index}")
-            value = ir.value("float", f"load float, {place}")
-        return ir.cast("fptrunc", value, TYPES[result])
+        if result is _F32 and self._has_format(source):
+            return ir.call("float", f"amdgcn.cvt.f32.{_short_name(source)}", index, number(0))
+        name, constant = f"@gfxflow.{source.name}.{result.name}".lower(), pointer_type(4)
+        ir.declarations[name] = f"{name} = private addrspace(4) constant {_table(source, result)}"
+        place = ir.value(constant, f"getelementptr {TYPES[result]}, {constant} {name}, {index}")
+        return ir.value(TYPES[result], f"load {TYPES[result]}, {place}")
 
     def _narrowed(self, value: IrValue, result: FloatFormat) -> IrValue:
         if not self._has_format(result) or self._mode_of(result).saturates:
@@ -264,6 +287,7 @@ def _short_name(format: FloatFormat) -> str:
 
 
 @cache
-def _table(format: FloatFormat) -> str:
-    singles = np.arange(256, dtype=np.uint8).view(dtype_named(format.dtype)).astype(np.float32)
-    return f"[256 x i32] [{', '.join(str(number(n)) for n in singles.view(np.uint32).tolist())}]"
+def _table(source: FloatFormat, result: FloatFormat) -> str:
+    values = np.arange(256, dtype=np.uint8).view(dtype_named(source.dtype)).astype(np.float32)
+    items = (str(number(bits, result.width)) for bits in as_bits(values, result).tolist())
+    return f"[256 x i{result.width}] [{', '.join(items)}]"

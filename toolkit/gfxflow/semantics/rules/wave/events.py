@@ -26,7 +26,8 @@ def events_of(instruction: Instruction) -> tuple[Event, ...] | None:
     op, operands = instruction.op, instruction.operands
     if op in _SPLIT_BARRIER:
         role, event = _SPLIT_BARRIER[op]
-        return (event,) if (operands[role].value or 0) & 0xFFFF == _WORKGROUP_BARRIER else None
+        number = operands[role].value if role in operands else None  # or else m0 has it
+        return (event,) if (number or 0) & 0xFFFF == _WORKGROUP_BARRIER else None
     if _HINTS.match(op) or (op == "s_trap" and operands["imm"].value == _DEBUG_TRAP):
         return ()
     return _EVENTS.get(op)

@@ -54,6 +54,13 @@ def _product(name: re.Match[str], o: Operands, rows: int, spacing: int = 1) -> M
     )
 
 
+def _factors(o: Operands) -> tuple[Expr, Expr]:
+    a, b = o.whole("src0"), o.whole("src1")
+    if a.op is not Op.READ or b.op is not Op.READ:
+        raise NoRule
+    return a, b
+
+
 def _addend(o: Operands, element: Element) -> Expr:
     """A constant stands for every element."""
     addend = o.whole("src2")
@@ -75,9 +82,7 @@ def _each_word(value: Expr, keep: int, flip: int, width: int = 32) -> Expr:
 def _mfma(name: re.Match[str], o: Operands) -> list[Assignment]:
     is_double = name["d"] == "f64"
     product = _product(name, o, rows=1 if is_double else 4)
-    a, b, c = o.whole("src0"), o.whole("src1"), _addend(o, product.elements[2])
-    if a.op is not Op.READ or b.op is not Op.READ:
-        raise NoRule
+    a, b, c = *_factors(o), _addend(o, product.elements[2])
     if is_double:
         o.unapplied -= {"cbsz", "abid"}
         negated = o.modifier("neg") or o.modifier("blgp")
@@ -98,7 +103,7 @@ def _wmma(name: re.Match[str], o: Operands) -> list[Assignment]:
         product = product._replace(lane_groups=(0, 2, 1, 3))
     o.unapplied -= {"matrix_a_reuse", "matrix_b_reuse"}
     first, _, added, _ = product.elements
-    a, b, c = o.whole("src0"), o.whole("src1"), _addend(o, added)
+    a, b, c = *_factors(o), _addend(o, added)
     if isinstance(first, Integers):
         product = product._replace(saturates=bool(o.modifier("clamp")))
     else:
