@@ -16,7 +16,7 @@ from gfxflow.binary.elf import structures as elf
 from gfxflow.binary.elf.image import Section
 from gfxflow.binary.elf.relocations import POINTER_SIZE
 from gfxflow.flow.structure.layout import Layout
-from gfxflow.raising.ir import IrValue, IrWriter, global_name, number, pointer_type, quoted
+from gfxflow.raising.ir import PURE, IrValue, IrWriter, global_name, number, pointer_type, quoted
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.semantics.pc_relative import pc_references
 
@@ -72,9 +72,7 @@ class ObjectData:
     def address(self, ir: IrWriter, old: int) -> IrValue:
         """Empty assembly hides the constant, since LLVM 22 crashes on a choice between such."""
         start = f"i64 ptrtoint ({_GLOBAL} {IMAGE} to i64)"
-        hidden = ir.value(
-            "i64", f'call i64 asm "", "=s,0"({start}) nounwind willreturn memory(none)'
-        )
+        hidden = ir.value("i64", f'call i64 asm "", "=s,0"({start}) {PURE}')
         return ir.binary("add", hidden, number(old - self._whole.start, 64))
 
     def lines(self, is_used: bool) -> Iterator[str]:

@@ -13,6 +13,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+PURE = "nounwind willreturn memory(none)"
+"""The attributes of empty assembly that only hides a value from the optimiser."""
+
 _PLAIN_NAME = re.compile(rb"[A-Za-z_$.][\w$.]*")
 _ESCAPES = [chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:02X}" for b in range(256)]
 _SUFFIXES = {"half": "f16", "bfloat": "bf16", "float": "f32", "double": "f64"}

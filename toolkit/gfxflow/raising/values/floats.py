@@ -9,7 +9,7 @@ import numpy as np
 from gfxflow.emulate.arithmetic.rounding import as_bits, dtype_named, layout_of
 from gfxflow.machine.hardware_registers import MODE_REGISTER
 from gfxflow.machine.traits import Family, Traits
-from gfxflow.raising.ir import IrValue, IrWriter, number, pointer_type, suffix_of
+from gfxflow.raising.ir import PURE, IrValue, IrWriter, number, pointer_type, suffix_of
 from gfxflow.raising.machines import Gpu
 from gfxflow.raising.paths.steps import RaisedStep
 from gfxflow.raising.refusals import LiftReason, Unraisable
@@ -52,6 +52,7 @@ _INTRINSICS = {
 _FOLDED = (F.ADD, F.MUL, F.FMA, F.LDEXP, F.MIN, F.MAX, F.MINIMUM, F.MAXIMUM)
 """LLVM may put an operand in place of these, and so lose a flush."""
 _UNFLUSHED = {F.FLOOR, F.CEIL, F.FRACT, F.FREXP_MANT, F.FREXP_EXP, F.CONVERT, *_APPROXIMATE}
+_UNFLUSHED |= {F.EQUAL, F.LESS, F.AT_MOST}
 _ROUNDING = {F.ADD, F.MUL, F.FMA, F.LDEXP, F.CONVERT, F.FROM_SIGNED, F.FROM_UNSIGNED, F.FRACT}
 _ROUNDING |= {F.DIV_FMAS, F.DIV_FIXUP, F.DIV_SCALE, F.SCALE_OUTPUT}
 _SIGNALLING, _DENORMAL, _TINY = map(number, (0x1, 0x90, 0xF0))  # as llvm.is.fpclass numbers them
@@ -96,12 +97,12 @@ class FloatValues:
             self._set_mode(self._compiled_mode & _FLOAT_BITS)
         if value.type == "half" and self._gpu.traits.family not in Family.GFX10_UP:
             # There LLVM 22 takes some results to clear their registers' upper halves, wrongly.
-            value = self._ir.overloaded("arithmetic.fence", value)
+            value = self._ir.value("half", f'call half asm "", "=v,0"({value}) {PURE}')
         self._quiet.add(value.text)
         return value
 
     def _flushed(self, value: IrValue, operation: FloatOperation) -> IrValue:
-        """LLVM works these out on a denormal constant as if no mode flushed it."""
+        """LLVM may work these out from a denormal's bits, as if no mode flushed it."""
         is_folded = operation.function in _UNFLUSHED and operation.denormals is not Denormals.KEPT
         if (
             is_folded
@@ -152,8 +153,8 @@ class FloatValues:
                 wanted & ~(3 << shift)
                 | (self.step.mode >> shift & 3 if bits is None else bits) << shift
             )
-        if operation.source is operation.result is _BF16:
-            wanted |= 3 << 4  # LLVM computes it in singles
+        if operation.source is _BF16 is operation.result and wanted >> 4 & 3 != 3:
+            raise Unraisable(LiftReason.MODE, "LLVM would flush it, as the kernel does singles")
         rounding = self._rounding(operation)
         if operation.result is _F32 and operation.source is _F32:
             return wanted | rounding

@@ -76,7 +76,7 @@ def _wmma(ir: IrWriter, product: MatrixProduct, operands: list[_Words], traits: 
     first, second, added, result = product.elements
     is_latest = traits.family is Family.GFX125
     is_spread = traits.family is Family.GFX11 and result.width == 16
-    if is_spread or added != result or (is_latest and first not in TYPES):
+    if is_spread or added != result or (is_latest and (first not in TYPES or product.depth == 16)):
         raise Unraisable(LiftReason.MATRIX, "gfxflow does not know LLVM's name for this product")
     a, b, c = (
         _typed(ir, each, element, has_bfloat=is_latest)
