@@ -20,7 +20,7 @@ OBSERVED ?= 500
 RETARGETED ?= 330
 SAMPLE := sample:tour --target gfx942
 
-.PHONY: help demo lab test lint format tables conformance conformance-core conformance-tools \
+.PHONY: help demo lab test sweeps lint format tables conformance conformance-core conformance-tools \
 	corpus bench samples notebooks clean
 
 help: ## list the targets
@@ -50,6 +50,9 @@ test: $(VENV)/.dev ## run the tests
 	@$(BIN)/python -m compileall -q toolkit
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not sweep" $(ARGS)
 
+sweeps: $(VENV)/.dev ## run the longer tests
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m sweep
+
 lint: $(VENV)/.dev ## check style, types and layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -66,12 +69,11 @@ tables: $(VENV)/.dev ## generate the tables of the decoder, of hazards and of is
 	$(BIN)/python -m tools.hazard_tables
 	$(BIN)/python -m tools.issue_tables
 
-conformance: conformance-core conformance-tools ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
+conformance: sweeps conformance-core conformance-tools ## compare with LLVM 22, AMD's pseudocode, the host's compiler and NumPy
 
 # The decoder, the semantics and the checks, which all else rests on.
 conformance-core: $(VENV)/.dev
 	$(BIN)/python -m tools.conformance $(ARGS)
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m sweep
 	$(BIN)/python -m tools.kernel_oracles
 	$(BIN)/python -m tools.hazard_tables --check
 	$(BIN)/python -m tools.pseudocode --rounds $(ENCODINGS) --jobs 2

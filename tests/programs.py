@@ -4,6 +4,8 @@ import re
 from functools import cache
 from xml.etree import ElementTree
 
+import pytest
+
 import gfxflow
 from tests.binary import builders
 
@@ -110,3 +112,9 @@ def kernel_source(name="k", body="", *, target="gfx942", granted=8, lds=0, **met
 @cache
 def one_kernel(name="k", body="", **options) -> gfxflow.CodeObject:
     return gfxflow.assemble(kernel_source(name, body, **options))
+
+
+def few(cases, kept=1):
+    """Leave all but the first of a test's cases to the sweeps."""
+    spread = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*c, marks=[pytest.mark.sweep] * (n >= kept)) for n, c in enumerate(spread)]

@@ -91,6 +91,7 @@ def line(page, address):
     return page.locator(f'.gf-line[data-address="{address}"]')
 
 
+@pytest.mark.sweep
 def test_exploring_a_call_in_jupyterlab(lab, page, tour):
     assert lab["url"].startswith("http://127.0.0.1:")
     page.goto(f"{lab['url']}?token={lab['token']}")

@@ -18,6 +18,7 @@ from gfxflow.binary.elf.image import Image
 from gfxflow.binary.elf.relocations import RelocationType, relocation_tables
 from tests.binary import builders as b
 from tests.binary.test_bad_input import mutated
+from tests.programs import few
 
 TABLES = ("sections", "symbols", "relocations", "notes")
 BODY = """
@@ -184,7 +185,7 @@ def test_damage_is_named(table, section, offset, value, cause):
     assert len(obj.sections()) > 10
 
 
-@pytest.mark.parametrize("kind", BUILDS)
+@pytest.mark.parametrize("kind", few(BUILDS))
 def test_mutations_give_a_table_or_an_error(kind):
     rng, outcomes = random.Random(kind), Counter()
     for _ in range(80):

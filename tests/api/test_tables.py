@@ -135,6 +135,7 @@ def assert_shown_as_held(table, addresses):
     return in_hex
 
 
+@pytest.mark.sweep
 def test_every_shown_number_is_in_the_data(tables, tour):
     addresses = set(tour.instructions().address)
     starts = [

@@ -196,6 +196,7 @@ def test_kernels_command(show, expected, capsys):
 
 
 @pytest.mark.parametrize(("package", "expected"), [("jax", {}), ("rocrand", {"note": 80})])
+@pytest.mark.sweep
 def test_shipped_compiler_output_has_no_faults(package, expected):
     if (path := package_path(package)) is None:
         pytest.skip("needs `make corpus`")

@@ -12,6 +12,7 @@ from gfxflow.patch.verification import Patched
 from tests.patch import loader, random_edits
 from tests.patch.programs import edited, function, kernel, label, results
 from tests.patch.test_edits import BANKED, LOADING, LOOP
+from tests.programs import few
 
 
 def refused(obj, site="site", **texts):
@@ -172,6 +173,7 @@ def test_broken_a_wrong_bank(monkeypatch):
     ],
     ids=["a live scratch register", "a lost SCC"],
 )
+@pytest.mark.sweep
 def test_broken_patchers_fail_the_random_programs(monkeypatch, owner, name, broken):
     monkeypatch.setattr(owner, name, broken)
     monkeypatch.setattr("gfxflow.patch.registers.scratch.Supply.choose", _lowest)
@@ -185,7 +187,7 @@ def _lowest(supply, free, width):
     return lowest_free(free & supply.possible, width)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 14])
+@pytest.mark.parametrize("seed", few([0, 1, 2, 3, 4, 14], 2))
 def test_random_edits_change_no_answer(seed):
     tally, faults = random_edits.check([seed], edits=15)
     assert not faults and tally["patched objects run"] >= 3

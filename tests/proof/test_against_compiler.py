@@ -12,6 +12,7 @@ from gfxflow.binary.elf.image import Image
 from gfxflow.flow.program import Program
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.proof.prove import prove
+from tests.programs import few
 
 SOURCES = Path(__file__).with_name("sources")
 WAVES = [("gfx803", 64), ("gfx906", 64), ("gfx942", 64), ("gfx1250", 32)] + [
@@ -80,7 +81,7 @@ def check(program, expected):
 
 
 @pytest.mark.parametrize("level", LEVELS)
-@pytest.mark.parametrize(("target", "wave_size"), WAVES)
+@pytest.mark.parametrize(("target", "wave_size"), few(WAVES, 2))
 def test_c(target, wave_size, level):
     indirect, addresses = check(*compiled(SOURCES / "calls.c", target, wave_size, level))
     if level != "-O0":  # which passes pointers through memory

@@ -11,6 +11,7 @@ from gfxflow.proof.solver import discovery
 from gfxflow.proof.solver.code.paths import Paths
 from gfxflow.proof.solver.domain.values import High, Low
 from gfxflow.proof.solver.equations import calls, frames, reaching
+from tests.programs import few
 from tests.proof.machines import MACHINES
 from tests.proof.random_objects import build, source
 from tests.proof.random_programs import TURNS, draft
@@ -103,7 +104,7 @@ BREAKAGES = {
 }
 
 
-@pytest.mark.parametrize("breakage", BREAKAGES)
+@pytest.mark.parametrize("breakage", few(BREAKAGES))
 def test_runs_catch_a_broken_analysis(breakage, monkeypatch):
     def is_caught(built):
         with monkeypatch.context() as patch:

@@ -12,6 +12,7 @@ from gfxflow.proof.graph.slices import Destination
 from gfxflow.proof.prove import prove
 from gfxflow.proof.relocation import can_relocate
 from gfxflow.proof.sites import Verdict
+from tests.programs import few
 from tests.proof.programs import build
 from tests.proof.test_against_compiler import SOURCES, compiled
 from tests.proof.test_cases import CASES
@@ -246,7 +247,14 @@ def test_no_case_is_contradicted(case, target):
 
 @pytest.mark.parametrize(
     ("target", "wave_size", "level"),
-    [("gfx803", 64, "-O0"), ("gfx942", 64, "-O2"), ("gfx1030", 32, "-O2"), ("gfx1250", 32, "-O0")],
+    few(
+        [
+            ("gfx942", 64, "-O2"),
+            ("gfx803", 64, "-O0"),
+            ("gfx1030", 32, "-O2"),
+            ("gfx1250", 32, "-O0"),
+        ]
+    ),
 )
 def test_every_direct_call_and_return_of_the_compiler_is_confirmed(target, wave_size, level):
     program, expected = compiled(SOURCES / "calls.c", target, wave_size, level)
@@ -273,7 +281,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", few(SHAPES, 2))
 def test_four_times_the_code_is_four_times_the_work(shape, monkeypatch):
     steps = Counter()
     for count in (100, 400):

@@ -86,6 +86,7 @@ def the_long_way(seed):
         return outcome(result), result.evaluations
 
 
+@pytest.mark.sweep
 def test_shortcuts_change_no_result():
     tally = Counter()
     for seed in SEEDS:

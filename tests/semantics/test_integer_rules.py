@@ -22,6 +22,7 @@ from gfxflow.symbolic.algebra.terms import TermOp, Terms, parts_of
 from gfxflow.symbolic.evaluation.machine import execute
 from gfxflow.symbolic.evaluation.state import State
 from tests.emulate.pseudocode.encodings import encodings
+from tests.programs import few
 from tests.semantics.references import CASES, WORD
 
 EDGES = (0, 1, 2, 4, 5, 31, 32, 33, 63, 64, 0x7F, 0x80, 0x8000, 0xFFFE, 0x800000, 0x080004)
@@ -188,7 +189,7 @@ def test_terms_have_the_values_of_the_rules(target):
                     assert run.values[term] == wanted, (text, registers)
 
 
-@pytest.mark.parametrize(("target", "lanes"), [("gfx950", 64), ("gfx1250", 32)])
+@pytest.mark.parametrize(("target", "lanes"), few([("gfx950", 64), ("gfx1250", 32)]))
 def test_so_have_those_of_every_other_integer_rule(target, lanes):
     rng, setting, tried = random.Random(target), Setting(load_tables(target).traits, lanes), 0
     for names, instances in encodings(target, lanes, rng):

@@ -12,6 +12,7 @@ from gfxflow.symbolic.algebra.normal import Normalizer
 from gfxflow.symbolic.algebra.terms import Terms, parts_of
 from gfxflow.symbolic.evaluation.outcome import Subject, final_state
 from gfxflow.symbolic.search import NOT_EVALUATED
+from tests.programs import few
 from tools import chains
 from tools.chains import MISCOMPILED, WORD, compile_text
 
@@ -118,7 +119,7 @@ def arithmetic_program(rng, name, uniform):
     return "\n".join([f"define i32 @{name}({parameters}) {{", *body, "ret i32 %v5", "}"]), meaning
 
 
-@pytest.mark.parametrize("target", ["gfx803", "gfx942", "gfx1030", "gfx1201", "gfx1250"])
+@pytest.mark.parametrize("target", few(["gfx942", "gfx803", "gfx1030", "gfx1201", "gfx1250"]))
 def test_integer_code_has_the_values_of_its_source(target):
     rng = random.Random(target)
     programs = {f"f{n}": arithmetic_program(rng, f"f{n}", n % 2) for n in range(150)}
