@@ -8,11 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import quantiles
 
+import numpy as np
+
 import gfxflow
 from gfxflow.api.lifting import lift_records, lift_what_can_be, retarget_what_can_be
 from gfxflow.raising.machines import gpu_named
-from tests.raising.witness import OPT, complaint_of_opt
+from tests.raising.witness import OPT, ROUTES, complaint_of_opt
 from tools import corpus
+from tools.known_answers import KERNELS, known_kernels
 
 
 def sample(package: str, target: str, most: int) -> list[tuple[gfxflow.CodeObject, int]]:
@@ -29,6 +32,23 @@ def carry(to: str, runs: bool, job: tuple[gfxflow.CodeObject, list[int]]) -> lis
         raise SystemExit(f"{obj.source}: {complaint}")
     image, carried = retarget_what_can_be(obj, chosen, gpu_named(to), runs=runs)
     return [{**row, "source": obj.source} for row in lift_records(obj, carried, image).rows]
+
+
+def known_answers_hold(package: str) -> bool:
+    """Retarget the kernels whose answers NumPy knows, by every route of the random programs."""
+    routes, outcomes = {(source, to) for source, _, to in ROUTES}, []
+    for kernel, check in known_kernels(package) if package in KERNELS else ():
+        source = kernel._owner.target.partition(":")[0]
+        for to in sorted(to for start, to in routes if start == source):
+            try:
+                new = kernel.retarget(to).function(kernel.name)
+            except gfxflow.LiftError as error:
+                outcome = error.reason
+            else:
+                outcome = "right" if check(new, np.random.default_rng(0), "late") else "WRONG"
+            outcomes.append(outcome)
+            print(f"  {check.__name__}, {source} to {to}: {outcome}", flush=True)
+    return "WRONG" not in outcomes
 
 
 def main() -> int:
@@ -61,6 +81,7 @@ def main() -> int:
             print(f"  growth: a median of {growth[4]:.2f}; {growth[8]:.2f} at the ninth decile")
         if options.run:
             print(f"  {sum(bool(row['runs']) for row in taken):,} ran, and agree")
+            has_failed |= not known_answers_hold(package)
         has_failed |= not taken or "different-results" in reasons
     return int(has_failed)
 
