@@ -1,4 +1,4 @@
-"""Build random C for one GPU, retarget it to another, and hold it to the host's answers.
+"""Retarget random C and hold it to the host's answers, and tangles of branches to their own.
 
 A seed gives the same program, build and route whatever the other options are.
 """
@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
+from tests.raising.tangles import survives
 from tests.raising.witness import case_of, check
 
 _BATCH = 6
@@ -16,6 +17,7 @@ _BATCH = 6
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.random_retargets", description=__doc__)
     parser.add_argument("--programs", type=int, default=330, metavar="N", help="default: 330")
+    parser.add_argument("--tangles", type=int, default=2000, metavar="N", help="default: 2000")
     parser.add_argument("--first", type=int, default=0, metavar="SEED", help="default: 0")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; default: 1")
     options = parser.parse_args()
@@ -28,6 +30,11 @@ def main() -> int:
             for word, texts in (("refused", outcome.refusals), ("WRONG", outcome.faults)):
                 for seed, text in texts.items():
                     print(f"seed {seed}, {case_of(seed)[0]}, {word}: {text}", flush=True)
+        tangles = range(options.first, options.first + options.tangles)
+        for seed, is_right in zip(tangles, pool.map(survives, tangles), strict=True):
+            tally["tangles" if is_right else "WRONG"] += 1
+            if not is_right:
+                print(f"tangle {seed} is WRONG", flush=True)
     for subject, number in sorted(tally.items()):
         print(f"{number:>6,} {subject}")
     return int(bool(tally["WRONG"]) or tally.total() == tally["refused"])

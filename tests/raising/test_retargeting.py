@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import gfxflow
-from gfxflow.raising import functions
+from gfxflow.raising import functions, shielding
 from tests.emulate.compiling import code_object
 from tests.patch.programs import kernel
-from tests.raising import witness
+from tests.raising import tangles, witness
 
 NARROW = "v_cmp_gt_u32 vcc, 20, v0\ns_and_saveexec_b64 s[4:5], vcc\n"
 RESTORE = "s_or_b64 exec, exec, s[4:5]\n"
@@ -38,6 +38,10 @@ BODIES = {
     "s_lshr_b32 s6, s6, 6\ns_set_gpr_idx_on s6, gpr_idx(SRC0)\nv_mov_b32 v1, v4\ns_set_gpr_idx_off",
     "one callee, two calls": "v_mov_b32 v1, v0\ns_call_b64 s[8:9], f\nv_add_u32 v1, 1, v1\n"
     "s_call_b64 s[8:9], f\ns_branch done\nf: v_mul_lo_u32 v1, v1, 3\ns_setpc_b64 s[8:9]\ndone:",
+    "a loop with two entries": "v_readfirstlane_b32 s6, v0\ns_mov_b32 s7, 0\ns_cmp_eq_u32 s6, 0\n"
+    "s_cbranch_scc1 b\na: s_mul_i32 s6, s6, 3\ns_add_u32 s7, s7, 1\ns_bitcmp1_b32 s7, 1\n"
+    "s_cbranch_scc1 a\nb: s_add_u32 s6, s6, 5\ns_cmp_lt_u32 s7, 9\ns_cbranch_scc1 a\n"
+    "v_mov_b32 v1, s6",
     "data among the code": "s_call_b64 s[8:9], over\n.long 0xbf800007\n"
     f"over: s_load_dword s6, s[8:9], 0\n{WAIT}v_mov_b32 v1, s6",
     "less or greater, with a NaN": "v_sub_u32 v3, 0x7f800020, v0\nv_cmp_lg_f32 s[6:7], 1.0, v3\n"
@@ -150,3 +154,10 @@ def test_a_barrier_in_two_parts_stays_so_or_is_refused():
 def test_random_c_gives_the_hosts_answers(seed):
     outcome = witness.check([seed])
     assert (outcome.faults, outcome.refusals, outcome.tally.total()) == ({}, {}, 1)
+
+
+@pytest.mark.parametrize("seed", [17, 268, 1303])
+def test_branches_that_llvm_would_miscompile(seed, monkeypatch):
+    assert tangles.survives(seed)
+    monkeypatch.setattr(shielding, "_with_branches_apart", str)
+    assert not tangles.survives(seed)

@@ -14,17 +14,11 @@ from gfxflow.binary.elf.metadata import KERNELS, unlinked_with_values
 from gfxflow.binary.records import printable
 from gfxflow.raising.functions import RaisedFunction, Raiser
 from gfxflow.raising.refusals import LiftReason, Unraisable
+from gfxflow.raising.shielding import PAUSE, shielded
 
 _OPTIONS = ["-O2", "-nogpulib", "-fno-crash-diagnostics", "-fno-unroll-loops", "-ffp-contract=off"]
 _OPTIONS += ["-mllvm", "-amdgpu-atomic-optimizer-strategy=None"]
 _OPTIONS += ["-mllvm", "-disable-vector-combine"]  # it would make vector loads of scalar ones
-# LLVM 22 compiles a ballot of `fcmp one` to be true for a NaN. Its optimiser makes that comparison
-# out of several others, so it can only be hidden between the optimiser and the code generator.
-_LESS_OR_GREATER = re.compile(rb"^  %([\w.]+) = (fcmp one [^<].*)", re.MULTILINE)
-_HIDDEN_FROM_BALLOTS = rb"""  %one.\1 = \2
-  %one.\1.word = zext i1 %one.\1 to i32
-  %one.\1.hidden = call i32 asm "", "=v,0"(i32 %one.\1.word) nounwind memory(none)
-  %\1 = icmp ne i32 %one.\1.hidden, 0"""
 _CHARACTERS_A_SCALE = 4 << 20  # of IR, for each multiple of the assembler's time and memory
 _COMPILERS_OWN = re.compile(
     r"\.([sva]gpr_|private_segment|uses_dynamic|wavefront|workgroup_processor|symbol|cluster)"
@@ -61,17 +55,13 @@ def compiled(raiser: Raiser, functions: Sequence[RaisedFunction], source: str) -
     ):
         folder = Path(name)
         unlinked, scale = folder / "raised.o", 2 + len(text) // _CHARACTERS_A_SCALE
-        first, second = folder / "first.ll", folder / "raised.ll"
+        first, paused, second = folder / "first.ll", folder / "paused.mir", folder / "raised.ll"
         first.write_text(text, encoding="utf-8")
-        _check(
-            run_tool([*command, "-S", "-emit-llvm", first.name, "-o", second.name], folder, scale)
-        )
-        second.write_bytes(_LESS_OR_GREATER.sub(_HIDDEN_FROM_BALLOTS, second.read_bytes()))
-        _check(
-            run_tool(
-                [*command, "-Xclang", "-disable-llvm-passes", "-c", second.name], folder, scale
-            )
-        )
+        stop = ["-mllvm", f"-stop-after={PAUSE}", "-S", first.name, "-o", paused.name]
+        _check(run_tool([*command, *stop], folder, scale))
+        second.write_text(shielded(paused.read_text("utf-8")), encoding="utf-8")
+        go_on = ["-mllvm", f"-start-after={PAUSE}", "-Xclang", "-disable-llvm-passes"]
+        _check(run_tool([*command, *go_on, "-c", second.name], folder, scale))
         values = {k.name + DESCRIPTOR_SUFFIX: dict(_carried(k)) for k in kernels}
         shared = {key: value for key, value in old.metadata.items() if key not in _OBJECTS_OWN}
         unlinked.write_bytes(unlinked_with_values(unlinked.read_bytes(), values, shared))
