@@ -17,7 +17,7 @@ LOOPS ?= 100
 SPILLERS ?= 200
 OBSERVED ?= 500
 # And of the raiser's.
-RETARGETED ?= 330
+RETARGETED ?= 990
 SAMPLE := sample:tour --target gfx942
 
 .PHONY: help demo lab test sweeps lint format tables conformance conformance-core conformance-tools \

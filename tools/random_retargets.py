@@ -16,7 +16,7 @@ _BATCH = 6
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.random_retargets", description=__doc__)
-    parser.add_argument("--programs", type=int, default=330, metavar="N", help="default: 330")
+    parser.add_argument("--programs", type=int, default=990, metavar="N", help="default: 990")
     parser.add_argument("--tangles", type=int, default=2000, metavar="N", help="default: 2000")
     parser.add_argument("--first", type=int, default=0, metavar="SEED", help="default: 0")
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; default: 1")
