@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import gfxflow
-from gfxflow.raising import functions, shielding
+from gfxflow.raising import functions, mending, shielding
+from gfxflow.raising.refusals import Unraisable
 from tests.emulate.compiling import code_object
 from tests.patch.programs import kernel
 from tests.raising import tangles, witness
@@ -161,3 +162,15 @@ def test_branches_that_llvm_would_miscompile(seed, monkeypatch):
     assert tangles.survives(seed)
     monkeypatch.setattr(shielding, "_with_branches_apart", str)
     assert not tangles.survives(seed)
+
+
+def test_a_wait_that_the_compiler_omits_is_patched_in():
+    old = gfxflow.load("sample:tour", target="gfx942").function("matmul")
+    new = old.retarget("gfx1100")
+    assert len(new.patches) and new.check(code=True).query("severity == 'error'").empty
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+def test_any_other_error_in_the_compilers_code_is_a_refusal(target):
+    with pytest.raises(Unraisable, match="s_waitcnt vmcnt"):
+        mending.mended(kernel("global_load_dword v1, v2, s[2:3]", target)._image)

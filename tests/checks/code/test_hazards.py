@@ -158,6 +158,11 @@ def test_a_mask_that_is_overwritten_in_wave64():
         hazards(kernel_text("k", body, ".amdhsa_wavefront_size32 0", target="gfx1100"), "gfx1100")
 
 
+def test_a_link_that_was_saved_in_a_lane_is_only_a_warning():
+    call = "v_writelane_b32 v0, s30, 0\ns_call_b64 s[30:31], .Lf\ns_endpgm\n"
+    hazards(f"{call}.Lf: s_setpc_b64 s[30:31] ; warning hazard", "gfx1201")
+
+
 def test_s_nop_counts_one_more_than_its_operand():
     hazards(f"{MFMA}\ns_nop 7\ns_nop 2\n{READ}", "gfx942")
     hazards(f"{MFMA}\ns_nop 7\ns_nop 1\n{READ} {ERROR}", "gfx942")

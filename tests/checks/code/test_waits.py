@@ -135,6 +135,12 @@ def test_xcnt_protects_an_address():
         waits(text.format(drain, ""), "gfx1250")
 
 
+def test_a_finished_store_cannot_fault():
+    text = "flat_store_b32 v[0:1], v2\nglobal_load_b32 v3, v[4:5], off\ns_wait_storecnt {}\n"
+    waits(f"{text.format(0)}v_mov_b32 v2, 0\nv_mov_b32 v4, 0 {ERROR}", "gfx1250")
+    waits(f"{text.format(1)}v_mov_b32 v2, 0 {ERROR}", "gfx1250")
+
+
 def test_a_load_is_followed_into_a_callee_and_out_of_it():
     text = (
         "{}s_call_b64 s[30:31], .Lf\nv_not_b32 v4, v2 {}\ns_endpgm\n.Lf: {}\ns_setpc_b64 s[30:31]"

@@ -33,7 +33,8 @@ def uncured_patterns(region: Region) -> Iterator[Mistake]:
         priming = pattern.primed_by and primed(pattern.primed_by, pattern.unprimed_by)
         for second, (first, registers) in _occurrences(region, pattern, priming).items():
             message = partial(_message, region, pattern, first, second, registers)
-            is_sure = pattern.is_sure
+            # LLVM puts no wait between a call and the callee's use of its link.
+            is_sure = pattern.is_sure and not region.kinds[region.cases[first]] & Kind.CALL.value
             if pattern.primed_by and not registers & ~reg.VCC and is_sure:
                 # Where paths meet, LLVM forgets one of two pending writes of VCC.
                 is_sure = len(region.blocks_of([first, second])) == 1

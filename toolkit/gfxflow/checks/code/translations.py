@@ -17,6 +17,7 @@ from gfxflow.machine.register_names import format_set
 
 _VECTOR, _SCALAR = Kind.VMEM.value, Kind.SMEM.value
 _DRAINS = (Kind.CONTROL | Kind.DRAINS_TRANSLATIONS).value
+_NO_STORE = (Kind.SMEM | Kind.COUNTS_LOAD | Kind.COUNTS_ASYNC | Kind.COUNTS_TENSOR).value
 _PROTECTED = reg.SGPRS | reg.VECTORS | reg.EXEC | reg.VCC
 
 
@@ -24,6 +25,7 @@ class _Access(NamedTuple):
     at: int
     sources: int
     is_load: bool
+    is_store: bool
 
 
 def overwritten_sources(region: Region) -> Iterator[Mistake]:
@@ -47,6 +49,8 @@ def overwritten_sources(region: Region) -> Iterator[Mistake]:
             busy = 0
         elif pause := region.pauses.get(case):
             counts = {kind: pause.counts.get(name) for kind, name in names.items()}
+            if counts[Counter.STORE] == 0:
+                pending = deque((each for each in pending if not each.is_store), pending.maxlen)
             for _ in range(len(pending) - _left_after(pending, unit, counts)):
                 pending.popleft()
             loads = [access.at for access in pending if access.is_load]
@@ -71,7 +75,8 @@ def overwritten_sources(region: Region) -> Iterator[Mistake]:
                 busy |= access.sources
         if issued and kind & (Kind.LOADS | Kind.STORES).value:
             sources = reads[case] & _PROTECTED & ~writes[case]
-            pending.append(_Access(index, sources, bool(kind & Kind.COUNTS_LOAD.value)))
+            is_load = bool(kind & Kind.COUNTS_LOAD.value)
+            pending.append(_Access(index, sources, is_load, not kind & _NO_STORE))
             busy |= sources
 
 
