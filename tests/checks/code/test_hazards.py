@@ -163,6 +163,15 @@ def test_a_link_that_was_saved_in_a_lane_is_only_a_warning():
     hazards(f"{call}.Lf: s_setpc_b64 s[30:31] ; warning hazard", "gfx1201")
 
 
+@pytest.mark.parametrize(("third", "mark"), [("v2", ""), ("v6", ERROR)])
+def test_only_a_sources_last_write_counts_after_a_change_of_exec(third, mark):
+    body = (
+        "v_mov_b32 v4, 0\nv_mov_b32 v5, 0\ns_mov_b64 exec, -1\nv_mov_b32 v2, 0\nv_mov_b32 v7, 0\n"
+    )
+    body += f"v_mov_b32 {third}, 0\nv_add_u32 v1, v2, v4 {mark}\ns_endpgm"
+    hazards(kernel_text("k", body, ".amdhsa_wavefront_size32 0", target="gfx1100"), "gfx1100")
+
+
 def test_s_nop_counts_one_more_than_its_operand():
     hazards(f"{MFMA}\ns_nop 7\ns_nop 2\n{READ}", "gfx942")
     hazards(f"{MFMA}\ns_nop 7\ns_nop 1\n{READ} {ERROR}", "gfx942")

@@ -52,10 +52,12 @@ def _across_exec(result: _Result, kinds: int, reads: int, writes: int) -> list[_
         ]
     if reads & result.registers and reads & result.partner:
         return None
-    if not (left := result.registers & ~writes):
+    left, partner = result.registers & ~writes, result.partner & ~writes
+    if not left or (result.partner and not partner):
         return []
     most = rules.VALUS_AFTER_EXEC_PAIR if result.partner else rules.VALUS_AROUND_EXEC
-    later = [result._replace(registers=left, valus=result.valus + 1)] * (result.valus < most)
+    older = result._replace(registers=left, partner=partner, valus=result.valus + 1)
+    later = [older] * (result.valus < most)
     if result.exec_changed and not result.partner and writes & reg.VECTORS:
         later.append(_Result(left, 0, 0, True, writes & reg.VECTORS))
     return later
