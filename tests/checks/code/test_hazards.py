@@ -172,6 +172,19 @@ def test_only_a_sources_last_write_counts_after_a_change_of_exec(third, mark):
     hazards(kernel_text("k", body, ".amdhsa_wavefront_size32 0", target="gfx1100"), "gfx1100")
 
 
+@pytest.mark.parametrize("target", ["gfx1100", "gfx1250"])
+def test_the_other_half_of_a_register_is_only_a_warning(target):
+    first = "v_rcp_f16 v0.h, s6\n"
+    hazards(f"{first}v_add_f16 v1.l, v0.l, v0.l ; warning hazard", target)
+    hazards(f"{first}v_add_f16 v1.l, v0.l, v0.h {ERROR}", target)
+    hazards(f"{first}v_add_f32 v1, v0, v0 {ERROR}", target)
+
+
+def test_the_other_half_hides_no_later_read():
+    text = "v_rcp_f16 v0.h, s6\nv_add_f16 v0.l, v0.l, v0.l ; warning hazard\n"
+    hazards(f"{text}v_add_f16 v1.l, v0.h, v0.h {ERROR}", "gfx1100")
+
+
 def test_s_nop_counts_one_more_than_its_operand():
     hazards(f"{MFMA}\ns_nop 7\ns_nop 2\n{READ}", "gfx942")
     hazards(f"{MFMA}\ns_nop 7\ns_nop 1\n{READ} {ERROR}", "gfx942")

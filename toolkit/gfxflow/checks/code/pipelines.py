@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gfxflow.checks.code.following import follow
+from gfxflow.checks.code.halves import OTHER_HALF, are_other_halves
 from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Marks, Region
 from gfxflow.checks.code.spacing import HAZARD
@@ -18,6 +19,7 @@ from gfxflow.machine import registers as reg
 from gfxflow.machine.register_names import format_set
 
 _VALU, _SALU, _TRANSCENDENTAL = Kind.VALU.value, Kind.SALU.value, Kind.TRANSCENDENTAL.value
+_WRITE_THEN_READ = rules.Touch.WRITES, rules.Touch.READS
 
 
 class _Result(NamedTuple):
@@ -80,7 +82,7 @@ def _occurrences(region: Region, starts: Marks, after: _Next, why: str) -> Itera
         return
     kinds, reads, writes = region.kinds.tolist(), region.reads.tolist(), region.writes.tolist()
     cures, cases, is_start = rules.EMPTIES_PIPELINE.value, region.cases.data, starts.data
-    found: dict[int, tuple[int, int]] = {}
+    found: dict[int, tuple[bool, int, int]] = {}
 
     def step(block: int, results: Mapping[_Result, int]) -> Mapping[_Result, int]:
         start = region.starts.item(block)
@@ -90,7 +92,15 @@ def _occurrences(region: Region, starts: Marks, after: _Next, why: str) -> Itera
             left = {}
             for result, first in results.items() if not kinds[case] & cures else ():
                 if (later := after(result, kinds[case], reads[case], writes[case])) is None:
-                    found[index] = first, result.registers & reads[case]
+                    shared = result.registers & reads[case]
+                    if is_apart := are_other_halves(
+                        region.at(first), _WRITE_THEN_READ, region.at(index), shared
+                    ):
+                        later = after(
+                            result, kinds[case], reads[case] & ~shared, writes[case] & ~shared
+                        )
+                    entry = not is_apart, first, shared
+                    found[index] = max(found.get(index, entry), entry)
                 for each in later or ():
                     left[each] = first
             if is_start[index] and (registers := writes[case] & reg.VECTORS):
@@ -99,9 +109,10 @@ def _occurrences(region: Region, starts: Marks, after: _Next, why: str) -> Itera
         return results
 
     follow(region, region.blocks_of(firsts), step, max)
-    for second, (first, registers) in found.items():
-        message = partial(_message, region, first, second, registers, why)
-        yield Mistake(second, HAZARD, Severity.ERROR, message)
+    for second, (is_sure, first, registers) in found.items():
+        remark = why if is_sure else f"{why} ({OTHER_HALF})"
+        message = partial(_message, region, first, second, registers, remark)
+        yield Mistake(second, HAZARD, Severity.ERROR if is_sure else Severity.WARNING, message)
 
 
 def _message(region: Region, first: int, second: int, registers: int, why: str) -> str:

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from gfxflow.checks.code.halves import OTHER_HALF, are_other_halves
 from gfxflow.checks.code.mistakes import Mistake
 from gfxflow.checks.code.region import Marks, Region
 from gfxflow.errors import Severity
@@ -70,6 +71,11 @@ def _doubt(
             rule.first.kinds & Kind.SALU
         ):
             return "LLVM asks for that, but a scalar instruction has replaced the value"
+    touches = rule.first.touch, rule.second.touch
+    if Touch.ONLY_RUNS not in touches and are_other_halves(
+        region.at(first), touches, region.at(second), common
+    ):
+        return OTHER_HALF
     if rule.doubt:
         return rule.doubt(region.at(second), common, found)
     if (
