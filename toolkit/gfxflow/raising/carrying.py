@@ -14,6 +14,7 @@ from gfxflow.flow.structure.functions import FunctionSpan
 from gfxflow.flow.structure.layout import Layout
 from gfxflow.raising.compiling import compiled
 from gfxflow.raising.functions import RaisedFunction, Raiser
+from gfxflow.raising.mending import mended
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.symbolic.status import Status
 
@@ -52,7 +53,7 @@ def compile_all(raiser: Raiser, carried: Sequence[Carried], source: str) -> Imag
     if not (left := [each for each in carried if not each.refusal]):
         return None
     try:
-        return compiled(raiser, taken(left), source)
+        return mended(compiled(raiser, taken(left), source))
     except Unraisable as refusal:
         if len(left) > 1:
             for half in (left[: len(left) // 2], left[len(left) // 2 :]):

@@ -13,7 +13,6 @@ from gfxflow.binary.elf.image import DESCRIPTOR_SUFFIX, Image, Kernel
 from gfxflow.binary.elf.metadata import KERNELS, unlinked_with_values
 from gfxflow.binary.records import printable
 from gfxflow.raising.functions import RaisedFunction, Raiser
-from gfxflow.raising.mending import mended
 from gfxflow.raising.refusals import LiftReason, Unraisable
 from gfxflow.raising.shielding import PAUSE, shielded
 
@@ -72,7 +71,7 @@ def compiled(raiser: Raiser, functions: Sequence[RaisedFunction], source: str) -
     for kernel in kernels:
         if kernel.name not in made or _promises(made[kernel.name]) != _promises(kernel):
             raise Unraisable(LiftReason.COMPILER, "the compiler does not keep its descriptor")
-    return mended(image)
+    return image
 
 
 def _version(raiser: Raiser) -> int:
