@@ -82,7 +82,7 @@ def _follow(
     def through(position: int, entering: _Pending) -> _Pending:
         segment, issued = segments.items[position], 0
         stop, visits[position] = segment.start + len(segment.steps), visits[position] + 1
-        is_call = code.control[stop - 1] in CALLS
+        is_call = code.control.item(stop - 1) in CALLS
         if position not in events and not is_call:
             length = len(segment.steps)
             return {at: (younger, passed + length) for at, (younger, passed) in entering.items()}

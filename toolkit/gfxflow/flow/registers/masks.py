@@ -77,10 +77,8 @@ class LaneSets:
         self._scalars |= fact(scalar)
 
     def is_followed(self, value: Expr) -> bool:
-        return any(
-            part.constant == 0 or (part.op is Op.READ and part.value in self._facts)
-            for part in value.parts()
-        )
+        has_zero, sources = _sources(value)
+        return has_zero or not self._facts.keys().isdisjoint(sources)
 
     def assign(self, words: Mapping[int, tuple[Expr, int]]) -> None:
         """Give each place one word of an expression, all at once."""
@@ -141,10 +139,18 @@ def _tests(words: tuple[tuple[int, tuple[Expr, int]], ...]) -> tuple[list[tuple[
 
 
 @lru_cache(maxsize=1 << 12)
+def _sources(value: Expr) -> tuple[bool, list[int]]:
+    """Return whether 0 is among its parts, and the first register of each read."""
+    parts = list(value.parts())
+    return any(p.constant == 0 for p in parts), [p.value for p in parts if p.op is Op.READ]
+
+
+@lru_cache(maxsize=1 << 12)
 def _places_in(facts: int) -> list[int]:
     return [each // 2 for each in members(facts)]
 
 
+@lru_cache(maxsize=1 << 12)
 def _ways_into(value: Expr, word: int) -> list[int]:
     """Return sets of facts, any of which shows that a mask lies within a word of a value."""
     match value.op:
