@@ -56,6 +56,10 @@ def _log2(x):
     return -math.inf if x == 0 else math.log2(x) if x > 0 else math.nan
 
 
+def _inverse_root(x):
+    return math.copysign(math.inf, x) if x == 0 else x**-0.5 if x > 0 else math.nan
+
+
 def _sine(quarters, turns):
     """Return the sine of so many turns and quarter turns, which are reduced exactly."""
     if not math.isfinite(turns):
@@ -106,6 +110,7 @@ _FUNCTIONS = {
     "pow": partial(_approximate, _pow),
     "log2": partial(_approximate, _log2),
     "sqrt": partial(_approximate, lambda x: math.sqrt(x) if x >= 0 else math.nan),
+    "rsqrt": partial(_approximate, _inverse_root),
     "sine_of_turns": partial(_approximate, partial(_sine, 0)),
     "cosine_of_turns": partial(_approximate, partial(_sine, 1)),
     "signext": lambda _, x: Int(wrapped(x.value, x.width, True), 64, True),

@@ -22,6 +22,10 @@ _CORRECTIONS = [
     (r"v_ldexp_.*", r"(S0.\w+) \* .*(S1.\w+).*", r"ldexp(\1, \2)"),
     (r"v_sin_.*", r"sin\((S0.\w+).*", r"sine_of_turns(\1)"),
     (r"v_cos_.*", r"cos\((S0.\w+).*", r"cosine_of_turns(\1)"),
+    (r"v_(s_)?rsq_.*", r"\S+ / sqrt\(", "rsqrt("),
+    # Unless a zero's sign counts in these tests, the second of each pair could never hold.
+    (r"v_m(in|ax)_f\d+", r"(64'F\(S\d\.f\d+\)|S\d\.f64) == \+0\.0", r"\g<0> && !sign(\1)"),
+    (r"v_m(in|ax)_f\d+", r"(64'F\(S\d\.f\d+\)|S\d\.f64) == -0\.0", r"\g<0> && sign(\1)"),
     # The notes below the text add these.
     (r"v_fract_.*", r"= (.*)", r"= below_one(\1)"),
     (r"v_frexp_exp_.*", r"isNAN\((64'F\(S0.\w+\)|S0.f64)\)", r"\g<0> || \1 == 0.0"),
