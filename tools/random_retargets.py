@@ -37,7 +37,7 @@ def main() -> int:
                 print(f"tangle {seed} is WRONG", flush=True)
     for subject, number in sorted(tally.items()):
         print(f"{number:>6,} {subject}")
-    return int(bool(tally["WRONG"]) or tally.total() == tally["refused"])
+    return int(bool(tally["WRONG"]) or tally["refused"] == len(seeds) > 0 or not tally.total())
 
 
 if __name__ == "__main__":

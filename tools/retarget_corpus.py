@@ -37,7 +37,7 @@ def carry(to: str, runs: bool, job: tuple[gfxflow.CodeObject, list[int]]) -> lis
 def known_answers_hold(package: str) -> bool:
     """Retarget the kernels whose answers NumPy knows, by every route of the random programs."""
     routes, outcomes = {(source, to) for source, _, to in ROUTES}, []
-    for kernel, check in known_kernels(package) if package in KERNELS else ():
+    for kernel, check in known_kernels(package):
         source = kernel._owner.target.partition(":")[0]
         for to in sorted(to for start, to in routes if start == source):
             try:
@@ -48,7 +48,7 @@ def known_answers_hold(package: str) -> bool:
                 outcome = "right" if check(new, np.random.default_rng(0), "late") else "WRONG"
             outcomes.append(outcome)
             print(f"  {check.__name__}, {source} to {to}: {outcome}", flush=True)
-    return "WRONG" not in outcomes
+    return "right" in outcomes and "WRONG" not in outcomes
 
 
 def main() -> int:
@@ -81,7 +81,7 @@ def main() -> int:
             print(f"  growth: a median of {growth[4]:.2f}; {growth[8]:.2f} at the ninth decile")
         if options.run:
             print(f"  {sum(bool(row['runs']) for row in taken):,} ran, and agree")
-            has_failed |= not known_answers_hold(package)
+            has_failed |= package in KERNELS and not known_answers_hold(package)
         has_failed |= not taken or "different-results" in reasons
     return int(has_failed)
 
